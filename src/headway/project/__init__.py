@@ -1,0 +1,1 @@
+"""Project state, checkpoints and recovery, as plain files under `.epct/`."""
