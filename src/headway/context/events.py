@@ -1,0 +1,170 @@
+"""What the meter needs to know, decoded from Claude Code's rows.
+
+A transcript row and a stream-json frame differ only in the spelling of a few keys, so one decoder
+reads both. The types are named tuples because dataclasses would double the status line's import time.
+"""
+
+from datetime import datetime
+from typing import Any, NamedTuple
+
+Row = dict[str, Any]
+
+INPUT_FIELDS = ("input_tokens", "cache_creation_input_tokens", "cache_read_input_tokens")
+# Claude Code writes these as user rows, but no person asked them.
+NOT_PROMPT_FLAGS = ("isMeta", "isSynthetic", "isReplay")
+NOT_PROMPT_OPENINGS = ("<command-", "<local-command-", "<task-notification", "[Request interrupted")
+
+
+class Began(NamedTuple):
+    """The init message, which opens every turn of a stream."""
+
+    session_id: str
+    model: str
+
+
+class Prompted(NamedTuple):
+    at: float | None
+    text: str = ""
+
+
+class Called(NamedTuple):
+    """A main-thread model call. It is seen when it starts, and again with each block of its message."""
+
+    message_id: str
+    tokens: int
+    model: str | None = None
+    session_id: str | None = None
+    at: float | None = None
+    has_message: bool = True
+
+
+class Compacted(NamedTuple):
+    trigger: str | None
+    recorded_tokens: int | None
+    kept_tokens: int | None  # Leaves out the system prompt and the tools.
+    at: float | None = None
+
+
+class Summarised(NamedTuple):
+    characters: int
+
+
+class Spend(NamedTuple):
+    cost: float = 0.0
+    input: int = 0
+    output: int = 0
+    cache_read: int = 0
+    cache_write: int = 0
+
+
+class Billed(NamedTuple):
+    """A turn's result. Recent versions report the turn's own spend, older ones only a running total."""
+
+    running_total: Spend
+    this_turn: Spend | None
+    windows: dict[str, int]
+
+
+class Limits(NamedTuple):
+    """What Claude Code says it measures against."""
+
+    window: int
+    compacts_at: int | None
+    overhead: int | None = None  # System prompt, tools and memory: what no compaction removes.
+
+
+Event = Began | Prompted | Called | Compacted | Summarised | Billed | Limits
+
+
+def decode(row: Row, now: float | None = None) -> Event | None:
+    """The event in a row, if any. A live stream passes `now`; a file's rows carry their own times."""
+    if row.get("isSidechain") or row.get("parent_tool_use_id"):
+        return None
+    match row:
+        case {"type": "assistant", "message": dict(message)} if not row.get("isApiErrorMessage"):
+            return _call(message, row, now, has_message=True)
+        case {"type": "stream_event", "event": {"type": "message_start", "message": dict(message)}}:
+            return _call(message, row, now, has_message=False)
+        case {"type": "user", "message": {"content": content}}:
+            return _user(content, row, now)
+        case {"type": "system", "subtype": "init", "session_id": str(session_id), "model": str(model)}:
+            return Began(session_id, model)
+        case {"type": "system", "subtype": "compact_boundary"}:
+            return _boundary(row, now)
+        case {"type": "result", "modelUsage": dict(models)}:
+            return _bill(models, row.get("model_usage_since_last_result"))
+    return None
+
+
+def input_sum(usage: object) -> int:
+    """The size of a call's context. With a warm cache, `input_tokens` alone is nearly nothing."""
+    return sum(_count(usage, field) or 0 for field in INPUT_FIELDS)
+
+
+def _call(message: Row, row: Row, now: float | None, has_message: bool) -> Called | None:
+    model = _text(message, "model")
+    if model == "<synthetic>" or row.get("error"):
+        return None
+    return Called(
+        message_id=_text(message, "id") or _text(row, "uuid") or "",
+        tokens=input_sum(message.get("usage")),
+        model=model,
+        session_id=_text(row, "sessionId") or _text(row, "session_id"),
+        at=now or _time(row),
+        has_message=has_message,
+    )
+
+
+def _user(content: object, row: Row, now: float | None) -> Prompted | Summarised | None:
+    if isinstance(content, list):
+        if any(_text(block, "type") == "tool_result" for block in content):
+            return None
+        content = "".join(_text(block, "text") or "" for block in content)
+    if not isinstance(content, str):
+        return None
+    if row.get("isCompactSummary") or row.get("isSynthetic"):
+        return Summarised(len(content))
+    if any(row.get(flag) for flag in NOT_PROMPT_FLAGS) or content.startswith(NOT_PROMPT_OPENINGS):
+        return None
+    return Prompted(now or _time(row), content)
+
+
+def _boundary(row: Row, now: float | None) -> Compacted:
+    details = row.get("compactMetadata") or row.get("compact_metadata")
+    return Compacted(
+        trigger=_text(details, "trigger"),
+        recorded_tokens=_count(details, "preTokens") or _count(details, "pre_tokens"),
+        kept_tokens=_count(details, "postTokens") or _count(details, "post_tokens"),
+        at=now or _time(row),
+    )
+
+
+def _bill(models: Row, since_last: object) -> Billed:
+    windows = {model: size for model, usage in models.items() if (size := _count(usage, "contextWindow"))}
+    return Billed(_spend(models), _spend(since_last) if isinstance(since_last, dict) else None, windows)
+
+
+def _spend(models: Row) -> Spend:
+    def total(key: str) -> Any:
+        figures = (usage.get(key) for usage in models.values() if isinstance(usage, dict))
+        return sum(figure for figure in figures if isinstance(figure, int | float))
+
+    keys = ("costUSD", "inputTokens", "outputTokens", "cacheReadInputTokens", "cacheCreationInputTokens")
+    return Spend(*map(total, keys))
+
+
+def _text(mapping: object, key: str) -> str | None:
+    value = mapping.get(key) if isinstance(mapping, dict) else None
+    return value if isinstance(value, str) else None
+
+
+def _count(mapping: object, key: str) -> int | None:
+    value = mapping.get(key) if isinstance(mapping, dict) else None
+    return int(value) if isinstance(value, int | float) and 0 < value < 1e12 else None
+
+
+def _time(row: Row) -> float | None:
+    try:
+        return datetime.fromisoformat(row["timestamp"]).timestamp()
+    except (KeyError, TypeError, ValueError):
+        return None

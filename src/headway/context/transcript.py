@@ -1,0 +1,112 @@
+"""Finding Claude Code's transcripts and feeding them to the meter, in constant memory."""
+
+import json
+import os
+import re
+from collections.abc import Iterable, Iterator
+
+from headway.context.events import Called, Compacted, Row, decode
+from headway.context.meter import Meter, fold
+
+StrPath = str | os.PathLike[str]
+
+# Most of a transcript's bytes are in other rows, and a search is far cheaper than a parse.
+WORTH_PARSING = re.compile(rb'"type"\s*:\s*"(?:assistant|user|system|result|message_start)"')
+REMEMBERED_ROWS = 20_000
+TAIL_BLOCK = 1 << 16
+FOLDER_NAME_LIMIT = 200
+
+
+def measure(path: StrPath) -> Meter:
+    """Fold a whole transcript or stream-json recording."""
+    meter = Meter()
+    with open(path, "rb") as file:
+        for row in _without_replays(rows(file)):
+            if meter.session_id is None and isinstance(row.get("sessionId"), str):
+                meter = meter._replace(session_id=row["sessionId"])
+            if event := decode(row):
+                meter = fold(meter, event)
+    return meter
+
+
+def measure_tail(path: StrPath, meter: Meter) -> Meter:
+    """Fold from the last call on. The size is right; the counts cover only that part."""
+    events = []
+    for row in rows(lines_backwards(path)):
+        if event := decode(row):
+            events.append(event)
+            if isinstance(event, Called) and event.tokens:
+                break
+    if any(isinstance(event, Compacted) for event in events):
+        # An estimate needs the fixed overhead, and the session's first call is the best measure of it.
+        meter = meter._replace(smallest_call=_first_call(path))
+    for event in reversed(events):
+        meter = fold(meter, event)
+    return meter
+
+
+def rows(lines: Iterable[bytes]) -> Iterator[Row]:
+    for line in filter(WORTH_PARSING.search, lines):
+        try:
+            row = json.loads(line)
+        except (ValueError, RecursionError):
+            continue  # A row that is half written, or was torn by a crash.
+        if isinstance(row, dict):
+            yield row
+
+
+def lines_backwards(path: StrPath) -> Iterator[bytes]:
+    with open(path, "rb") as file:
+        position = file.seek(0, os.SEEK_END)
+        unfinished: list[bytes] = []
+        while position:
+            size = min(TAIL_BLOCK, position)
+            position = file.seek(position - size)
+            first, *others = file.read(size).split(b"\n")
+            if others:
+                yield b"".join([others.pop(), *reversed(unfinished)])
+                yield from reversed(others)
+                unfinished = []
+            unfinished.append(first)
+        yield b"".join(reversed(unfinished))
+
+
+def claude_home() -> str:
+    return os.environ.get("CLAUDE_CONFIG_DIR") or os.path.expanduser("~/.claude")
+
+
+def transcripts(folder: StrPath, home: StrPath | None = None) -> list[str]:
+    """The transcripts of the sessions that ran in `folder`, newest first."""
+    from glob import escape, glob
+
+    name = re.sub(r"[^A-Za-z0-9]", "-", os.path.realpath(folder))
+    if len(name) > FOLDER_NAME_LIMIT:  # Claude Code cuts a long name and adds a hash.
+        name = name[:FOLDER_NAME_LIMIT] + "*"
+    pattern = os.path.join(escape(os.fspath(home or claude_home())), "projects", name, "*.jsonl")
+    return sorted(glob(pattern), key=os.path.getmtime, reverse=True)
+
+
+def find_transcript(session_id: str, folder: StrPath, home: StrPath | None = None) -> str | None:
+    name = f"{session_id}.jsonl"
+    return next((path for path in transcripts(folder, home) if os.path.basename(path) == name), None)
+
+
+def _first_call(path: StrPath) -> int | None:
+    with open(path, "rb") as file:
+        events = map(decode, rows(file))
+        return next((event.tokens for event in events if isinstance(event, Called) and event.tokens), None)
+
+
+def _without_replays(all_rows: Iterable[Row]) -> Iterator[Row]:
+    """A resumed session can write earlier rows again, under the ids that they had."""
+    seen: set[int] = set()
+    older: set[int] = set()
+    for row in all_rows:
+        if isinstance(row.get("uuid"), str) and "sessionId" in row:
+            key = hash(row["uuid"])
+            if key in seen or key in older:
+                continue
+            if len(seen) >= REMEMBERED_ROWS:
+                seen, older = set(), seen
+            seen.add(key)
+        yield row
