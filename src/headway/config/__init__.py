@@ -1,0 +1,1 @@
+"""YAML files to validated settings, with every mistake reported by file and line."""

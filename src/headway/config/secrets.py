@@ -1,0 +1,72 @@
+"""Headway's own secrets: taken out of the environment that agents inherit, and out of any text."""
+
+import os
+from collections.abc import Iterable
+from urllib.parse import unquote, urlsplit
+
+from headway.config.loader import Config
+from headway.config.problems import ConfigError
+
+WEB_TOKEN = "HEADWAY_WEB_TOKEN"
+DATABASE_URL = "HEADWAY_DATABASE_URL"
+ALWAYS_SECRET = (WEB_TOKEN, DATABASE_URL, "SLACK_BOT_TOKEN", "SLACK_APP_TOKEN", "DISCORD_BOT_TOKEN")
+HIDDEN = "[hidden]"
+SHORTEST = 6  # Hiding a shorter value would mangle ordinary words.
+
+
+def secret_names(config: Config) -> set[str]:
+    names = set(ALWAYS_SECRET)
+    for agent in config.agents.values():
+        if agent.chat.slack:
+            names |= {agent.chat.slack.bot_token_env, agent.chat.slack.app_token_env}
+        if agent.chat.discord:
+            names.add(agent.chat.discord.bot_token_env)
+    return names
+
+
+class Secrets:
+    def __init__(self, config: Config, others: Iterable[str | None] = ()) -> None:
+        env = {**config.dotenv, **os.environ}
+        self._dotenv = config.dotenv
+        self._named = {name: env[name].strip() for name in secret_names(config) if name in env}
+        self._values: list[str] = []
+        for value in (*self._named.values(), *others):
+            self.add(value or "")
+
+    def add(self, value: str) -> None:
+        password = urlsplit(value).password or "" if value.startswith("postgres") else ""
+        values = {*self._values, value, password, unquote(password)}
+        self._values = sorted((each for each in values if len(each) >= SHORTEST), key=len, reverse=True)
+
+    def get(self, name: str) -> str | None:
+        return self._named.get(name) or None
+
+    def require(self, name: str) -> str:
+        if not (value := self.get(name)):
+            raise ConfigError(f"{name} is not set. Set it in the environment, or in .env beside the config.")
+        if not (value.isascii() and value.isprintable()):
+            raise ConfigError(f"{name} holds characters that no token has. Copy the token again.")
+        return value
+
+    def prepare_environment(self) -> None:
+        """Apply `.env`, then remove every variable that holds a secret. The SDK passes on all the rest."""
+        for name, value in self._dotenv.items():
+            os.environ.setdefault(name, value)
+        for name, value in list(os.environ.items()):
+            if name in self._named or value.strip() in self._values or self._embeds_token(value):
+                del os.environ[name]
+
+    def scrub(self, text: str) -> str:
+        for value in self._values:
+            text = text.replace(value, HIDDEN)
+        return text
+
+    def scrub_unfinished(self, text: str) -> str:
+        """Scrub text that is still arriving, and hold back an ending that could begin a secret."""
+        text = self.scrub(text)
+        starts = (value[:size] for value in self._values for size in range(SHORTEST, len(value)))
+        return text.removesuffix(max(filter(text.endswith, starts), key=len, default=""))
+
+    def _embeds_token(self, text: str) -> bool:
+        # Only long values: a database password such as "headway" is also part of many a PATH.
+        return any(value in text for value in self._values if len(value) >= 16)

@@ -1,0 +1,298 @@
+"""Every config key, with its type and default. The format is herdctl's, with additions."""
+
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import (
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    NonNegativeInt,
+    PositiveFloat,
+    PositiveInt,
+    StringConstraints,
+    WithJsonSchema,
+    model_validator,
+)
+
+NOT_ACTED_ON = "A herdctl key that Headway accepts, warns about and does not act on."
+NAME_PATTERN = r"^[A-Za-z0-9][A-Za-z0-9_-]*$"
+
+Ignored = Annotated[Any, Field(description=NOT_ACTED_ON, exclude=True)]
+Name = Annotated[str, StringConstraints(pattern=NAME_PATTERN)]
+Variable = Annotated[str, StringConstraints(pattern=r"^[A-Za-z_][A-Za-z0-9_]*$")]
+Id = Annotated[
+    str,
+    StringConstraints(strip_whitespace=True, pattern=r"^[A-Za-z0-9_-]+$"),
+    WithJsonSchema({"type": ["string", "integer"]}),
+]
+Text = Annotated[str, WithJsonSchema({"type": ["string", "number", "boolean"]})]
+Mode = Literal["mention", "auto"]
+Scope = Literal["channel", "thread"]
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, defer_build=True, allow_inf_nan=False)
+
+
+class Channel(Section):
+    id: Id
+    name: str | None = None
+    mode: Mode | None = None
+    scope: Scope | None = None
+    context_messages: Annotated[int, Field(ge=0, le=100)] = 10
+
+
+class DirectMessages(Section):
+    enabled: bool = True
+    mode: Mode = "auto"
+    allowlist: list[Id] = []
+    blocklist: list[Id] = []
+    allow_everyone: bool = False
+
+    def admits(self, user: str) -> bool:
+        return self.enabled and user not in self.blocklist and (self.allow_everyone or user in self.allowlist)
+
+
+class Output(Section):
+    progress_indicator: bool = True
+    tool_results: bool = True
+    tool_result_max_length: PositiveInt = 900
+    system_status: bool = True
+    errors: bool = True
+    result_summary: bool = False
+    typing_indicator: bool = True
+    acknowledge_emoji: str = "👀"
+    assistant_messages: Literal["all", "answers"] = "all"
+
+
+class Attachments(Section):
+    enabled: bool = True
+    max_file_size_mb: Annotated[float, Field(gt=0, le=100)] = 10
+    max_files_per_message: PositiveInt = 5
+    allowed_types: list[str] = ["*/*"]
+    download_dir: Annotated[str, StringConstraints(pattern=r"^\.?[\w-][\w.-]*$")] = ".headway-attachments"
+    cleanup_after_processing: bool = False
+
+
+class Chat(Section):
+    """What every platform has. The terminal and the web page use these defaults."""
+
+    session_expiry_hours: PositiveFloat = 24
+    scope: Scope = "channel"
+    allowed_users: list[Id] | None = None
+    approvers: list[Id] | None = None
+    dm: DirectMessages = DirectMessages()
+    output: Output = Output()
+    attachments: Attachments = Attachments()
+    log_level: Ignored = None
+
+
+class Slack(Chat):
+    bot_token_env: Variable = "SLACK_BOT_TOKEN"
+    app_token_env: Variable = "SLACK_APP_TOKEN"
+    channels: list[Channel] = []
+
+
+class Guild(Section):
+    id: Id
+    channels: list[Channel] = []
+    dm: DirectMessages | None = None
+    default_channel_mode: Mode | None = None
+
+
+class Presence(Section):
+    activity_type: Literal["playing", "watching", "listening", "competing"] = "playing"
+    activity_message: str | None = None
+
+
+class CommandRegistration(Section):
+    scope: Literal["global", "guild"] = "global"
+    guild_id: Id | None = None
+
+
+class Discord(Chat):
+    bot_token_env: Variable = "DISCORD_BOT_TOKEN"
+    guilds: list[Guild] = []
+    presence: Presence = Presence()
+    command_registration: CommandRegistration = CommandRegistration()
+    voice: Ignored = None
+    skills: Ignored = None
+
+
+class Platforms(Section):
+    slack: Slack | None = None
+    discord: Discord | None = None
+
+
+class McpServer(Section):
+    type: Literal["stdio", "http", "sse"] | None = None
+    command: str | None = None
+    args: list[Text] | None = None
+    env: dict[str, Text] | None = None
+    url: str | None = None
+    headers: dict[str, Text] | None = None
+    timeout: PositiveInt | None = None
+    alwaysLoad: bool | None = None
+
+    @model_validator(mode="after")
+    def _has_one_address(self) -> Self:
+        if (self.command is None) == (self.url is None):
+            raise ValueError("give either `command` or `url`")
+        return self
+
+
+class Docker(Section):
+    enabled: bool = False
+    ephemeral: Ignored = None
+    memory: Annotated[str, StringConstraints(pattern=r"^\d+(\.\d+)?[bkmgBKMG]?$")] = "2g"
+    workspace_mode: Literal["rw", "ro"] = "rw"
+    cpu_shares: PositiveInt | None = None
+    cpu_period: PositiveInt | None = None
+    cpu_quota: PositiveInt | None = None
+    pids_limit: PositiveInt | None = None
+    max_containers: PositiveInt | None = None
+    tmpfs: list[str] = []
+    labels: dict[str, Text] = {}
+    # These can widen the container's access, so an agent's own file may not set them.
+    image: str | None = None
+    base_image: str | None = None
+    network: str = "bridge"
+    volumes: list[str] = []
+    env: dict[Variable, Text] = {}
+    user: Text | None = None
+    ports: list[Text] = []
+    host_config: Ignored = None
+
+
+FLEET_ONLY_DOCKER_KEYS = ("image", "base_image", "network", "volumes", "env", "user", "ports", "host_config")
+
+
+class WorkingDirectory(Section):
+    root: Path
+    auto_clone: Ignored = None
+    clone_depth: Ignored = None
+    default_branch: Ignored = None
+
+
+class Plugin(Section):
+    path: Path
+    type: Literal["local"] = "local"
+
+
+def _short_for(key: str, section: type[Section]) -> BeforeValidator:
+    """Let plain text stand for a section that has only `key`."""
+    return BeforeValidator(
+        lambda value: {key: value} if isinstance(value, str) else value,
+        json_schema_input_type=str | section,
+    )
+
+
+class Instances(Section):
+    max_concurrent: PositiveInt = 1
+
+
+class Session(Section):
+    max_turns: PositiveInt | None = None
+    model: str | None = None
+    timeout: Ignored = None
+
+
+class Handoff(Section):
+    at_percent: Annotated[float, Field(ge=10, le=100)] | None = None
+
+
+class Agent(Section):
+    name: Name
+    description: str | None = None
+    model: str | None = None
+    system_prompt: str | None = None
+    max_turns: PositiveInt | None = None
+    working_directory: Annotated[WorkingDirectory, _short_for("root", WorkingDirectory)]
+    permission_mode: Literal["default", "acceptEdits", "bypassPermissions", "plan", "delegate", "dontAsk"] = (
+        "acceptEdits"
+    )
+    allowed_tools: list[str] = []
+    denied_tools: list[str] = []
+    tools: list[str] | None = None
+    setting_sources: list[Literal["user", "project", "local"]] = ["project"]
+    plugins: list[Annotated[Plugin, _short_for("path", Plugin)]] = []
+    mcp_servers: dict[str, McpServer] = {}
+    instances: Instances = Instances()
+    session: Session = Session()
+    handoff: Handoff = Handoff()
+    allowed_users: list[Id] | None = None
+    approvers: list[Id] | None = None
+    approval_timeout_minutes: PositiveFloat = 10
+    chat: Platforms = Platforms()
+    docker: Docker = Docker()
+    runtime: Ignored = None
+    default_prompt: Ignored = None
+    identity: Ignored = None
+    repo: Ignored = None
+    metadata_file: Ignored = None
+    schedules: Ignored = None
+    hooks: Ignored = None
+    work_source: Ignored = None
+
+    @property
+    def folder(self) -> Path:
+        return self.working_directory.root
+
+    def on(self, platform: str) -> Chat:
+        return getattr(self.chat, platform, None) or Chat()
+
+    def admits(self, platform: str, user: str) -> bool:
+        lists = (self.allowed_users, self.on(platform).allowed_users)
+        return all(user in allowed for allowed in lists if allowed is not None)
+
+    def approvers_on(self, platform: str) -> list[str] | None:
+        own = self.on(platform).approvers
+        return self.approvers if own is None else own
+
+
+class Web(Section):
+    enabled: bool = True
+    host: str = "127.0.0.1"
+    port: Annotated[int, Field(ge=0, le=65535)] = 3232
+    allowed_hosts: list[str] = []
+    session_expiry_hours: PositiveFloat = 24
+    open_browser: Ignored = None
+    tool_results: Ignored = None
+    message_grouping: Ignored = None
+
+
+class Gateway(Section):
+    idle_timeout_minutes: PositiveFloat = 15
+    max_warm_agents: PositiveInt = 8
+    silence_notice_minutes: PositiveFloat = 3
+    shutdown_grace_seconds: NonNegativeInt = 30
+    catch_up_hours: Annotated[float, Field(ge=0, le=24)] = 12
+    history_days: Annotated[float, Field(ge=2)] = 90
+
+
+class About(Section):
+    name: str | None = None
+    description: str | None = None
+
+
+class FleetReference(Section):
+    path: str
+    name: Name | None = None
+    overrides: dict[str, Any] = {}
+
+
+class Fleet(Section):
+    """A `headway.yaml`. Agents are checked later, once their layers are merged."""
+
+    version: Annotated[int, Field(ge=1, le=1)] = 1
+    fleet: About = About()
+    defaults: dict[str, Any] = {}
+    agents: list[dict[str, Any]] = []
+    fleets: list[FleetReference] = []
+    web: Web = Web()
+    gateway: Gateway = Gateway()
+    webhooks: Ignored = None
+    chat: Ignored = None
+    working_directory: Ignored = None
