@@ -1,0 +1,102 @@
+"""A project at a glance, and the tips that follow from it."""
+
+import os
+import time
+from typing import NamedTuple
+
+from headway.context.reading import LOW_PERCENT_REMAINING
+from headway.project import state as states
+from headway.project import state_file
+from headway.project.checkpoints import Checkpoint, History
+from headway.project.folder import Folder, Json, ProjectError
+from headway.project.recovery import NO_NEXT_STEP, read_recovery
+from headway.project.state_file import Warn
+
+LONG_SESSION_SECONDS = 2 * 3600
+IDLE_SECONDS = 24 * 3600
+
+
+class Tip(NamedTuple):
+    text: str
+    command: str
+    chat_command: str | None = None
+
+
+class Summary(NamedTuple):
+    name: str | None = None
+    phase: int | None = None
+    phase_name: str | None = None
+    chunk: str | None = None
+    last_chunk: str | None = None
+    completed_chunks: int = 0
+    errors: int | None = None
+    blocked: bool = False
+    checklist_complete: bool = False
+    next_step: str | None = None
+    last_checkpoint: Checkpoint | None = None
+    active_at: float | None = None
+    problem: str | None = None
+
+    @property
+    def phase_title(self) -> str | None:
+        return f"{self.phase_name} ({self.phase}/{len(states.PHASES)})" if self.phase else None
+
+    @property
+    def error_count(self) -> str | None:
+        return None if self.errors is None else f"{self.errors} active{' (blocking)' * self.blocked}"
+
+    def to_json(self) -> Json:
+        return {**self._asdict(), "last_checkpoint": self.last_checkpoint and self.last_checkpoint.to_json()}
+
+
+def summarise(folder: Folder, warn: Warn) -> Summary | None:
+    """None where there is neither a state nor a checkpoint."""
+    if not folder.exists():
+        return None
+    try:
+        state = state_file.load(folder, warn)
+    except ProjectError as error:
+        return Summary(problem=str(error))
+    checkpoint, recovery = History(folder).latest(), read_recovery(folder)
+    if state is None:
+        return Summary(last_checkpoint=checkpoint, active_at=recovery and recovery.at) if checkpoint else None
+    completed, items = states.completed_chunks(state), states.checklist(state)
+    instructions = recovery.instructions if recovery and recovery.instructions != NO_NEXT_STEP else None
+    name = states.dig(state, "project", "name")
+    return Summary(
+        name=name if isinstance(name, str) else None,
+        phase=states.phase_number(state),
+        phase_name=states.phase_name(state),
+        chunk=states.current_chunk(state),
+        last_chunk=completed[-1] if completed else None,
+        completed_chunks=len(completed),
+        errors=states.active_errors(state) if "errors" in state else None,
+        blocked=states.is_blocked(state),
+        checklist_complete=bool(items) and all(item.get("done") for item in items),
+        next_step=states.next_step(state) or instructions,
+        last_checkpoint=checkpoint,
+        active_at=(recovery and recovery.at) or os.path.getmtime(folder.path(states.FILE)),
+    )
+
+
+def tips(
+    summary: Summary | None, percent_remaining: int | None, session_started_at: float | None
+) -> list[Tip]:
+    now, project, found = time.time(), summary or Summary(), []
+    if percent_remaining is not None and percent_remaining < LOW_PERCENT_REMAINING:
+        found.append(
+            Tip(
+                f"Under {LOW_PERCENT_REMAINING}% of the context is left",
+                "headway state checkpoint",
+                "!handoff",
+            )
+        )
+    if project.errors:
+        found.append(Tip(f"Errors are waiting ({project.error_count})", "headway error list"))
+    if project.checklist_complete and project.phase != len(states.PHASES):
+        found.append(Tip("This phase's checklist is complete", "headway phase next"))
+    if session_started_at and now - session_started_at > LONG_SESSION_SECONDS:
+        found.append(Tip("This session is over 2 hours old", "headway state checkpoint", "!checkpoint"))
+    if project.active_at and now - project.active_at > IDLE_SECONDS:
+        found.append(Tip("The project has been idle for over 24 hours", "headway resume"))
+    return found

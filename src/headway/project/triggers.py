@@ -1,0 +1,31 @@
+"""Which automatic checkpoints a change of state calls for."""
+
+from headway.context.reading import LOW_PERCENT_REMAINING
+from headway.project import state as states
+from headway.project.folder import Json
+
+USER_STATUS = "user-status"
+LOW_CONTEXT = "low-context"
+COMPACTION = "compaction"
+HANDOFF = "handoff"
+
+
+def triggered(before: Json, after: Json, newest_error: str | None) -> list[tuple[str, Json]]:
+    """Each label, with the state that its checkpoint holds."""
+    due = []
+    phase = states.phase_number(before)
+    if phase is not None and phase != states.phase_number(after):
+        due.append((f"phase-{phase}-complete", before))
+    old, new = states.completed_chunks(before), states.completed_chunks(after)
+    added = new[len(old) :] if new[: len(old)] == old else [name for name in new if name not in old]
+    due += [(f"chunk-{name}", after) for name in added]
+    if states.active_errors(after) > states.active_errors(before):
+        due.append((f"error-{newest_error or format(states.active_errors(after), '03')}", after))
+    if _is_low(after) and not _is_low(before):
+        due.append((LOW_CONTEXT, after))
+    return due
+
+
+def _is_low(state: Json) -> bool:
+    remaining = states.percent_remaining(state)
+    return remaining is not None and remaining < LOW_PERCENT_REMAINING

@@ -1,0 +1,152 @@
+"""Chunks, errors and phases: the steps that keep the state consistent."""
+
+from headway.project import state as states
+from headway.project.folder import Folder, Json, ProjectError, timestamp
+from headway.project.project import ACTIVE_ERRORS, Project
+
+RESOLVED_ERRORS = "errors/resolved"
+SEVERITIES = ("critical", "major", "minor")
+FROM_TEST = "chunk test"
+
+
+class Workflow:
+    def __init__(self, project: Project) -> None:
+        self._project = project
+        self._folder = Folder(project.root)
+
+    def start_chunk(self, name: str, file: str | None = None, force: bool = False) -> None:
+        def decide(state: Json) -> tuple[Json, str]:
+            current = states.current_chunk(state)
+            if current not in (None, name) and not force:
+                raise ProjectError(f"The chunk {current} is in progress. Finish it first, or use --force.")
+            chunk = {"file": file, "method": _required(name), "status": "in_progress"}
+            return {"currentChunk": chunk}, f"Started the chunk {name}"
+
+        self._project.change(decide)
+
+    def finish_chunk(self, name: str, tests_passed: bool) -> None:
+        """A green test run also resolves the errors that this chunk's red runs recorded."""
+
+        def decide(state: Json) -> tuple[Json, str]:
+            if states.current_chunk(state) != name:
+                raise ProjectError(f"The chunk {name} is no longer the one in progress.")
+            done = [*states.listed(state.get("completedChunks")), name]
+            updates: Json = {"currentChunk": None, "completedChunks": done}
+            for file, error in self._error_files(ACTIVE_ERRORS).items():
+                if tests_passed and (error.get("chunk"), error.get("source")) == (name, FROM_TEST):
+                    self._move_to_resolved(file, error)
+                    updates |= self._error_totals()
+            return updates, f"Completed the chunk {name}"
+
+        self._project.change(decide)
+
+    def add_error(self, message: str, severity: str, blocking: bool, **details: object) -> Json:
+        error: Json = {}
+
+        def decide(state: Json) -> tuple[Json, str]:
+            names = self._folder.list(ACTIVE_ERRORS) + self._folder.list(RESOLVED_ERRORS)
+            stems = (name.removesuffix(".json") for name in names)
+            number = max((int(stem) for stem in stems if stem.isdecimal()), default=0) + 1
+            error.update(id=f"{number:03}", message=_required(message), severity=severity, blocking=blocking)
+            error.update({"chunk": states.current_chunk(state), "file": None, "line": None} | details)
+            error["created"] = timestamp()
+            self._folder.write(f"{ACTIVE_ERRORS}/{error['id']}.json", error)
+            return self._error_totals(), f"Recorded error {error['id']}"
+
+        self._project.change(decide)
+        return error
+
+    def resolve_error(self, wanted: str) -> None:
+        def decide(_: Json) -> tuple[Json, str]:
+            active = self._error_files(ACTIVE_ERRORS)
+            for file, error in active.items():
+                if wanted.lstrip("0") in (
+                    str(error["id"]).lstrip("0"),
+                    file.removesuffix(".json").lstrip("0"),
+                ):
+                    self._move_to_resolved(file, error)
+                    return self._error_totals(), f"Resolved error {error['id']}"
+            known = ", ".join(str(error["id"]) for error in active.values()) or "none"
+            raise ProjectError(f"There is no active error {wanted}. Active: {known}.")
+
+        self._project.change(decide)
+
+    def errors(self, resolved: bool = False) -> list[Json]:
+        """The most urgent first."""
+
+        def urgency(error: Json) -> tuple[bool, int]:
+            severity = error.get("severity")
+            return not error.get("blocking"), SEVERITIES.index(severity) if severity in SEVERITIES else 1
+
+        return sorted(self._error_files(RESOLVED_ERRORS if resolved else ACTIVE_ERRORS).values(), key=urgency)
+
+    def add_item(self, text: str) -> Json:
+        def decide(state: Json) -> tuple[Json, str]:
+            items = [*states.checklist(state), {"text": _required(text), "done": False}]
+            return _with_checklist(state, items), f"Added to the checklist: {text}"
+
+        return self._project.change(decide)
+
+    def tick_item(self, number: int, done: bool = True) -> Json:
+        def decide(state: Json) -> tuple[Json, str]:
+            items = states.checklist(state)
+            if not 1 <= number <= len(items):
+                raise ProjectError(f"There is no item {number}. `headway phase show` lists the checklist.")
+            items[number - 1] = {**items[number - 1], "done": done}
+            return _with_checklist(state, items), f"{'Ticked' if done else 'Reopened'} item {number}"
+
+        return self._project.change(decide)
+
+    def obstacles(self, state: Json) -> list[str]:
+        """What makes the go/no-go a no."""
+        found = [
+            f"blocking error {each['id']}: {each.get('message')}"
+            for each in self.errors()
+            if each.get("blocking")
+        ]
+        if states.is_blocked(state) and not found:
+            found.append("the state records a blocking error")
+        return found + [
+            f"open item: {item['text']}" for item in states.checklist(state) if not item.get("done")
+        ]
+
+    def next_phase(self, force: bool = False) -> Json:
+        def decide(state: Json) -> tuple[Json, str]:
+            number = _phase(state)
+            if number == len(states.PHASES):
+                raise ProjectError(f"{states.PHASES[-1]} is the last phase.")
+            if not force and (obstacles := self.obstacles(state)):
+                raise ProjectError("\n  ".join(["No-go. Settle these, or use --force:", *obstacles]))
+            return states.entering_phase(state, number + 1), f"Moved to phase {number + 1}"
+
+        return self._project.change(decide)
+
+    def _error_files(self, directory: str) -> dict[str, Json]:
+        return {
+            name: {"id": name.removesuffix(".json"), **self._folder.read_strictly(f"{directory}/{name}")}
+            for name in self._folder.list(directory)
+        }
+
+    def _move_to_resolved(self, file: str, error: Json) -> None:
+        self._folder.write(f"{RESOLVED_ERRORS}/{file}", {**error, "resolved": timestamp()})
+        self._folder.remove(f"{ACTIVE_ERRORS}/{file}")
+
+    def _error_totals(self) -> Json:
+        errors = self.errors()
+        return {"errors": {"active": len(errors), "blocking": any(each.get("blocking") for each in errors)}}
+
+
+def _phase(state: Json) -> int:
+    if (number := states.phase_number(state)) is None:
+        raise ProjectError("The state names no phase. Set `phase.current` with `headway state update`.")
+    return number
+
+
+def _with_checklist(state: Json, items: list[Json]) -> Json:
+    return {"checklists": {str(_phase(state)): items}}
+
+
+def _required(text: str) -> str:
+    if not text.strip():
+        raise ProjectError("The text is empty.")
+    return text

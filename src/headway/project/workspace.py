@@ -1,0 +1,56 @@
+"""What git says about a working directory: its branch and its uncommitted changes."""
+
+from typing import NamedTuple
+
+from headway.project.folder import StrPath
+from headway.project.git import NoRepository, fields, git, printable
+
+# In `--porcelain=v2`, the number of columns before the path for each kind of entry.
+COLUMNS = {"1": 8, "2": 9, "u": 10, "?": 1}
+EMPTY_TREE = ("hash-object", "-t", "tree", "--stdin")
+
+
+class Workspace(NamedTuple):
+    branch: str | None  # None on a detached head.
+    commit: str | None  # None before the first commit.
+    changed: list[str]  # From the top of the repository.
+    untracked: list[str]
+
+
+def inspect(folder: StrPath) -> Workspace | None:
+    """None for a folder that is in no repository."""
+    try:
+        output = git(folder, "status", "--porcelain=v2", "--branch", "--no-ahead-behind", "-z", "-uall")
+    except NoRepository:
+        return None
+    headers: dict[str, str] = {}
+    changed, untracked = [], []
+    entries = map(printable, fields(output))
+    for entry in entries:
+        if entry[0] == "#":
+            name, _, value = entry[2:].partition(" ")
+            headers[name] = value
+            continue
+        changed.append(entry.split(" ", COLUMNS[entry[0]])[-1])
+        if entry[0] == "?":
+            untracked.append(changed[-1])
+        elif entry[0] == "2":
+            next(entries)  # The old name of a rename, which is one change.
+    branch, commit = headers["branch.head"], headers["branch.oid"]
+    return Workspace(
+        None if branch == "(detached)" else branch,
+        None if commit == "(initial)" else commit[:7],
+        changed,
+        untracked,
+    )
+
+
+def uncommitted_patch(folder: StrPath, workspace: Workspace) -> str:
+    base = "HEAD" if workspace.commit else git(folder, *EMPTY_TREE).decode().strip()
+    # Plumbing, because `git diff` may refresh the index, and that takes its lock.
+    return git(folder, "diff-index", "--patch", "--find-renames", base, "--").decode(errors="replace")
+
+
+def prefix(folder: StrPath) -> str:
+    """The way from the top of the repository to `folder`: empty, or ending in a slash."""
+    return git(folder, "rev-parse", "--show-prefix").decode(errors="replace").removesuffix("\n")
