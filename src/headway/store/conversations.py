@@ -1,0 +1,145 @@
+"""Queries on conversations, their sessions and their charts."""
+
+import time
+from collections.abc import Collection
+from typing import NamedTuple
+
+from sqlalchemy import ColumnElement, Connection, bindparam, case, func, select, true
+
+from headway.store.database import StoreError, insert
+from headway.store.records import Conversation, Json, Kind, Mark, Session, State, Status
+from headway.store.tables import conversations, inbox, marks, sessions
+
+_COLUMNS = ("session_id", "state", "fullness", "expires_at", "updated_at")
+_WITH_SESSION = select(conversations.c.body, sessions.c.body).outerjoin(
+    sessions, sessions.c.id == conversations.c.session_id
+)
+_LOAD = _WITH_SESSION.where(conversations.c.id == bindparam("wanted"))
+_EXPIRY = select(conversations.c.expires_at).where(conversations.c.id == bindparam("wanted"))
+_SAVE = conversations.update().where(conversations.c.id == bindparam("wanted"))
+_SAVE_SESSION = sessions.update().where(sessions.c.id == bindparam("wanted"))
+
+
+class Superseded(StoreError):
+    """Another worker has taken the conversation over. Nothing more may be written for it."""
+
+
+class Listed(NamedTuple):
+    conversation: Conversation
+    session: Session | None
+    queued: int
+
+
+def ensure(db: Connection, conversation: Conversation) -> None:
+    body = conversation.to_json()
+    row = {
+        "id": conversation.id,
+        "agent": conversation.address.agent,
+        "platform": conversation.address.platform,
+    }
+    db.execute(insert(db, conversations).on_conflict_do_nothing(), row | _columns(body))
+
+
+def load(db: Connection, key: str) -> tuple[Conversation, Session | None] | None:
+    row = db.execute(_LOAD, {"wanted": key}).first()
+    return None if row is None else _records(*row)
+
+
+def expiry(db: Connection, key: str) -> float | None:
+    """When the conversation's session expires: 0 if it has none, and None if it does not exist."""
+    expires_at: float | None = db.scalar(_EXPIRY, {"wanted": key})
+    return expires_at
+
+
+def save(db: Connection, body: Json) -> None:
+    db.execute(_SAVE, {"wanted": body["id"], **_columns(body)})
+
+
+def take_over(db: Connection, key: str, owner: str) -> None:
+    db.execute(_SAVE, {"wanted": key, "owner": owner})
+
+
+def check_owner(db: Connection, key: str, owner: str) -> None:
+    """Holds the row until the transaction ends, so a takeover comes wholly before it or wholly after."""
+    if db.scalar(select(conversations.c.owner).where(conversations.c.id == key).with_for_update()) != owner:
+        raise Superseded(f"Another worker has taken over {key}.")
+
+
+def save_session(db: Connection, body: Json) -> None:
+    row = {"updated_at": body["meter"]["active_at"] or time.time(), "body": body}
+    if not db.execute(_SAVE_SESSION, {"wanted": body["id"], **row}).rowcount:
+        db.execute(sessions.insert(), {"id": body["id"], "conversation": body["conversation"], **row})
+
+
+def sessions_of(db: Connection, key: str) -> list[Session]:
+    """The most recently active first."""
+    query = (
+        select(sessions.c.body).where(sessions.c.conversation == key).order_by(sessions.c.updated_at.desc())
+    )
+    return [Session.model_validate(body) for body in db.scalars(query)]
+
+
+def has_session(db: Connection, session_id: str) -> bool:
+    return db.scalar(select(sessions.c.id).where(sessions.c.id == session_id)) is not None
+
+
+def add_mark(db: Connection, key: str, mark: Mark) -> None:
+    row = {"conversation": key, "at": mark.at, "kind": mark.kind, "body": mark.to_json()}
+    db.execute(insert(db, marks).on_conflict_do_nothing(), row)
+
+
+def marks_of(db: Connection, key: str, limit: int) -> list[Json]:
+    query = select(marks.c.body).where(marks.c.conversation == key).order_by(marks.c.at.desc()).limit(limit)
+    return list(db.scalars(query))[::-1]
+
+
+def most_urgent(db: Connection, limit: int | None = None, matching: str = "") -> list[Listed]:
+    """Those that wait for a person, then the fullest live contexts, then the most recent."""
+    live_fullness = case((conversations.c.expires_at > time.time(), conversations.c.fullness), else_=0)
+    order = (
+        (conversations.c.state == State.WAITING).desc(),
+        live_fullness.desc(),
+        conversations.c.updated_at.desc(),
+    )
+    keys = select(conversations.c.id).where(_matches(matching)).order_by(*order).limit(limit)
+    rows = db.execute(_WITH_SESSION.where(conversations.c.id.in_(keys)).order_by(*order)).all()
+    queued = queue_depths(db)
+    return [Listed(*_records(body, session), queued.get(body["id"], 0)) for body, session in rows]
+
+
+def count(db: Connection, matching: str = "") -> int:
+    return db.scalar(select(func.count()).select_from(conversations).where(_matches(matching))) or 0
+
+
+def queue_depths(db: Connection) -> dict[str, int]:
+    waiting = inbox.c.status.in_([Status.PREPARING, Status.QUEUED]) & (inbox.c.kind != Kind.COMMAND)
+    query = select(inbox.c.conversation, func.count()).where(waiting).group_by(inbox.c.conversation)
+    return dict(db.execute(query).tuples().all())
+
+
+def unfinished(db: Connection, agents: Collection[str], platforms: Collection[str]) -> list[str]:
+    """Conversations with a message still to handle, or left in the middle of something."""
+    with_work = select(inbox.c.conversation).where(inbox.c.status.in_([Status.QUEUED, Status.RUNNING]))
+    query = select(conversations.c.id).where(
+        conversations.c.agent.in_(agents),
+        conversations.c.platform.in_(platforms),
+        conversations.c.id.in_(with_work) | (conversations.c.state != State.IDLE),
+    )
+    return list(db.scalars(query.order_by(conversations.c.updated_at)))
+
+
+def _matches(text: str) -> ColumnElement[bool]:
+    title = func.coalesce(conversations.c.body["title"].as_string(), "")
+    return (
+        conversations.c.id.icontains(text, autoescape=True) | title.icontains(text, autoescape=True)
+        if text
+        else true()
+    )
+
+
+def _columns(body: Json) -> Json:
+    return {name: body[name] for name in _COLUMNS} | {"body": body}
+
+
+def _records(conversation: Json, session: Json | None) -> tuple[Conversation, Session | None]:
+    return Conversation.model_validate(conversation), Session.model_validate(session) if session else None

@@ -1,0 +1,111 @@
+"""The connection to the store. Every transaction runs on one thread, in the order that it was asked for."""
+
+import asyncio
+import os
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from importlib import import_module
+from pathlib import Path
+from typing import Any, Concatenate, ParamSpec, TypeVar
+
+from sqlalchemy import URL, Connection, Engine, Table, create_engine, event, make_url
+from sqlalchemy.exc import ArgumentError, DBAPIError, IntegrityError, ProgrammingError
+
+from headway.errors import HeadwayError
+
+P = ParamSpec("P")
+T = TypeVar("T")
+
+FILE_NAME = "headway.db"
+NEEDS_EXTRA = "PostgreSQL needs the `postgres` extra. In Headway's checkout: pip install '.[postgres]'"
+
+
+class StoreError(HeadwayError):
+    pass
+
+
+class StoreUnavailable(StoreError):
+    """Nothing was stored, or it is not known. The same transaction may work later."""
+
+
+class Store:
+    def __init__(self, location: Path | str) -> None:
+        """`location` is a SQLite file, or a PostgreSQL URL."""
+        self.location = location
+        self._engine = _sqlite(location) if isinstance(location, Path) else _postgres(location)
+        self._thread = ThreadPoolExecutor(1, "store")
+
+    def __str__(self) -> str:
+        return str(self.location) if isinstance(self.location, Path) else "the PostgreSQL database"
+
+    async def run(
+        self, work: Callable[Concatenate[Connection, P], T], *args: P.args, **kwargs: P.kwargs
+    ) -> T:
+        future = self._thread.submit(lambda: self.run_here(work, *args, **kwargs))
+        return await asyncio.wrap_future(future)
+
+    def run_here(self, work: Callable[Concatenate[Connection, P], T], *args: P.args, **kwargs: P.kwargs) -> T:
+        """One transaction, on the calling thread."""
+        try:
+            with self._engine.begin() as db:
+                return work(db, *args, **kwargs)
+        except (IntegrityError, ProgrammingError):
+            raise  # Our mistake, which waiting would not cure.
+        except DBAPIError as error:
+            raise StoreUnavailable(self._explain(error)) from None
+
+    def close(self) -> None:
+        self._thread.shutdown()
+        self._engine.dispose()
+
+    def _explain(self, error: DBAPIError) -> str:
+        cause = str(error.orig).strip().splitlines()[0]
+        if "malformed" in cause or "not a database" in cause:
+            return damaged(self, cause)
+        if "disk is full" in cause or "disk I/O" in cause or "No space" in cause:
+            return f"Cannot write to {self}: {cause}. The disk may be full; free some space."
+        return f"Cannot use {self}: {cause}."
+
+
+def damaged(store: Store, cause: str) -> str:
+    return (
+        f"{store} is damaged ({cause}). It was left as it is. "
+        "Put a copy from `headway backup` in its place, or move it away to start afresh."
+    )
+
+
+def insert(db: Connection, table: Table) -> Any:
+    """The dialect's own INSERT, which has ON CONFLICT."""
+    return import_module(f"sqlalchemy.dialects.{db.dialect.name}").insert(table)
+
+
+def create_private(path: Path) -> None:
+    """SQLite gives its journal the mode of the main file."""
+    os.close(os.open(path, os.O_CREAT | os.O_RDONLY, 0o600))
+
+
+def _sqlite(path: Path) -> Engine:
+    if not path.exists():
+        create_private(path)
+    engine = create_engine(
+        URL.create("sqlite", database=str(path)), connect_args={"timeout": 10}, hide_parameters=True
+    )
+    event.listen(engine, "connect", lambda connection, _: connection.execute("PRAGMA synchronous=FULL"))
+    return engine
+
+
+def _postgres(text: str) -> Engine:
+    try:
+        url = make_url(text)
+    except (ArgumentError, ValueError):
+        url = None
+    if url is None or url.drivername not in ("postgres", "postgresql"):
+        raise StoreError("The database URL must look like postgresql://user:password@host/name.")
+    # A process that is paused inside a transaction must not hold its locks for long.
+    options = {"connect_timeout": 5, "options": "-c idle_in_transaction_session_timeout=5000"}
+    try:
+        return create_engine(
+            url.set(drivername="postgresql+psycopg"), connect_args=options, hide_parameters=True
+        )
+    except ImportError:
+        raise StoreError(NEEDS_EXTRA) from None

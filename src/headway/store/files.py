@@ -1,0 +1,20 @@
+"""Files on their way between people and agents, who may be on different machines."""
+
+import time
+
+from sqlalchemy import Connection, select
+
+from headway.store.database import insert
+from headway.store.tables import files
+
+
+def put(db: Connection, key: str, content: bytes) -> None:
+    db.execute(
+        insert(db, files).on_conflict_do_nothing(),
+        {"key": key, "created_at": time.time(), "content": content},
+    )
+
+
+def get(db: Connection, key: str) -> bytes | None:
+    content: bytes | None = db.scalar(select(files.c.content).where(files.c.key == key))
+    return content

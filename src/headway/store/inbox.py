@@ -1,0 +1,104 @@
+"""Queries on the inbox. A message is here before its platform hears that it arrived."""
+
+from collections.abc import Collection
+
+from sqlalchemy import Connection, Select, bindparam, func, select
+
+from headway.store.database import insert
+from headway.store.records import Address, Json, Kind, Message, Status
+from headway.store.tables import inbox
+
+OPEN = (Status.PREPARING, Status.QUEUED, Status.RUNNING)
+
+_MESSAGES = select(inbox.c.status, inbox.c.body)
+_OPEN = _MESSAGES.where(inbox.c.status.in_(OPEN), inbox.c.conversation == bindparam("wanted")).order_by(
+    inbox.c.id
+)
+_COUNT_OPEN = select(func.count()).where(
+    inbox.c.status.in_(OPEN),
+    inbox.c.conversation == bindparam("wanted"),
+    (inbox.c.kind == Kind.COMMAND) == bindparam("commands"),
+)
+_UPDATE = inbox.update().where(inbox.c.key == bindparam("wanted"))
+# Claiming twice succeeds, so that a commit whose outcome was lost can be repeated.
+_CLAIM = _UPDATE.where(
+    (inbox.c.status == Status.QUEUED)
+    | ((inbox.c.status == Status.RUNNING) & (inbox.c.claimed_by == bindparam("by")))
+)
+
+
+def add(db: Connection, message: Message) -> bool:
+    """False if this message was stored before."""
+    row = {
+        "key": message.key,
+        "conversation": message.conversation,
+        "kind": message.kind,
+        "thread": message.address.thread,
+        "status": message.status,
+        "received_at": message.received_at,
+        "body": message.to_json(),
+    }
+    return (
+        db.execute(insert(db, inbox).on_conflict_do_nothing().returning(inbox.c.id), row).first() is not None
+    )
+
+
+def open_messages(db: Connection, conversation: str) -> list[Message]:
+    return _load(db, _OPEN, wanted=conversation)
+
+
+def count_open(db: Connection, conversation: str, commands: bool) -> int:
+    return db.scalar(_COUNT_OPEN, {"wanted": conversation, "commands": commands}) or 0
+
+
+def preparing(db: Connection) -> list[Message]:
+    return _load(db, _MESSAGES.where(inbox.c.status == Status.PREPARING).order_by(inbox.c.id))
+
+
+def prepared(db: Connection, message: Message) -> None:
+    query = _UPDATE.where(inbox.c.status == Status.PREPARING)
+    db.execute(query, {"wanted": message.key, "status": Status.QUEUED, "body": message.to_json()})
+
+
+def claim(db: Connection, key: str, by: str) -> bool:
+    return bool(
+        db.execute(_CLAIM, {"wanted": key, "by": by, "status": Status.RUNNING, "claimed_by": by}).rowcount
+    )
+
+
+def settle(db: Connection, key: str, status: Status) -> None:
+    db.execute(_UPDATE, {"wanted": key, "status": status})
+
+
+def interrupted(db: Connection, conversation: str) -> list[Message]:
+    """The latest first."""
+    query = _MESSAGES.where(inbox.c.status == Status.INTERRUPTED, inbox.c.conversation == conversation)
+    return _load(db, query.order_by(inbox.c.id.desc()))
+
+
+def was_asked_in(db: Connection, conversation: str, thread: str) -> bool:
+    query = select(inbox.c.id).where(
+        inbox.c.conversation == conversation, inbox.c.thread == thread, inbox.c.kind == Kind.PROMPT
+    )
+    return db.scalar(query.limit(1)) is not None
+
+
+def recent_addresses(db: Connection, agents: Collection[str], platform: str, since: float) -> list[Address]:
+    """The channels and threads that people have written in lately."""
+    bodies = db.scalars(select(inbox.c.body["address"]).where(inbox.c.received_at > since))
+    ours = (body for body in bodies if body["agent"] in agents and body["platform"] == platform)
+    return [
+        Address(**body).public()
+        for body in {(each["channel"], each["thread"]): each for each in ours}.values()
+    ]
+
+
+def latest(db: Connection, conversation: str, limit: int) -> list[Message]:
+    query = _MESSAGES.where(inbox.c.conversation == conversation).order_by(inbox.c.received_at.desc())
+    return _load(db, query.limit(limit))
+
+
+def _load(db: Connection, query: Select[str, Json], **parameters: str) -> list[Message]:
+    return [
+        Message.model_validate({**body, "status": status}) for status, body in db.execute(query, parameters)
+    ]

@@ -1,0 +1,198 @@
+"""The records in the store. A new field needs a default, so that what is already stored still loads."""
+
+import time
+from enum import StrEnum
+from typing import Annotated, Any, Literal
+
+from pydantic import BaseModel, ConfigDict, Field, PlainSerializer, PlainValidator
+
+from headway.context.meter import Meter
+from headway.context.reading import Level
+
+Json = dict[str, Any]
+StoredMeter = Annotated[
+    Meter,
+    PlainValidator(lambda value: value if isinstance(value, Meter) else Meter.from_json(value)),
+    PlainSerializer(Meter.to_json),
+]
+
+
+class Record(BaseModel):
+    model_config = ConfigDict(defer_build=True)
+
+    def to_json(self) -> Json:
+        return self.model_dump(mode="json")
+
+
+class Address(Record):
+    """Where a reply goes."""
+
+    agent: str
+    platform: str
+    channel: str
+    thread: str | None = None
+    reply_token: str | None = None  # Set where the platform wants one command answered its own way.
+    private: bool = False
+
+    def public(self) -> "Address":
+        return self.model_copy(update={"reply_token": None, "private": False})
+
+
+class Attachment(Record):
+    name: str
+    media_type: str = "application/octet-stream"
+    size: int | None = None
+    url: str | None = None
+    key: str | None = None  # In the `files` table, once it is downloaded.
+
+
+class Kind(StrEnum):
+    PROMPT = "prompt"
+    COMMAND = "command"
+    COMPACT = "compact"
+    HANDOFF = "handoff"
+
+
+class Status(StrEnum):
+    PREPARING = "preparing"  # The gateway is still fetching its files or the channel's history.
+    QUEUED = "queued"
+    RUNNING = "running"
+    DONE = "done"
+    INTERRUPTED = "interrupted"
+
+
+class Message(Record):
+    key: str  # The same for every delivery of one message.
+    conversation: str
+    kind: Kind
+    address: Address
+    text: str
+    author: str
+    author_name: str | None = None
+    platform_id: str | None = None
+    attachments: list[Attachment] = []
+    history_wanted: int = 0
+    history: list[tuple[float, str, str]] = []  # Time, speaker, text.
+    bot_name: str | None = None
+    connected_since: float | None = None
+    status: Status = Status.QUEUED
+    sent_at: float = Field(default_factory=time.time)  # By the platform's clock.
+    received_at: float = Field(default_factory=time.time)
+
+
+class Outgoing(Record):
+    key: str
+    conversation: str
+    address: Address
+    reply: Json
+    urgent: bool = False
+    pieces_sent: int = 0
+    begun_at: float = Field(default_factory=time.time)  # A draft of it may have been posted since.
+    created_at: float = Field(default_factory=time.time)
+
+
+class Setup(Record):
+    """What is really running, from Claude Code's init message."""
+
+    model: str | None = None
+    permission_mode: str | None = None
+    mcp_servers: dict[str, str] = {}  # Name -> status.
+
+
+class Session(Record):
+    id: str
+    conversation: str
+    meter: StoredMeter = Meter()
+    setup: Setup | None = None
+    activity: Json = {}
+    ended: str | None = None  # Why it is no longer in use.
+    resumed_at: float | None = None
+    imported: bool = False
+    counted_from_start: bool = True  # False for an imported session whose transcript is gone.
+    warned: Level = Level.OK
+    is_low: bool = False
+    known_pins: list[str] = []
+    latest_request: str | None = None
+    grants: list[Json] = []  # What people allowed for this session.
+    hands_off_by_itself: bool = True
+    categories: list[tuple[str, int]] = []
+    rate_limit: Json | None = None
+
+
+class Inheritance(Record):
+    """What the next fresh session is owed."""
+
+    request: str | None = None
+    tasks: list[str] = []
+    files: list[str] = []
+    note: str | None = None
+    goal: str | None = None
+
+
+class Handoff(Record):
+    at: float
+    from_session: str
+    to_session: str
+    tokens: int | None
+    automatic: bool
+    with_note: bool
+
+
+class Confirmation(Record):
+    token: str
+    command: str
+    author: str
+    expires_at: float
+
+
+class Glance(Record):
+    """A look at a working directory. With neither a branch nor a commit, it is no repository."""
+
+    path: str
+    at: float | None = None  # None until git has answered once.
+    branch: str | None = None
+    commit: str | None = None
+    changes: int | None = None
+    problem: str | None = None
+
+
+class State(StrEnum):
+    IDLE = "idle"
+    WORKING = "working"
+    WAITING = "waiting"  # For a person's approval or answer.
+
+
+class Conversation(Record):
+    id: str
+    address: Address  # Where it was last spoken to.
+    title: str | None = None
+    session_id: str | None = None
+    state: State = State.IDLE
+    fullness: float = 0
+    expires_at: float = 0
+    updated_at: float = Field(default_factory=time.time)
+    worker: str | None = None
+    pins: list[str] = []
+    footer: Literal["always", "low", "off"] = "low"
+    model: str | None = None
+    reset_at: float = 0
+    inheritance: Inheritance | None = None
+    handoffs: list[Handoff] = []
+    confirmation: Confirmation | None = None
+    workspace: Glance | None = None
+
+    def has_expired(self, session: Session) -> bool:
+        return session.id == self.session_id and 0 < self.expires_at < time.time()
+
+
+class Mark(Record):
+    """A point on a conversation's chart."""
+
+    kind: Literal["call", "compaction", "handoff", "reset"]
+    at: float = Field(default_factory=time.time)
+    tokens: int | None = None
+    label: str | None = None
+
+
+def conversation_id(agent: str, platform: str, channel: str, thread: str | None = None) -> str:
+    return ":".join(filter(None, [agent, platform, channel, thread]))

@@ -1,0 +1,67 @@
+"""Opening a store: checking it, and bringing its schema up to date."""
+
+from pathlib import Path
+
+from sqlalchemy import Column, Connection, MetaData, String, Table, inspect, select
+
+from headway.store.database import Store, StoreError, damaged
+from headway.store.tables import REVISIONS, metadata
+
+# Alembic's own table. Reading it ourselves spares its 0.6 s import unless there is work for it.
+versions = Table("alembic_version", MetaData(), Column("version_num", String(32), primary_key=True))
+ADVISORY_LOCK = 0x68656164
+
+
+def open_store(location: Path | str, verify: bool = False) -> Store:
+    """`verify` also reads a SQLite file through, to find damage before anything is written to it."""
+    store = Store(location)
+    try:
+        revision = store.run_here(_revision)
+        if revision not in (None, *REVISIONS):
+            raise StoreError(
+                f"{store} was written by a newer Headway (schema {revision}). Upgrade Headway to open it."
+            )
+        if verify and isinstance(location, Path) and (finding := store.run_here(_quick_check)) != "ok":
+            raise StoreError(damaged(store, finding.splitlines()[-1]))
+        if revision != REVISIONS[-1]:
+            store.run_here(_bring_up_to_date)
+    except BaseException:
+        store.close()
+        raise
+    return store
+
+
+def migrate(db: Connection, revision: str = "head") -> None:
+    from alembic import command
+    from alembic.config import Config
+
+    config = Config(attributes={"connection": db})
+    config.set_main_option("script_location", "headway.store:migrations")
+    command.upgrade(config, revision)
+
+
+def _revision(db: Connection) -> str | None:
+    return db.scalar(select(versions)) if inspect(db).has_table(versions.name) else None
+
+
+def _quick_check(db: Connection) -> str:
+    return str(db.exec_driver_sql("PRAGMA quick_check(1)").scalar())
+
+
+def _bring_up_to_date(db: Connection) -> None:
+    if db.dialect.name == "sqlite":
+        db.exec_driver_sql("PRAGMA journal_mode=WAL")
+        db.exec_driver_sql("BEGIN IMMEDIATE")
+    else:
+        db.exec_driver_sql(f"SELECT pg_advisory_xact_lock({ADVISORY_LOCK})")
+    revision = _revision(db)  # Again, under the lock: another process may have been first.
+    if revision is None:
+        if taken := sorted(set(inspect(db).get_table_names()) & set(metadata.tables)):
+            raise StoreError(
+                f"The database has tables that Headway did not make ({', '.join(taken)}). Use an empty one."
+            )
+        metadata.create_all(db, checkfirst=False)
+        versions.create(db, checkfirst=True)
+        db.execute(versions.insert().values(version_num=REVISIONS[-1]))
+    elif revision != REVISIONS[-1]:
+        migrate(db)
