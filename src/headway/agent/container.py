@@ -1,0 +1,126 @@
+"""Running Claude Code in a container, through the `docker` command.
+
+The SDK starts a small script in place of Claude Code, and the script runs `docker run`. Everything else
+travels over standard input and output, so the meter, approvals, hooks and tools work as on the host.
+"""
+
+import os
+import shlex
+import shutil
+import subprocess
+from pathlib import Path
+
+from headway.agent.launch import Launch, StartFailed
+from headway.agent.reaper import LABEL, VARIABLE
+from headway.config.settings import Docker
+
+DEFAULT_IMAGE = "headway-agent"
+DOCKERFILE = Path(__file__).with_name("Dockerfile")
+HOME = "/home/agent"
+NOT_ROOT = 1000
+# By name only: Docker takes each value from its own environment, so none is ever an argument.
+PASSED_ON = rf"$(env | sed -n -E 's/^((ANTHROPIC|CLAUDE|DISABLE)_[A-Z0-9_]*|{VARIABLE})=.*/--env \1/p')"
+
+
+def image_of(docker: Docker) -> str:
+    return docker.image or docker.base_image or DEFAULT_IMAGE
+
+
+def check_engine(docker: Docker) -> None:
+    """An agent that asks for a container never falls back to the host."""
+    if shutil.which("docker") is None:
+        raise StartFailed("`docker.enabled` is set, but there is no `docker` command. Install Docker.")
+    if problem := _failure_of("version", "--format", "{{.Server.Version}}"):
+        raise StartFailed(f"`docker.enabled` is set, but no Docker engine answers: {problem}")
+    if _failure_of("image", "inspect", image := image_of(docker)):
+        build = f"docker build --tag {image} {shlex.quote(str(DOCKERFILE.parent))}"
+        raise StartFailed(f"Docker has no image {image}. Pull it, or build Headway's own: {build}")
+
+
+def environment(launch: Launch) -> dict[str, str]:
+    """The folder has one path inside and out, so that the SDK and we find the transcripts."""
+    return {"CLAUDE_CONFIG_DIR": str(launch.host.claude_home(launch.agent))}
+
+
+def write_launcher(launch: Launch, scratch: Path, tags: list[str]) -> Path:
+    docker = launch.agent.docker
+    if any("\n" in value for value in docker.env.values()):
+        raise StartFailed("Docker cannot pass a `docker.env` value that has a line break.")
+    env_file = scratch / "env"
+    env_file.write_text("".join(f"{name}={value}\n" for name, value in {"HOME": HOME, **docker.env}.items()))
+    user = docker.user or f"{os.getuid() or NOT_ROOT}:{os.getgid() or NOT_ROOT}"
+    flags = [
+        *("--name", f"headway-{tags[-1]}", "--user", user, "--workdir", str(launch.agent.folder)),
+        *("--cap-drop", "ALL", "--security-opt", "no-new-privileges", "--env-file", str(env_file)),
+        *_repeated("--label", [f"{name}={value}" for name, value in docker.labels.items()]),
+        *_repeated("--label", [f"{LABEL}{tag}" for tag in tags]),
+        *_limits(docker),
+        *_mounts(launch, scratch),
+    ]
+    # The SDK moves the config folder when it resumes from a database, so the script reads it late.
+    home = '--mount "type=bind,\\"source=$CLAUDE_CONFIG_DIR\\",\\"target=$CLAUDE_CONFIG_DIR\\""'
+    hand_over = f'chown -R {shlex.quote(user)} "$CLAUDE_CONFIG_DIR"\n' if os.getuid() == 0 else ""
+    script = scratch / "claude"
+    run = f"docker run --rm --interactive --init {PASSED_ON} {shlex.join(flags)} {home}"
+    script.write_text(f'#!/bin/sh\n{hand_over}exec {run} {shlex.quote(image_of(docker))} claude "$@"\n')
+    script.chmod(0o700)
+    return script
+
+
+def _limits(docker: Docker) -> list[str]:
+    limits = {
+        "--network": docker.network,
+        "--memory": docker.memory,
+        "--cpu-shares": docker.cpu_shares,
+        "--cpu-period": docker.cpu_period,
+        "--cpu-quota": docker.cpu_quota,
+        "--pids-limit": docker.pids_limit,
+    }
+    flags = [part for flag, value in limits.items() if value for part in (flag, str(value))]
+    return flags + _repeated("--publish", docker.ports)
+
+
+def _mounts(launch: Launch, scratch: Path) -> list[str]:
+    agent, config, folder = launch.agent, launch.host.config, launch.agent.folder
+    home = launch.host.claude_home(agent)
+    assert home is not None
+    home.mkdir(mode=0o700, parents=True, exist_ok=True)
+    read_only = agent.docker.workspace_mode == "ro"
+    binds = [_bind(folder, folder, read_only), *(_bind(each.path, each.path, True) for each in agent.plugins)]
+    if (servers := scratch / "mcp.json").exists():
+        servers.chmod(0o644)  # Its folder keeps it private on the host.
+        binds.append(_bind(servers, servers, True))
+    # What the host acts on must not be the agent's to change, and what it keeps secret not its to read.
+    trusted = [config.file, folder / ".git/config", folder / ".git/hooks", folder / ".epct/local"]
+    binds += [_bind(path, path, True) for path in trusted if path and _is_in(path, folder)]
+    if _is_in(dotenv := config.folder / ".env", folder):
+        binds.append(_bind(Path(os.devnull), dotenv, True))
+    hidden = [str(launch.host.state_dir)] if _is_in(launch.host.state_dir, folder) else []
+    return [
+        *_repeated("--mount", binds),
+        *_repeated("--tmpfs", [f"{HOME}:exec,mode=1777", *hidden, *agent.docker.tmpfs]),
+        *_repeated("--volume", agent.docker.volumes),
+    ]
+
+
+def _is_in(path: Path, folder: Path) -> bool:
+    return path.exists() and not path.is_symlink() and path.is_relative_to(folder)
+
+
+def _bind(source: Path, target: Path, read_only: bool) -> str:
+    """The value is one CSV record, so a path with a comma is quoted."""
+    fields = (f"source={source}", f"target={target}")
+    quoted = ('"{}"'.format(field.replace('"', '""')) for field in fields)
+    return ",".join(["type=bind", *quoted, *["readonly"] * read_only])
+
+
+def _repeated(flag: str, values: list[str]) -> list[str]:
+    return [part for value in values for part in (flag, value)]
+
+
+def _failure_of(*arguments: str) -> str | None:
+    try:
+        done = subprocess.run(["docker", *arguments], capture_output=True, text=True, timeout=20)
+    except subprocess.TimeoutExpired:
+        return "it did not answer in 20 seconds"
+    return done.stderr.strip() or "it gave no reason" if done.returncode else None

@@ -1,0 +1,174 @@
+"""What a turn needs to know, decoded from Claude Code's frames. The meter has its own decoder."""
+
+from dataclasses import dataclass
+from enum import StrEnum
+from typing import Any
+
+from headway.context.activity import blocks
+from headway.context.events import Row
+
+OWN_MCP_SERVER = "headway"
+
+
+class Cause(StrEnum):
+    NO_LOGIN = "no_login"
+    BAD_KEY = "bad_key"
+    NO_CREDIT = "no_credit"
+    RATE_LIMIT = "rate_limit"
+    OVERLOADED = "overloaded"
+    NO_MODEL = "no_model"
+    TOO_LONG = "too_long"
+    MAX_TURNS = "max_turns"
+    NO_START = "no_start"
+    DIED = "died"
+    OTHER = "other"
+
+
+@dataclass(frozen=True)
+class Failure:
+    cause: Cause
+    detail: str = ""
+
+
+@dataclass(frozen=True)
+class Started:
+    model: str | None
+    permission_mode: str | None
+    mcp_servers: dict[str, str]
+
+
+@dataclass(frozen=True)
+class Writing:
+    text: str
+
+
+@dataclass(frozen=True)
+class Wrote:
+    """A whole block of text. It replaces the `Writing` that led up to it."""
+
+    text: str
+
+
+@dataclass(frozen=True)
+class Rewriting:
+    """A call begins, so whatever an earlier attempt left unfinished is void."""
+
+
+@dataclass(frozen=True)
+class ToolStarted:
+    id: str
+    name: str
+    input: Row
+
+
+@dataclass(frozen=True)
+class ToolEnded:
+    id: str
+    failed: bool
+
+
+@dataclass(frozen=True)
+class Retrying:
+    attempt: int
+    status: int | None
+
+
+@dataclass(frozen=True)
+class CompactionFailed:
+    reason: str
+
+
+@dataclass(frozen=True)
+class BackgroundChanged:
+    tasks: int
+
+
+@dataclass(frozen=True)
+class RateLimitChanged:
+    state: Row
+
+
+@dataclass(frozen=True)
+class Finished:
+    prompt_ids: list[str]  # Empty for a turn that nobody prompted, as when background work ends.
+    failure: Failure | None
+
+
+Event = (
+    Started
+    | Writing
+    | Wrote
+    | Rewriting
+    | ToolStarted
+    | ToolEnded
+    | Retrying
+    | CompactionFailed
+    | BackgroundChanged
+    | RateLimitChanged
+    | Finished
+)
+
+
+def decode(frame: Row) -> list[Event]:
+    """Subagents' frames, and kinds that we do not know, give nothing."""
+    if frame.get("parent_tool_use_id"):
+        return []
+    match frame:
+        case {"type": "stream_event", "event": {"delta": {"type": "text_delta", "text": str(text)}}}:
+            return [Writing(_whole(text))]
+        case {"type": "stream_event", "event": {"type": "message_start"}}:
+            return [Rewriting()]
+        case {"type": "assistant", "message": {"model": "<synthetic>"}}:
+            return []  # Its result says the same.
+        case {"type": "assistant" | "user"}:
+            return [event for block in blocks(frame) if (event := _block(frame["type"], block))]
+        case {"type": "system", "subtype": "init"}:
+            servers = {each["name"]: each["status"] for each in frame.get("mcp_servers", [])}
+            servers.pop(OWN_MCP_SERVER, None)
+            return [Started(frame.get("model"), frame.get("permissionMode"), servers)]
+        case {"type": "system", "subtype": "api_retry", "attempt": int(attempt)}:
+            return [Retrying(attempt, frame.get("error_status"))]
+        case {"type": "system", "compact_result": "failed"}:
+            return [CompactionFailed(str(frame.get("compact_error") or "no reason was given"))]
+        case {"type": "system", "subtype": "background_tasks_changed", "tasks": list(tasks)}:
+            return [BackgroundChanged(len(tasks))]
+        case {"type": "rate_limit_event", "rate_limit_info": dict(state)}:
+            return [RateLimitChanged(state)]
+        case {"type": "result"}:
+            return [Finished(frame.get("user_message_uuids") or [], _failure(frame))]
+    return []
+
+
+def _block(role: str, block: Row) -> Event | None:
+    match block:
+        case {"type": "text", "text": str(text)} if role == "assistant":
+            return Wrote(_whole(text))
+        case {"type": "tool_use", "id": str(key), "name": str(name), "input": dict(given)}:
+            return ToolStarted(key, name, given)
+        case {"type": "tool_result", "tool_use_id": str(key)}:
+            return ToolEnded(key, bool(block.get("is_error")))
+    return None
+
+
+def _failure(result: Row) -> Failure | None:
+    """A failed turn still has `subtype: success`. Only `is_error` tells."""
+    if not result.get("is_error"):
+        return None
+    detail = str(result.get("result") or "; ".join(map(str, result.get("errors") or [])))
+    status: Any = result.get("api_error_status")
+    signs = {
+        Cause.MAX_TURNS: result.get("terminal_reason") == "max_turns",
+        Cause.TOO_LONG: result.get("terminal_reason") in ("prompt_too_long", "blocking_limit"),
+        Cause.NO_LOGIN: "Not logged in" in detail,
+        Cause.BAD_KEY: status == 401,
+        Cause.NO_CREDIT: "Credit balance" in detail,
+        Cause.NO_MODEL: status == 404,
+        Cause.RATE_LIMIT: status == 429,
+        Cause.OVERLOADED: isinstance(status, int) and status >= 500,
+    }
+    return Failure(next((cause for cause, seen in signs.items() if seen), Cause.OTHER), detail)
+
+
+def _whole(text: str) -> str:
+    """JSON can carry half of a surrogate pair, which nothing downstream can encode."""
+    return text.encode(errors="replace").decode()

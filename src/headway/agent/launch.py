@@ -1,0 +1,97 @@
+"""Everything that one Claude Code process is started with, free of the SDK's types."""
+
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Protocol
+
+from headway.config.loader import Config
+from headway.config.settings import Agent
+from headway.context.events import Limits, Row
+from headway.errors import HeadwayError
+
+
+class StartFailed(HeadwayError):
+    pass
+
+
+class TranscriptGone(StartFailed):
+    pass
+
+
+@dataclass(frozen=True)
+class Tool:
+    """One of Headway's own tools. It runs in the gateway, wherever the agent runs."""
+
+    name: str
+    description: str
+    parameters: dict[str, Any]
+    run: Callable[[Row], Awaitable[str]]
+    required: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Request:
+    """A tool call that needs a person. `grants` are what would allow its like from now on."""
+
+    tool: str
+    input: Row
+    grants: list[Row]
+
+
+@dataclass(frozen=True)
+class Verdict:
+    refusal: str | None = None
+    input: Row | None = None
+    grants: list[Row] = field(default_factory=list)
+
+
+class Listener(Protocol):
+    def hear(self, frame: Row) -> None: ...
+    def learn(self, limits: Limits, categories: list[tuple[str, int]]) -> None: ...
+    async def ask(self, request: Request) -> Verdict: ...
+    async def before_compaction(self) -> None: ...
+    async def after_compaction(self) -> str: ...
+    def died(self, reason: str) -> None: ...
+
+
+class Transcripts(Protocol):
+    """The part of the SDK's `SessionStore` that resuming needs."""
+
+    async def append(self, key: Row, entries: list[Row]) -> None: ...
+    async def load(self, key: Row) -> list[Row] | None: ...
+
+
+@dataclass(frozen=True)
+class Host:
+    """What the processes of one gateway or worker have in common."""
+
+    config: Config
+    state_dir: Path
+    scratch: Path  # For files that last as long as one process.
+    tags: tuple[str, ...]
+
+    def claude_home(self, agent: Agent) -> Path | None:
+        """Where a container's transcripts are kept. On the host, Claude Code uses its own."""
+        return self.state_dir / "containers" / agent.name if agent.docker.enabled else None
+
+
+@dataclass(frozen=True)
+class Launch:
+    host: Host
+    agent: Agent
+    session_id: str
+    resume: bool
+    model: str | None = None
+    grants: list[Row] = field(default_factory=list)
+    tools: list[Tool] = field(default_factory=list)
+    tags: tuple[str, ...] = ()
+    transcripts: Transcripts | None = None
+
+
+def granted_rules(grants: list[Row]) -> list[str]:
+    """In the spelling of `allowed_tools`, such as `Bash(npm test *)`."""
+    rules = (rule for grant in grants if grant.get("behavior") == "allow" for rule in grant.get("rules", []))
+    return [
+        rule["toolName"] + (f"({rule['ruleContent']})" if rule.get("ruleContent") else "") for rule in rules
+    ]

@@ -1,0 +1,110 @@
+"""A `Launch` in the SDK's terms. The SDK takes a second to import, so this module is loaded late."""
+
+import json
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, cast
+
+import claude_agent_sdk as sdk
+from claude_agent_sdk.types import PermissionUpdate
+
+from headway.agent.events import OWN_MCP_SERVER
+from headway.agent.launch import Launch, Listener, Request, Tool, granted_rules
+from headway.agent.reaper import VARIABLE
+from headway.config.settings import Agent
+from headway.context.events import Row
+from headway.errors import HeadwayError
+
+MAX_FRAME_BYTES = 256 << 20  # The default of 1 MiB ends a turn that reads a large image.
+HOOK_SECONDS = 300
+
+
+def build_options(
+    launch: Launch, listener: Listener, scratch: Path, tags: list[str], stderr: Callable[[str], None]
+) -> sdk.ClaudeAgentOptions:
+    agent = launch.agent
+    own_tools = [f"mcp__{OWN_MCP_SERVER}__{tool.name}" for tool in launch.tools]
+    modes = [grant["mode"] for grant in launch.grants if grant["type"] == "setMode"]
+    return sdk.ClaudeAgentOptions(
+        cwd=agent.folder,
+        model=launch.model,
+        resume=launch.session_id if launch.resume else None,
+        session_id=None if launch.resume else launch.session_id,
+        # None would mean no system prompt at all, not Claude Code's own.
+        system_prompt=agent.system_prompt or {"type": "preset", "preset": "claude_code"},
+        max_turns=agent.max_turns or agent.session.max_turns,
+        permission_mode=cast(Any, modes[-1] if modes else agent.permission_mode),
+        tools=agent.tools,
+        allowed_tools=[*agent.allowed_tools, *own_tools, *granted_rules(launch.grants)],
+        disallowed_tools=agent.denied_tools,
+        add_dirs=[path for grant in launch.grants for path in grant.get("directories", [])],
+        setting_sources=list(agent.setting_sources),
+        plugins=[{"type": "local", "path": str(plugin.path)} for plugin in agent.plugins],
+        mcp_servers={
+            OWN_MCP_SERVER: sdk.create_sdk_mcp_server(OWN_MCP_SERVER, tools=list(map(_tool, launch.tools)))
+        },
+        extra_args=_configured_servers(agent, scratch),
+        # Without the eager flush, a kill just after an answer loses that turn from the transcript.
+        env={VARIABLE: " ".join(tags), "CLAUDE_CODE_EAGER_FLUSH": "1"},
+        can_use_tool=_permission_callback(listener),
+        hooks=_hooks(listener),
+        include_partial_messages=True,
+        max_buffer_size=MAX_FRAME_BYTES,
+        session_store=cast(Any, launch.transcripts),
+        session_store_flush="eager",
+        stderr=stderr,
+    )
+
+
+def _configured_servers(agent: Agent, scratch: Path) -> dict[str, str | None]:
+    """In a private file: as an argument, their headers and keys would show in `ps`."""
+    servers = {
+        name: {"type": "http" if server.url else "stdio", **server.model_dump(exclude_none=True)}
+        for name, server in agent.mcp_servers.items()
+    }
+    if not servers:
+        return {}
+    path = scratch / "mcp.json"
+    path.write_text(json.dumps({"mcpServers": servers}))
+    return {"mcp-config": str(path)}
+
+
+def _tool(tool: Tool) -> sdk.SdkMcpTool[Any]:
+    async def call(arguments: Row) -> Row:
+        try:
+            return {"content": [{"type": "text", "text": await tool.run(arguments)}]}
+        except HeadwayError as error:
+            return {"content": [{"type": "text", "text": str(error)}], "is_error": True}
+
+    schema = {"type": "object", "properties": tool.parameters, "required": list(tool.required)}
+    return sdk.tool(tool.name, tool.description, schema)(call)
+
+
+def _permission_callback(listener: Listener) -> sdk.CanUseTool:
+    async def decide(tool: str, given: Row, context: sdk.ToolPermissionContext) -> sdk.PermissionResult:
+        # Claude Code suggests writing these to the project's settings. We grant for one session only.
+        grants = [{**each.to_dict(), "destination": "session"} for each in context.suggestions]
+        verdict = await listener.ask(Request(tool, given, grants))
+        if verdict.refusal:
+            return sdk.PermissionResultDeny(message=verdict.refusal)
+        granted = [PermissionUpdate.from_dict(grant) for grant in verdict.grants]
+        return sdk.PermissionResultAllow(
+            updated_input=verdict.input or given, updated_permissions=granted or None
+        )
+
+    return decide
+
+
+def _hooks(listener: Listener) -> dict[Any, list[sdk.HookMatcher]]:
+    async def before(*_: Any) -> Any:
+        await listener.before_compaction()
+        return {}
+
+    async def after(*_: Any) -> Any:
+        brief = await listener.after_compaction()
+        return {"hookSpecificOutput": {"hookEventName": "SessionStart", "additionalContext": brief}}
+
+    return {
+        "PreCompact": [sdk.HookMatcher(hooks=[before], timeout=HOOK_SECONDS)],
+        "SessionStart": [sdk.HookMatcher(matcher="compact", hooks=[after], timeout=HOOK_SECONDS)],
+    }

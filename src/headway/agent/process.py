@@ -1,0 +1,178 @@
+"""One Claude Code process, kept warm between turns.
+
+One task connects, reads every frame and disconnects, as the SDK requires. It reads between turns too,
+because background work starts turns that nobody prompted.
+"""
+
+import asyncio
+import logging
+import re
+import shutil
+import time
+import uuid
+import warnings
+from collections import deque
+from collections.abc import AsyncIterator
+from contextlib import suppress
+from importlib import import_module
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from headway.agent import container
+from headway.agent.launch import Launch, Listener, StartFailed, TranscriptGone
+from headway.agent.reaper import reap
+from headway.context.events import Limits, Row
+
+if TYPE_CHECKING:
+    from claude_agent_sdk import ClaudeSDKClient
+
+log = logging.getLogger(__name__)
+
+LIMITS_SECONDS = 60  # Claude Code's own settings can move the window while it runs.
+CONTROL_SECONDS = 3
+# A leading slash would run a command, and `@path` would pull in a file with no approval.
+INTERPRETED = re.compile(r"^\s*/|(?<!\S)@\S")
+NOT_CONTENT = ("free", "buffer", "deferred")
+
+# It warns that allowed tools skip the permission callback, which is what allowing them is for.
+warnings.filterwarnings("ignore", message=".*can_use_tool.*")
+
+
+async def load_sdk() -> None:
+    await asyncio.to_thread(import_module, "headway.agent.options")
+
+
+class Claude:
+    def __init__(self, launch: Launch, listener: Listener) -> None:
+        self.launch = launch
+        self._listener = listener
+        self._tag = uuid.uuid4().hex
+        self._stderr: deque[str] = deque(maxlen=5)
+        self._connected: asyncio.Future[ClaudeSDKClient] = asyncio.get_running_loop().create_future()
+        self._measuring: asyncio.Task[None] | None = None
+        self._measured_at = -float("inf")
+        self._stopped = False
+        self._ending = False
+        self._life = asyncio.create_task(self._live())
+
+    async def started(self) -> None:
+        await asyncio.shield(self._connected)
+
+    async def prompt(self, prompt_id: str, content: list[Row]) -> None:
+        """Send text that stays text."""
+        verbatim = any(INTERPRETED.search(block.get("text", "")) for block in content)
+        await self._send(prompt_id, content, {"client_composed": True} if verbatim else {})
+
+    async def command(self, prompt_id: str, line: str) -> None:
+        """Send one of Claude Code's own slash commands."""
+        await self._send(prompt_id, line, {})
+
+    async def interrupt(self) -> None:
+        with suppress(Exception):  # Whoever interrupts also stops a process that does not answer.
+            await self._client.interrupt()
+
+    async def measure(self) -> None:
+        """Ask for the window, the compaction point and what fills the context."""
+        # `detail: summary` answers from local estimates. The SDK's own method makes some 30 API calls.
+        request = {"subtype": "get_context_usage", "detail": "summary"}
+        try:
+            usage = await self._query._send_control_request(request, timeout=CONTROL_SECONDS)
+        except Exception as error:
+            log.warning("Claude Code did not report its limits: %s", error)
+            self._measured_at = -float("inf")
+            return
+        used = [
+            (each["name"], each["tokens"])
+            for each in usage["categories"]
+            if each.get("kind") not in NOT_CONTENT
+        ]
+        # With the source "auto", a threshold is reported but nothing happens until the API refuses.
+        compacts = usage.get("isAutoCompactEnabled") and usage.get("autocompactSource") != "auto"
+        overhead = sum(tokens for name, tokens in used if name != "Messages")
+        limits = Limits(usage["maxTokens"], usage.get("autoCompactThreshold") if compacts else None, overhead)
+        if not self._stopped:
+            self._listener.learn(limits, used)
+
+    async def measured(self) -> None:
+        if self._measuring:
+            await asyncio.wait([self._measuring])
+
+    async def stop(self) -> None:
+        """Returns once the process, and all that it started, has ended."""
+        if not (self._stopped or self._ending):
+            self._life.cancel()
+        self._stopped = True
+        await asyncio.wait([self._life])
+
+    @property
+    def _client(self) -> "ClaudeSDKClient":
+        return self._connected.result()
+
+    @property
+    def _query(self) -> Any:
+        """The SDK's typed messages drop fields that the meter needs, and fail on shapes they do not know."""
+        return self._client._query
+
+    async def _send(self, prompt_id: str, content: str | list[Row], flags: Row) -> None:
+        async def frames() -> AsyncIterator[Row]:
+            message = {"role": "user", "content": content}
+            yield {"type": "user", "uuid": prompt_id, "message": message, "parent_tool_use_id": None, **flags}
+
+        with suppress(Exception):  # The write fails only if the process is dead, which the reader reports.
+            await self._client.query(frames())
+
+    async def _live(self) -> None:
+        scratch = self.launch.host.scratch / self._tag
+        client, problem = None, "it exited"
+        try:
+            client = await self._new_client(scratch)
+            await client.connect()
+            self._connected.set_result(client)
+            await self._read()
+        except Exception as error:
+            problem = str(error).partition("\n")[0]
+        finally:
+            self._ending = True
+            if self._measuring:
+                self._measuring.cancel()
+            await asyncio.to_thread(reap, self._tag, self.launch.agent.docker.enabled)
+            if client:
+                with suppress(Exception):
+                    await client.disconnect()
+            shutil.rmtree(scratch, ignore_errors=True)
+        problem = "\n".join([problem, *self._stderr])
+        if not self._connected.done():
+            kind = TranscriptGone if "No conversation found" in problem else StartFailed
+            self._connected.set_exception(kind(problem))
+            self._connected.exception()  # Nobody need be waiting any more.
+        elif not self._stopped:
+            self._listener.died(problem)
+
+    async def _new_client(self, scratch: Path) -> "ClaudeSDKClient":
+        await load_sdk()
+        from claude_agent_sdk import ClaudeSDKClient
+
+        from headway.agent.options import build_options
+
+        launch = self.launch
+        tags = [*launch.host.tags, *launch.tags, self._tag]
+        scratch.mkdir(mode=0o700, parents=True)
+        options = build_options(launch, self._listener, scratch, tags, self._stderr.append)
+        if launch.agent.docker.enabled:
+            options.cli_path = await asyncio.to_thread(container.write_launcher, launch, scratch, tags)
+            options.env |= container.environment(launch)
+        return ClaudeSDKClient(options)
+
+    async def _read(self) -> None:
+        async for frame in self._query.receive_messages():
+            # Before a process's first call, Claude Code can report a window that it will not use.
+            is_call = frame.get("type") == "stream_event" and not frame.get("parent_tool_use_id")
+            if is_call and time.monotonic() - self._measured_at > LIMITS_SECONDS:
+                self._measured_at = time.monotonic()
+                self._measuring = asyncio.create_task(self.measure())
+            if frame.get("type") == "result":
+                await self.measured()  # So that a finished turn's figures are never provisional.
+            try:
+                self._listener.hear(frame)
+            except Exception:
+                log.exception("Skipped a frame of type %s", frame.get("type"))

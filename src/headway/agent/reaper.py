@@ -1,0 +1,92 @@
+"""Ending every process that an agent started.
+
+A Bash child outlives a killed Claude Code, and Claude Code outlives a killed gateway. Process groups do
+not help, since each Bash child has its own. So every agent gets tags in its environment, which its
+children inherit, and we find them by tag. Run as a module, this is what the watchdog does.
+"""
+
+import os
+import shlex
+import subprocess
+import sys
+import time
+from contextlib import suppress
+
+import psutil
+
+VARIABLE = "HEADWAY_RUN"
+LABEL = "headway.run."
+PATIENCE_SECONDS = 1.5
+ROUNDS = 3
+
+
+def reap(tag: str, containers: bool = False) -> None:
+    for round_number in range(ROUNDS):  # Again, for what was started while we were ending the last lot.
+        if not (found := tagged(tag)):
+            break
+        if round_number == 0:
+            _signal(found, gently=True)  # Claude Code then writes out its transcript.
+            _wait(found)
+        _signal(found, gently=False)
+        _wait(found)
+    if containers:
+        _remove_containers(tag)
+
+
+def tagged(tag: str) -> list[psutil.Process]:
+    found = set()
+    for process in map(_process, psutil.pids()):
+        with suppress(psutil.Error):
+            if process and process.pid != os.getpid() and tag in process.environ().get(VARIABLE, "").split():
+                found |= {process, *process.children(recursive=True)}
+    return list(found)
+
+
+class Watchdog:
+    """A shell that waits for our end of a pipe to close, as it does however we die, and then reaps."""
+
+    def __init__(self, tag: str, containers: bool) -> None:
+        command = shlex.join([sys.executable, "-P", "-m", __name__, tag, *["containers"] * containers])
+        self._shell = subprocess.Popen(
+            ["sh", "-c", f"trap '' TERM INT HUP; read -r dismissed || exec {command}"],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.DEVNULL,
+            stderr=subprocess.DEVNULL,
+            start_new_session=True,
+        )
+
+    def dismiss(self) -> None:
+        self._shell.communicate(b"\n")
+
+
+def _process(pid: int) -> psutil.Process | None:
+    try:
+        return psutil.Process(pid)
+    except psutil.Error:
+        return None
+
+
+def _signal(processes: list[psutil.Process], gently: bool) -> None:
+    for process in processes:
+        with suppress(psutil.Error):
+            process.terminate() if gently else process.kill()
+
+
+def _wait(processes: list[psutil.Process]) -> None:
+    """Without collecting exit statuses, which belong to the SDK. So a zombie counts as gone."""
+    deadline = time.monotonic() + PATIENCE_SECONDS
+    for process in processes:
+        with suppress(psutil.Error):
+            while process.status() != psutil.STATUS_ZOMBIE and time.monotonic() < deadline:
+                time.sleep(0.01)
+
+
+def _remove_containers(tag: str) -> None:
+    with suppress(OSError, subprocess.TimeoutExpired):
+        listing = ["docker", "ps", "--all", "--quiet", "--filter", f"label={LABEL}{tag}"]
+        if ids := subprocess.run(listing, capture_output=True, text=True, timeout=30).stdout.split():
+            subprocess.run(["docker", "rm", "--force", *ids], capture_output=True, timeout=30)
+
+
+if __name__ == "__main__":
+    reap(sys.argv[1], containers=len(sys.argv) > 2)
