@@ -1,0 +1,96 @@
+"""Commands that show how things stand."""
+
+import asyncio
+import time
+from contextlib import suppress
+
+from headway.context.events import Spend
+from headway.context.reading import breakdown
+from headway.conversation import words
+from headway.conversation.commands.call import Call
+from headway.conversation.commands.sessions import find_session
+from headway.conversation.engine.work import live_session
+from headway.conversation.reply import Code, Line, Moment, Reply, Section, say_lines
+from headway.conversation.site import PATIENCE_SECONDS
+from headway.conversation.status.facts import Facts, Link
+from headway.conversation.status.view import short_status, status_reply
+from headway.errors import HeadwayError
+from headway.project import triggers
+from headway.store import conversations
+from headway.store.records import Json
+
+
+async def status(call: Call) -> Reply:
+    ledger, parts, message = call.ledger, call.parts, call.message
+    asked_at = time.time()
+    is_short = call.argument.lower() == "short"
+    other = await find_session(call, call.argument) if call.argument and not is_short else None
+    (glance, project), _ = await asyncio.gather(parts.site.look(), _limits_settled(call))
+    link = Link(True, message.bot_name, message.connected_since)
+    session, queued = other or ledger.session, call.conversation.queued
+    facts = Facts(
+        ledger.agent.name, session, ledger.record, ledger.agent, link, glance, project, queued, asked_at
+    )
+    parts.vigil.checkpoint_later(triggers.USER_STATUS)
+    return short_status(facts) if is_short else status_reply(facts)
+
+
+async def context(call: Call) -> Reply:
+    session = live_session(call.parts)
+    await call.parts.runner.measure()
+    if not (reading := call.ledger.reading) or not session.categories:
+        raise HeadwayError("Nothing has been measured in this session yet.")
+    rows = breakdown(session.categories, reading)
+    width = max(len(name) for name, _ in rows)
+    table = "\n".join(
+        f"{name:<{width}}  {tokens:>9,}  {tokens / reading.window:>4.0%}" for name, tokens in rows
+    )
+    footer = "The total is measured. Its split into categories is Claude Code's estimate."
+    return say_lines(
+        [words.gauge_line(reading)], code=Code(text=table), footer=None if reading.estimated else footer
+    )
+
+
+async def usage(call: Call) -> Reply:
+    ledger = call.ledger
+    stored = await ledger.query(conversations.sessions_of, ledger.record.id)
+    sessions = {each.id: each for each in (*stored, *filter(None, [ledger.session]))}
+    spends = [each.meter.spend for each in sessions.values() if each.meter.spend]
+    if not spends:
+        raise HeadwayError("Nothing has been used in this conversation yet.")
+    sections = []
+    if ledger.session and ledger.session.meter.spend:
+        sections.append(Section(title="This session", lines=_spend_lines([ledger.session.meter.spend])))
+    if len(spends) > 1 or not sections:
+        title = f"This conversation ({words.plural(len(spends), 'session')})"
+        sections.append(Section(title=title, lines=_spend_lines(spends)))
+    if ledger.session and ledger.session.rate_limit:
+        sections.append(Section(title="Rate limit", lines=_rate_limit_lines(ledger.session.rate_limit)))
+    footer = "Claude Code's own figures for finished turns, at list prices."
+    return Reply(icon="🧾", title=f"{ledger.agent.name} Usage", sections=sections, footer=footer)
+
+
+async def _limits_settled(call: Call) -> None:
+    with suppress(TimeoutError):
+        await asyncio.wait_for(call.parts.runner.measured(), PATIENCE_SECONDS)
+
+
+def _spend_lines(spends: list[Spend]) -> list[Line]:
+    total = Spend._make(map(sum, zip(*spends, strict=True)))
+    return [
+        [f"Cost: {words.dollars(total.cost)}"],
+        [
+            f"Input: {total.input:,} tokens, with {total.cache_read:,} read from the cache and {total.cache_write:,} written"
+        ],
+        [f"Output: {total.output:,} tokens"],
+    ]
+
+
+def _rate_limit_lines(state: Json) -> list[Line]:
+    kind = str(state.get("rateLimitType") or "").replace("_", " ")
+    lines: list[Line] = [[f"State: {str(state.get('status')).replace('_', ' ')}" + (kind and f" ({kind})")]]
+    if isinstance(used := state.get("utilization"), int | float):
+        lines.append([f"Used: {used:.0%}"])
+    if isinstance(resets := state.get("resetsAt"), int | float):
+        lines.append(["Resets: " if resets > time.time() else "Was reset: ", Moment(at=resets)])
+    return lines

@@ -1,0 +1,156 @@
+"""What a platform provides. A connector translates in, renders out, and decides nothing."""
+
+import time
+import zlib
+from abc import ABC, abstractmethod
+from dataclasses import dataclass, field
+from enum import Enum, auto
+from typing import Any, Generic, Protocol, TypeVar
+
+from headway.config.settings import Agent, Output
+from headway.conversation.reply import Reply
+from headway.errors import HeadwayError
+from headway.store.records import Address, Attachment
+
+PieceT = TypeVar("PieceT")
+
+LOCAL_PLATFORMS = ("terminal", "web")  # Whoever reaches these already has the machine, or its token.
+
+
+class ConnectError(HeadwayError):
+    """Start-up cannot go on. The message names the setting to change."""
+
+
+class PlatformError(Exception):
+    pass
+
+
+class TryLater(PlatformError):
+    """Nothing was done: a rate limit, or no connection."""
+
+    def __init__(self, reason: str, seconds: float | None = None) -> None:
+        super().__init__(reason)
+        self.seconds = seconds
+
+
+class Unclear(PlatformError):
+    """It may or may not have been done: a lost response, or a server error."""
+
+
+class Refused(PlatformError):
+    """It was not done, and asking again will not help."""
+
+
+@dataclass(frozen=True)
+class Incoming:
+    id: str  # The same for every delivery of one message.
+    channel: str
+    author: str
+    text: str
+    thread: str | None = None
+    guild: str | None = None
+    author_name: str | None = None
+    sent_at: float = field(default_factory=time.time)
+    is_direct: bool = False
+    is_typed: bool = True  # False for a button or a slash command, which leave no message behind.
+    mentions_bot: bool = False
+    is_for_someone_else: bool = False
+    agent_tag: str | None = None
+    attachments: list[Attachment] = field(default_factory=list)
+    reply_token: str | None = None
+    private: bool = False
+
+
+class Receipt(Enum):
+    STORED = auto()
+    DUPLICATE = auto()
+    IGNORED = auto()
+    NOT_STORED = auto()  # The store failed. The platform must not be told that the message arrived.
+
+
+class Reception(Protocol):
+    async def receive(self, connector: "AnyConnector", incoming: Incoming) -> Receipt: ...
+    def reconnected(self, connector: "AnyConnector") -> None: ...
+
+
+class Connector(ABC, Generic[PieceT]):
+    """One connection, for all the agents that share it. A piece is as much as fits in one message."""
+
+    platform: str
+    is_shared = True  # Other people read and write here, so the agent is told who speaks.
+    draft_delay = 1.0  # An answer that comes sooner is a single post.
+    edit_interval = 1.0  # Between edits of drafts, over the whole connection.
+
+    def __init__(self, agents: list[Agent]) -> None:
+        self.agents = agents
+        self.bot_name: str | None = None
+        self.connected_since: float | None = None
+
+    @property
+    def name(self) -> str:
+        return f"{self.platform}:{self.bot_id}"
+
+    @property
+    def bot_id(self) -> str:
+        return ""
+
+    @property
+    def is_connected(self) -> bool:
+        return self.connected_since is not None
+
+    @abstractmethod
+    async def start(self, reception: Reception) -> None: ...
+
+    @abstractmethod
+    async def stop(self) -> None: ...
+
+    @abstractmethod
+    def render(self, reply: Reply, address: Address) -> list[PieceT]: ...
+
+    @abstractmethod
+    async def post(self, address: Address, piece: PieceT, key: str) -> str:
+        """Returns a reference to the new message. `key` lets `find` recognise it."""
+
+    @abstractmethod
+    async def edit(self, address: Address, reference: str, piece: PieceT, key: str) -> None: ...
+
+    @abstractmethod
+    async def upload(self, address: Address, name: str, content: bytes, key: str) -> None: ...
+
+    # The rest is optional.
+
+    async def find(self, address: Address, piece: PieceT, key: str, since: float) -> str | None:
+        """After an unclear failure: the message that was posted under `key`, if there is one."""
+        return None
+
+    async def was_uploaded(self, address: Address, name: str, since: float) -> bool:
+        return False
+
+    async def acknowledge(self, address: Address, message_id: str, output: Output) -> None:
+        return None
+
+    def known_name(self, user: str) -> str | None:
+        """None if `fetch_name` has still to be asked."""
+        return user
+
+    async def fetch_name(self, user: str) -> str:
+        return user
+
+    async def download(self, attachment: Attachment, limit: int) -> bytes:
+        raise Refused("files cannot be sent here")
+
+    async def history(self, address: Address, before: str, limit: int) -> list[Incoming]:
+        """What people wrote just before a message, oldest first."""
+        return []
+
+    async def missed(self, since: float, known: list[Address]) -> list[Incoming]:
+        """What people wrote while we were not listening, oldest first."""
+        return []
+
+
+AnyConnector = Connector[Any]
+
+
+def short_tag(text: str) -> str:
+    """Stands for a name or a key where a button has little room."""
+    return f"{zlib.crc32(text.encode()):08x}"

@@ -1,0 +1,84 @@
+"""The tools that Headway gives the agent."""
+
+import asyncio
+import uuid
+from pathlib import Path
+
+from headway.agent.launch import Tool
+from headway.context.events import Row
+from headway.conversation.engine.ledger import Ledger
+from headway.conversation.engine.services import Services
+from headway.conversation.reply import File, Reply
+from headway.conversation.site import Site
+from headway.errors import HeadwayError
+from headway.project.folder import Json, to_text
+from headway.project.project import Project
+from headway.project.state_file import NO_STATE
+from headway.store import files
+
+MAX_FILE_BYTES = 10 << 20
+TEXT = {"type": "string"}
+
+
+def tools_for(services: Services, ledger: Ledger, site: Site) -> list[Tool]:
+    async def read_state(_: Row) -> str:
+        return _shown(await site.write(Project.read))
+
+    async def update_state(given: Row) -> str:
+        return _shown(await site.write(lambda project: project.update(given["updates"])))
+
+    async def checkpoint(given: Row) -> str:
+        return f"Saved checkpoint {await site.write(lambda project: project.checkpoint(given.get('label')))}."
+
+    async def send_file(given: Row) -> str:
+        path, content = await asyncio.to_thread(_read_sendable, services, site.path, given["path"])
+        file = File(name=path.name, key=uuid.uuid4().hex)
+        ledger.stage(files.put, file.key, content)
+        ledger.post(Reply(markdown=given.get("comment", ""), file=file))
+        await ledger.commit()
+        return f"{path.name} is on its way."
+
+    return [
+        Tool("read_state", "Read the project's state: phase, chunks, errors and next step.", {}, read_state),
+        Tool(
+            "update_state",
+            "Merge changes into the project's state. Maps merge and anything else replaces. "
+            'Record what comes next as {"nextStep": "..."}.',
+            {"updates": {"type": "object"}},
+            update_state,
+            required=("updates",),
+        ),
+        Tool(
+            "checkpoint",
+            "Save the project's state and working files, to restore later.",
+            {"label": TEXT},
+            checkpoint,
+        ),
+        Tool(
+            "send_file",
+            f"Send a file from the working directory to the people in this chat. At most {MAX_FILE_BYTES >> 20} MiB.",
+            {"path": TEXT, "comment": TEXT},
+            send_file,
+            required=("path",),
+        ),
+    ]
+
+
+def _shown(state: Json | None) -> str:
+    """Without the `session` block: the model is not told how full its context is."""
+    return NO_STATE if state is None else to_text({key: state[key] for key in state if key != "session"})
+
+
+def _read_sendable(services: Services, folder: Path, name: str) -> tuple[Path, bytes]:
+    try:
+        path = (folder / name).resolve(strict=True)
+        if not path.is_relative_to(folder) or path.is_relative_to(services.host.state_dir):
+            raise HeadwayError("Only a file inside the working directory can be sent.")
+        if not path.is_file() or not 0 < path.stat().st_size <= MAX_FILE_BYTES:
+            raise HeadwayError(f"Only a file of 1 byte to {MAX_FILE_BYTES >> 20} MiB can be sent.")
+        content = path.read_bytes()
+    except (OSError, ValueError, RuntimeError) as error:
+        raise HeadwayError(f"Cannot read {name}: {error}") from error
+    if services.secrets.scrub(text := content.decode("latin-1")) != text:
+        raise HeadwayError("That file holds one of Headway's own secrets, so it cannot be sent.")
+    return path, content

@@ -1,0 +1,1 @@
+"""The side that faces people: it stores what they write and delivers what is owed to them."""

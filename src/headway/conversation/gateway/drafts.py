@@ -1,0 +1,98 @@
+"""Showing a long turn's progress by editing one message, within the connection's edit budget."""
+
+import asyncio
+import time
+from collections import defaultdict, deque
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass, field
+
+from headway.conversation.connector import AnyConnector, PlatformError, Refused, TryLater
+from headway.conversation.reply import Reply
+from headway.conversation.signals import Progress
+from headway.conversation.tasks import Tasks
+
+FORGET_SECONDS = 86400
+
+
+@dataclass
+class Draft:
+    progress: Progress
+    reference: str | None = None
+    unsure: bool = False  # It may have been posted without our learning where.
+    sending: asyncio.Lock = field(default_factory=asyncio.Lock)
+    task: asyncio.Task[None] | None = None
+
+
+class Drafts:
+    def __init__(self, tasks: Tasks, scrub: Callable[[str], str]) -> None:
+        self._tasks = tasks
+        self._scrub = scrub
+        self._open: dict[str, Draft] = {}
+        self._closed: deque[str] = deque(maxlen=256)  # Progress from a worker can arrive after its reply.
+        self._budgets: defaultdict[AnyConnector, asyncio.Lock] = defaultdict(asyncio.Lock)
+        self._next_edit: defaultdict[AnyConnector, float] = defaultdict(float)
+        self._started_at = time.time()
+
+    def show(self, connector: AnyConnector, progress: Progress) -> None:
+        if progress.key in self._closed:
+            return
+        if progress.key not in self._open:
+            recent = time.time() - FORGET_SECONDS
+            self._open = {key: each for key, each in self._open.items() if each.progress.begun_at > recent}
+        draft = self._open.setdefault(
+            progress.key, Draft(progress, unsure=progress.begun_at < self._started_at)
+        )
+        draft.progress = progress
+        if draft.task is None or draft.task.done():
+            draft.task = self._tasks.start(self._keep_current(connector, draft))
+
+    async def close(self, key: str) -> Draft | None:
+        """Stop editing. A post that is under way finishes first, so that its message is not orphaned."""
+        if key not in self._closed:
+            self._closed.append(key)
+        if (draft := self._open.pop(key, None)) and draft.task:
+            async with draft.sending:
+                draft.task.cancel()
+        return draft
+
+    async def _keep_current(self, connector: AnyConnector, draft: Draft) -> None:
+        if draft.reference is None:
+            await asyncio.sleep(draft.progress.begun_at + connector.draft_delay - time.time())
+        shown = None
+        with suppress(Refused):
+            while shown is not draft.progress:
+                await self._await_budget(connector)
+                async with draft.sending:
+                    progress = draft.progress
+                    try:
+                        await self._send(connector, draft, progress)
+                        shown = progress
+                    except Refused:
+                        raise
+                    except PlatformError as error:
+                        pause = error.seconds if isinstance(error, TryLater) else None
+                        self._next_edit[connector] = time.monotonic() + (pause or 5)
+
+    async def _await_budget(self, connector: AnyConnector) -> None:
+        async with self._budgets[connector]:
+            while (wait := self._next_edit[connector] - time.monotonic()) > 0:
+                await asyncio.sleep(wait)
+            self._next_edit[connector] = time.monotonic() + connector.edit_interval
+
+    async def _send(self, connector: AnyConnector, draft: Draft, progress: Progress) -> None:
+        footer = self._scrub(progress.activity or "✍️ Writing…")
+        reply = Reply(markdown=self._scrub(progress.text), footer=footer, is_draft=True)
+        # The newest part. It is posted as the answer's first piece, which later takes its place.
+        piece, key = connector.render(reply, progress.address)[-1], piece_key(progress.key, 0)
+        if draft.reference is None and draft.unsure:
+            draft.reference = await connector.find(progress.address, piece, key, progress.begun_at)
+        if draft.reference is None:
+            draft.unsure = True
+            draft.reference = await connector.post(progress.address, piece, key)
+        else:
+            await connector.edit(progress.address, draft.reference, piece, key)
+
+
+def piece_key(key: str, index: int) -> str:
+    return f"{key}#{index}"

@@ -1,0 +1,181 @@
+"""The gateway: messages from the connectors into the inbox, and replies from the outbox back to them."""
+
+import asyncio
+import logging
+from collections.abc import Awaitable
+from contextlib import suppress
+from functools import partial
+from typing import Protocol
+
+from headway.config.loader import Config
+from headway.config.secrets import Secrets
+from headway.conversation.commands.table import classify
+from headway.conversation.connector import AnyConnector, Incoming, PlatformError, Receipt
+from headway.conversation.gateway.admission import admit
+from headway.conversation.gateway.catch_up import CatchUp
+from headway.conversation.gateway.courier import Courier
+from headway.conversation.gateway.drafts import Drafts
+from headway.conversation.gateway.preparation import prepare
+from headway.conversation.gateway.routing import Route, route
+from headway.conversation.reply import say
+from headway.conversation.signals import Back, Measurement, Progress
+from headway.conversation.tasks import Tasks
+from headway.store import inbox, outbox
+from headway.store.database import Store, StoreUnavailable
+from headway.store.records import Address, Kind, Message, Status
+
+log = logging.getLogger(__name__)
+
+LAST_REPLIES_SECONDS = 3
+
+
+class Watcher(Protocol):
+    def changed(self, conversation: str) -> None: ...
+    def measured(self, measurement: Measurement) -> None: ...
+
+
+class Gateway:
+    back: Back
+
+    def __init__(
+        self, config: Config, store: Store, secrets: Secrets, connectors: list[AnyConnector]
+    ) -> None:
+        self.connectors = connectors
+        self.watchers: list[Watcher] = []
+        self._config = config
+        self._store = store
+        self._secrets = secrets
+        self._tasks = Tasks()
+        self._by_agent = {(agent.name, each.platform): each for each in connectors for agent in each.agents}
+        self._drafts = Drafts(self._tasks, secrets.scrub_unfinished)
+        self._courier = Courier(store, self._connector_for, self._drafts, secrets.scrub)
+        self._catch_ups = {
+            each: CatchUp(each, store, config.gateway.catch_up_hours, partial(self._take, each))
+            for each in connectors
+            if each.is_shared
+        }
+        self._started = False
+
+    async def start(self) -> None:
+        outcomes = await asyncio.gather(
+            *(each.start(self) for each in self.connectors), return_exceptions=True
+        )
+        for outcome in outcomes:
+            if outcome is not None:
+                raise outcome
+        self._started = True
+        for catch_up in self._catch_ups.values():
+            self._tasks.start(catch_up.run())
+        for message in await self._store.run(inbox.preparing):
+            if connector := self._connector_for(message.address):
+                self._tasks.start(self._prepare(connector, message))
+        await self.deliver_pending()
+
+    async def deliver_pending(self) -> None:
+        for conversation in await self._store.run(outbox.conversations_pending):
+            self._courier.nudge(conversation)
+
+    async def stop(self) -> None:
+        await self._courier.stop(LAST_REPLIES_SECONDS)
+        await asyncio.gather(*(each.stop() for each in self.connectors), return_exceptions=True)
+        await self._tasks.finish(0)
+
+    # For the connectors.
+
+    async def receive(self, connector: AnyConnector, incoming: Incoming) -> Receipt:
+        catch_up = self._catch_ups.get(connector)
+        if catch_up and incoming.is_typed:
+            await catch_up.wait()
+        receipt = await self._take(connector, incoming, complain=True)
+        if catch_up and receipt is Receipt.NOT_STORED:
+            catch_up.fall_behind()
+        return receipt
+
+    def reconnected(self, connector: AnyConnector) -> None:
+        self._catch_ups[connector].fall_behind()
+
+    # For the engine.
+
+    def changed(self, conversation: str, has_replies: bool) -> None:
+        if has_replies and self._started:
+            self._courier.nudge(conversation)
+        for watcher in self.watchers:
+            watcher.changed(conversation)
+
+    def progress(self, progress: Progress) -> None:
+        if self._started and (connector := self._connector_for(progress.address)):
+            self._drafts.show(connector, progress)
+
+    def measured(self, measurement: Measurement) -> None:
+        for watcher in self.watchers:
+            watcher.measured(measurement)
+
+    async def _take(self, connector: AnyConnector, incoming: Incoming, complain: bool = False) -> Receipt:
+        if (found := route(connector.platform, connector.agents, incoming)) is None:
+            log.debug("Not heard: %s in %s channel %s", incoming.author, connector.platform, incoming.channel)
+            return Receipt.IGNORED
+        message = _message(connector, incoming, found)
+        try:
+            receipt = await self._store.run(admit, found, message, self._secrets.scrub)
+        except StoreUnavailable as error:
+            log.error("A message was not stored, so it was not acknowledged. %s", error)
+            if complain and not found.only_if_following:
+                self._tasks.start(self._complain(connector, message))
+            return Receipt.NOT_STORED
+        if receipt is Receipt.STORED:
+            self._follow_up(connector, found, message)
+        return receipt
+
+    def _follow_up(self, connector: AnyConnector, found: Route, message: Message) -> None:
+        self.changed(message.conversation, has_replies=message.status is Status.DONE)
+        if message.status is Status.DONE:
+            return
+        self.back.wake(message.conversation)
+        if message.status is Status.PREPARING:
+            self._tasks.start(self._prepare(connector, message))
+        if message.kind is not Kind.COMMAND and message.platform_id:
+            output = found.agent.on(connector.platform).output
+            self._tasks.start(_quietly(connector.acknowledge(message.address, message.platform_id, output)))
+
+    async def _prepare(self, connector: AnyConnector, message: Message) -> None:
+        await prepare(self._store, connector, self._config.agents[message.address.agent], message)
+        self.changed(message.conversation, has_replies=bool(message.attachments))
+        self.back.wake(message.conversation)
+
+    async def _complain(self, connector: AnyConnector, message: Message) -> None:
+        """Past the outbox, which is what has failed."""
+        sequel = "It is taken up when the store works again" if connector.is_shared else "Send it again later"
+        reply = say(
+            f"❌ Headway cannot store your message: its disk is full, or its database is away. {sequel}."
+        )
+        for piece in connector.render(reply, message.address):
+            await _quietly(connector.post(message.address, piece, f"{message.key}/unstored"))
+
+    def _connector_for(self, address: Address) -> AnyConnector | None:
+        return self._by_agent.get((address.agent, address.platform))
+
+
+def _message(connector: AnyConnector, incoming: Incoming, found: Route) -> Message:
+    kind, text = classify(found.text.encode(errors="replace").decode())
+    name = incoming.author_name or connector.known_name(incoming.author) if connector.is_shared else None
+    lacks_something = incoming.attachments or (connector.is_shared and name is None)
+    return Message(
+        key=f"{found.agent.name}:{connector.platform}:{incoming.channel}:{incoming.id}",
+        conversation=found.conversation,
+        kind=kind,
+        address=found.address,
+        text=text,
+        author=incoming.author,
+        author_name=name,
+        platform_id=incoming.id if incoming.is_typed else None,
+        attachments=incoming.attachments if kind is Kind.PROMPT else [],
+        bot_name=connector.bot_name,
+        connected_since=connector.connected_since,
+        status=Status.PREPARING if kind is Kind.PROMPT and lacks_something else Status.QUEUED,
+        sent_at=incoming.sent_at,
+    )
+
+
+async def _quietly(courtesy: Awaitable[object]) -> None:
+    with suppress(PlatformError):
+        await courtesy

@@ -1,0 +1,138 @@
+"""What Headway says unasked. It goes to people, never to the model."""
+
+from headway.agent.events import Cause, Failure
+from headway.context.meter import Meter
+from headway.context.reading import Level, Reading
+from headway.conversation import words
+from headway.conversation.connector import short_tag
+from headway.conversation.reply import Button, Code, Line, Reply, mono, say, say_lines
+from headway.store.records import Kind, Message
+
+CONTEXT_BUTTONS = [
+    Button(label="Checkpoint", command="!checkpoint"),
+    Button(label="Compact", command="!compact"),
+    Button(label="Handoff", command="!handoff"),
+    Button(label="Reset", command="!reset ask", danger=True),
+]
+HEADLINES = {
+    Level.FILLING: "ℹ️ Context filling up",
+    Level.WARNING: "⚠️ WARNING: Approaching context limit",
+    Level.CRITICAL: "⚠️ CRITICAL: Auto-compact imminent",
+}
+FAILURES: dict[Cause, Line] = {
+    Cause.NO_LOGIN: [
+        "Claude Code is not logged in. On the agent's machine, run ",
+        mono("claude /login"),
+        ", or set ANTHROPIC_API_KEY and restart Headway.",
+    ],
+    Cause.BAD_KEY: [
+        "The API key or login was rejected. Correct ANTHROPIC_API_KEY and restart Headway, or log in again."
+    ],
+    Cause.NO_CREDIT: ["The account has run out of credit. Add credit in the Anthropic Console."],
+    Cause.RATE_LIMIT: ["The rate limit held through every retry. Wait a little."],
+    Cause.OVERLOADED: ["The model's service is overloaded or down. Try again shortly."],
+    Cause.NO_MODEL: ["The model was not found. Choose another with ", mono("!model NAME"), "."],
+    Cause.TOO_LONG: [
+        "The prompt is too long for the context. Use ",
+        mono("!compact"),
+        " or ",
+        mono("!handoff"),
+        ".",
+    ],
+    Cause.MAX_TURNS: [
+        "The agent reached its ",
+        mono("max_turns"),
+        " limit. Tell it to continue, or raise the limit.",
+    ],
+    Cause.NO_START: ["Claude Code could not start. ", mono("headway doctor"), " checks the usual causes."],
+    Cause.DIED: ["The agent's process died. The session is kept, and the next message resumes it."],
+    Cause.OTHER: ["The turn failed."],
+}
+DETAIL_CHARACTERS = 600
+
+
+def warning_lines(reading: Reading, in_chat: bool = True) -> list[Line]:
+    if reading.level is Level.OK:
+        return []
+    lines: list[Line] = [[HEADLINES[reading.level]]]
+    if reading.level is not Level.FILLING:
+        when = "now" if reading.level is Level.CRITICAL else "at the next good moment"
+        ways: Line = [mono("!handoff"), " or ", mono("!compact")] if in_chat else [mono("/compact")]
+        pin = mono("!pin" if in_chat else "headway pin")
+        lines.append(["Use ", *ways, f" {when}, and ", pin, " what must not be forgotten."])
+    return lines
+
+
+def warning(reading: Reading) -> Reply:
+    headline, *advice = warning_lines(reading)
+    point = f" · auto-compact at {reading.compacts_at:,}" if reading.compacts_at else ""
+    return say_lines(
+        headline, [words.gauge_line(reading) + point], *advice, buttons=CONTEXT_BUTTONS, level=reading.level
+    )
+
+
+def compacted(meter: Meter) -> Reply:
+    assert meter.compaction
+    sizes = words.shrinkage(meter.compaction, meter.estimated)
+    return say(f"🗜️ Context compacted: {sizes} · {words.plural(meter.compactions, 'compaction')} so far")
+
+
+def failed(failure: Failure, message: Message | None, with_detail: bool) -> Reply:
+    detail = failure.detail.strip()[:DETAIL_CHARACTERS] if with_detail else ""
+    buttons = [_retry(message)] if message and failure.cause is not Cause.MAX_TURNS else []
+    return say("❌ ", *FAILURES[failure.cause], code=Code(text=detail) if detail else None, buttons=buttons)
+
+
+def retrying(status: int | None) -> Reply:
+    if status == 429:
+        problem = "The model's rate limit was hit"
+    else:
+        problem = (
+            f"The model's service is overloaded or failing ({status})"
+            if status
+            else "The model cannot be reached"
+        )
+    return say(f"⏳ {problem}. Claude Code is retrying; ", mono("!stop"), " gives up.")
+
+
+def silent(seconds: float) -> Reply:
+    return say(
+        f"⏳ Nothing has come from the model for {words.duration(seconds)}. ",
+        mono("!stop"),
+        " ends the turn.",
+    )
+
+
+def queued(message: Message, behind_own_turn: bool) -> Reply:
+    reason = "the current turn" if behind_own_turn else "the agent's other work"
+    return say(f"⏳ Queued behind {reason}: {quoted(message)}")
+
+
+def interrupted(message: Message) -> Reply:
+    return say_lines(
+        [f"⚠️ Headway was stopped while it worked on {quoted(message)}, so that was interrupted."],
+        ["Some of it may have been done. It will not run again unless you send ", mono("!retry"), "."],
+        buttons=[_retry(message)],
+    )
+
+
+def expired(hours: float) -> Reply:
+    return say(
+        f"🕒 The last session expired after {hours:g} hours of quiet. This is a fresh one, with the brief."
+    )
+
+
+def transcript_gone() -> Reply:
+    return say(
+        "⚠️ The last session's transcript is gone, so it cannot resume. This is a fresh session, with the brief."
+    )
+
+
+def quoted(message: Message) -> str:
+    is_work = message.kind in (Kind.COMPACT, Kind.HANDOFF)
+    text = f"!{message.kind} {message.text}" if is_work else message.text or "(files)"
+    return f"“{words.one_line(text, 80)}”"
+
+
+def _retry(message: Message) -> Button:
+    return Button(label="Retry", command=f"!retry {short_tag(message.key)}")

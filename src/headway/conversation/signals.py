@@ -1,0 +1,37 @@
+"""How the gateway and the engine nudge each other. The store holds the truth; a signal only saves a wait."""
+
+from typing import Literal, Protocol
+
+from headway.store.records import Address, Record
+
+
+class Progress(Record):
+    """A turn so far. It is shown as a draft, and the reply with the same key replaces it."""
+
+    key: str
+    conversation: str
+    address: Address
+    begun_at: float
+    text: str
+    activity: str | None
+
+
+class Measurement(Record):
+    kind: Literal["turn", "command"]
+    agent: str
+    label: str  # A turn's outcome, or a command's name.
+    seconds: float
+
+
+class Front(Protocol):
+    """The gateway, as the engine sees it."""
+
+    def changed(self, conversation: str, has_replies: bool) -> None: ...
+    def progress(self, progress: Progress) -> None: ...
+    def measured(self, measurement: Measurement) -> None: ...
+
+
+class Back(Protocol):
+    """The engine, as the gateway sees it."""
+
+    def wake(self, conversation: str) -> None: ...

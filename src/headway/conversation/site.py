@@ -1,0 +1,106 @@
+"""An agent's working directory, kept off the event loop: its project, and a bounded look at git."""
+
+import asyncio
+import logging
+import time
+from collections.abc import AsyncIterator, Callable
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import ExitStack, asynccontextmanager, suppress
+from pathlib import Path
+from typing import TypeVar
+
+from headway.project import occupancy, workspace
+from headway.project.folder import Folder, ProjectError
+from headway.project.project import Project
+from headway.project.summary import Summary, summarise
+from headway.store.records import Glance
+
+log = logging.getLogger(__name__)
+T = TypeVar("T")
+
+PATIENCE_SECONDS = 0.25  # A status must be out within half a second, whatever git does.
+
+
+class Site:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        # Checkpoints take their turn on one thread, where they cannot hold up a status.
+        self._writer = ThreadPoolExecutor(1, "project")
+        self._git = ThreadPoolExecutor(1, "git")
+        self._looking: Future[None] | None = None
+        self._glance = Glance(path=str(path))
+        self._git_seconds = 0.0
+
+    @property
+    def folder(self) -> Folder:
+        return Folder.find(self.path)
+
+    async def write(self, work: Callable[[Project], T]) -> T:
+        return await asyncio.wrap_future(self._submit(work))
+
+    def write_later(self, work: Callable[[Project], object]) -> None:
+        self._submit(work).add_done_callback(_log_failure)
+
+    async def look(self, patience: float | None = PATIENCE_SECONDS) -> tuple[Glance, Summary | None]:
+        return await asyncio.gather(self.glance(patience), self._summary(patience))
+
+    async def _summary(self, patience: float | None) -> Summary | None:
+        try:
+            return await asyncio.wait_for(asyncio.to_thread(summarise, self.folder, log.warning), patience)
+        except TimeoutError:
+            return Summary(problem="The project's files are busy. Ask again in a moment.")
+
+    async def glance(self, patience: float | None = PATIENCE_SECONDS) -> Glance:
+        """Fresh if git answers in time. Otherwise the last known, and git goes on for the next asker."""
+        looking = self.refresh()
+        if patience is None or self._git_seconds < patience:
+            await asyncio.wait([asyncio.wrap_future(looking)], timeout=patience)
+        return self._glance
+
+    def refresh(self) -> Future[None]:
+        # A look that has begun may miss the latest change. One that still waits will not.
+        if self._looking is None or self._looking.running() or self._looking.done():
+            self._looking = self._git.submit(self._look)
+        return self._looking
+
+    @asynccontextmanager
+    async def occupied(self) -> AsyncIterator[None]:
+        """Wait out a restore, and keep the next one away."""
+        with ExitStack() as held:
+            while True:
+                with suppress(occupancy.Occupied):
+                    held.enter_context(occupancy.shared(self.folder.root))
+                    break
+                await asyncio.sleep(0.05)
+            yield
+
+    def close(self) -> None:
+        self._git.shutdown(cancel_futures=True)
+        self._writer.shutdown()
+
+    def _submit(self, work: Callable[[Project], T]) -> Future[T]:
+        return self._writer.submit(lambda: work(Project.find(self.path, warn=log.warning)))
+
+    def _look(self) -> None:
+        glance = Glance(path=str(self.path), at=time.time())
+        began = time.monotonic()
+        try:
+            if found := workspace.inspect(self.path):
+                glance.branch, glance.commit, glance.changes = found.branch, found.commit, len(found.changed)
+        except ProjectError as error:
+            glance.problem = str(error).partition("\n")[0]
+        self._glance, self._git_seconds = glance, time.monotonic() - began
+
+
+class Sites(dict[Path, Site]):
+    def __missing__(self, path: Path) -> Site:
+        return self.setdefault(path, Site(path))
+
+    def close(self) -> None:
+        for site in self.values():
+            site.close()
+
+
+def _log_failure(future: Future[T]) -> None:
+    if error := future.exception():
+        log.warning("Could not update the project: %s", error)

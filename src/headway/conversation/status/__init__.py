@@ -1,0 +1,1 @@
+"""The status of a conversation: one set of facts, as a reply and as JSON."""

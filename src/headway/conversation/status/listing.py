@@ -1,0 +1,36 @@
+"""The status of stored conversations, for whoever is not the engine: the shell and the web page."""
+
+import asyncio
+import time
+from collections.abc import Callable
+
+from headway.config.loader import Config
+from headway.conversation.site import Sites
+from headway.conversation.status.facts import Facts, Link
+from headway.store.conversations import Listed
+from headway.store.records import Conversation
+
+
+async def describe(
+    listed: list[Listed],
+    config: Config,
+    sites: Sites,
+    is_running: Callable[[Conversation], bool],
+    patience: float | None,
+) -> list[Facts]:
+    """Each working directory is looked at once, however many conversations share it."""
+    asked_at = time.time()
+    agents = {each.conversation.address.agent for each in listed} & config.agents.keys()
+    folders = [folder for folder in {config.agents[name].folder for name in agents} if folder.is_dir()]
+    looks = await asyncio.gather(*(sites[folder].look(patience) for folder in folders))
+    seen = dict(zip(folders, looks, strict=True))
+    described = []
+    for conversation, session, queued in listed:
+        agent = config.agents.get(conversation.address.agent)
+        # A worker's folder is on its own machine. What it last reported is all that we know.
+        is_here = agent and agent.folder in seen and conversation.worker is None
+        glance, project = seen[agent.folder] if agent and is_here else (conversation.workspace, None)
+        link = Link(is_running(conversation))
+        title = conversation.address.agent
+        described.append(Facts(title, session, conversation, agent, link, glance, project, queued, asked_at))
+    return described

@@ -1,0 +1,199 @@
+"""A status as a reply. What is not known is left out."""
+
+import time
+
+from headway.context.reading import Reading
+from headway.conversation import words
+from headway.conversation.notices import CONTEXT_BUTTONS, HEADLINES, warning_lines
+from headway.conversation.reply import Line, Moment, Mono, Reply, Section, mono, say
+from headway.conversation.status.facts import Facts
+from headway.store.records import Session, State
+
+NO_SESSION = "No active session in this channel."
+HANDOFFS_SHOWN = 3
+STATES = {State.WORKING: "working", State.WAITING: "waiting for approval"}
+
+
+def status_reply(facts: Facts, in_chat: bool = True) -> Reply:
+    live = None if facts.is_expired else facts.session
+    sections = {
+        "Connection": _connection(facts),
+        "Session": _session(facts, live) if live else _no_session(facts),
+        "Context Window": _context(facts, live, in_chat) if live else [],
+        "Handoffs": _handoffs(facts),
+        "Workspace": _workspace(facts),
+        "Project": _project(facts),
+        "Configuration": _configuration(facts, live),
+        "Tips": [
+            [f"💡 {tip.text}: ", mono((in_chat and tip.chat_command) or tip.command)] for tip in facts.tips
+        ],
+    }
+    return Reply(
+        icon="📊",
+        title=f"{facts.title} Status",
+        sections=[Section(title=title, lines=lines) for title, lines in sections.items() if lines],
+        level=facts.reading.level if live and facts.reading else None,
+        buttons=CONTEXT_BUTTONS if live and in_chat and not live.ended else [],
+    )
+
+
+def short_status(facts: Facts) -> Reply:
+    reading = None if facts.is_expired else facts.reading
+    if reading:
+        parts = [words.gauge_line(reading), HEADLINES.get(reading.level), "stale" * facts.is_stale]
+    else:
+        parts = ["Context not measured yet" if facts.session and not facts.is_expired else NO_SESSION]
+    branch = facts.workspace and facts.workspace.branch
+    line: Line = [" · ".join(filter(None, [f"📊 {facts.title}", *parts]))]
+    return say(*line, *([" · ", mono(branch)] if branch else []), level=reading and reading.level)
+
+
+def _connection(facts: Facts) -> list[Line]:
+    if (link := facts.link) is None:
+        return []
+    lines: list[Line] = [["🟢 connected" if link.connected else "⚪ not running"]]
+    lines += _facts(
+        ("Bot", link.bot_name),
+        ("Uptime", link.since and words.duration(time.time() - link.since)),
+        ("Worker", facts.conversation and facts.conversation.worker),
+    )
+    return lines
+
+
+def _no_session(facts: Facts) -> list[Line]:
+    lines: list[Line] = [[NO_SESSION]]
+    if facts.session:
+        lines.append(["The last one expired: ", mono(facts.session.id)])
+    return lines + _facts(("Queued", facts.queued))
+
+
+def _session(facts: Facts, session: Session) -> list[Line]:
+    meter = session.meter
+    is_open = facts.conversation is not None and not session.ended
+    until = time.time() if is_open else meter.active_at
+    prompts = f" ({words.plural(meter.prompts, 'prompt')})" if meter.prompts else ""
+    running = is_open and facts.link and facts.link.connected
+    return _facts(
+        ("ID", session.id and mono(session.id)),
+        ("State", running and facts.conversation and STATES.get(facts.conversation.state)),
+        ("Queued", facts.queued),
+        ("Ended by", session.ended),
+        ("Started", meter.started_at and Moment(at=meter.started_at)),
+        ("Duration", meter.started_at and until and words.duration(until - meter.started_at)),
+        ("Last activity", meter.active_at and Moment(at=meter.active_at)),
+        ("Messages", f"{meter.messages:,}{prompts}" if session.counted_from_start else "N/A"),
+        ("Cost", meter.spend and words.dollars(meter.spend.cost) + " since the import" * session.imported),
+    )
+
+
+def _context(facts: Facts, session: Session, in_chat: bool) -> list[Line]:
+    meter, reading = session.meter, facts.reading
+    if reading is None:
+        return [["N/A: no model call has been measured yet."]]
+    notes = ["estimate, until the next call"] * reading.estimated + [
+        "window assumed"
+    ] * reading.window_assumed
+    lines: list[Line] = [
+        [words.gauge(reading) + (f" ({'; '.join(notes)})" if notes else "")],
+        [f"{reading.percent_remaining}% remaining"],
+    ]
+    if point := _compaction_point(reading, is_reported=meter.limits is not None):
+        lines.append([point])
+    if meter.model_window and meter.model_window > reading.window:
+        lines.append([f"The model's own window is {meter.model_window:,}"])
+    if facts.handoff_at:
+        lines.append([f"Next automatic handoff at {facts.handoff_at:,}"])
+    lines += warning_lines(reading, in_chat)
+    if last := meter.compaction:
+        count = words.plural(meter.compactions, "compaction") + ", inferred" * (last.trigger == "inferred")
+        lines.append([f"Context compacted: {words.shrinkage(last, meter.estimated)} ({count})"])
+    if meter.measured_at:
+        lines.append(["Last updated: ", Moment(at=meter.measured_at), *[" (stale)"] * facts.is_stale])
+    return lines
+
+
+def _compaction_point(reading: Reading, is_reported: bool) -> str | None:
+    pace = f"about {words.plural(reading.turns_left, 'turn')} at this pace" if reading.turns_left else ""
+    if reading.compacts_at:
+        return f"Auto-compact at {reading.compacts_at:,}" + (pace and f" ({pace})")
+    return "No compaction ahead of time" + (pace and f" (full in {pace})") if is_reported else None
+
+
+def _handoffs(facts: Facts) -> list[Line]:
+    handoffs = facts.conversation.handoffs if facts.conversation else []
+    lines: list[Line] = []
+    for each in handoffs[-HANDOFFS_SHOWN:]:
+        size = f" at {each.tokens:,} tokens" if each.tokens else ""
+        how = ("automatic" if each.automatic else "on request") + ", no note" * (not each.with_note)
+        old, new = mono(each.from_session[:8]), mono(each.to_session[:8])
+        lines.append([Moment(at=each.at), ": ", old, " → ", new, f"{size} ({how})"])
+    if len(handoffs) > HANDOFFS_SHOWN:
+        lines.append([f"{len(handoffs)} in all"])
+    return lines
+
+
+def _workspace(facts: Facts) -> list[Line]:
+    if (glance := facts.workspace) is None:
+        return []
+    lines: list[Line] = []
+    if glance.at is None:
+        lines.append(["Uncommitted changes: N/A (git has not answered yet)"])
+    elif glance.changes is not None:
+        if glance.branch:
+            lines.append(["Branch: ", mono(glance.branch), *[" (no commits yet)"] * (glance.commit is None)])
+        else:
+            lines.append(["Branch: detached at ", mono(glance.commit)])
+        age = f" (as of {words.duration(time.time() - glance.at)} ago)" if glance.at < facts.asked_at else ""
+        lines.append([f"Uncommitted changes: {glance.changes:,}{age}"])
+    return lines + _facts(("Git", glance.problem), ("Path", glance.path))
+
+
+def _project(facts: Facts) -> list[Line]:
+    if (project := facts.project) is None:
+        return []
+    done = f"{project.completed_chunks} done" if project.completed_chunks else None
+    lines = _facts(
+        ("Problem", project.problem),
+        ("Phase", project.phase_title),
+        (
+            "Chunk",
+            f"{project.chunk} ({done})"
+            if project.chunk and done
+            else project.chunk or (done and f"none ({done})"),
+        ),
+        ("Errors", project.error_count),
+    )
+    if last := project.last_checkpoint:
+        lines.append(["Last checkpoint: ", mono(last.label or last.name), ", ", Moment(at=last.created_at)])
+    return lines
+
+
+def _configuration(facts: Facts, session: Session | None) -> list[Line]:
+    if session and (setup := session.setup):
+        servers = (
+            name if state == "connected" else f"{name} ({state})" for name, state in setup.mcp_servers.items()
+        )
+        return _facts(
+            ("Model", setup.model),
+            ("Permissions", setup.permission_mode),
+            ("MCP Servers", ", ".join(servers)),
+        )
+    if session and session.meter.model:
+        return _facts(("Model", session.meter.model))
+    if (agent := facts.agent) is None:
+        return []
+    model = (facts.conversation and facts.conversation.model) or agent.model or agent.session.model
+    lines = _facts(
+        ("Model", model),
+        ("Permissions", agent.permission_mode),
+        ("MCP Servers", ", ".join(agent.mcp_servers)),
+    )
+    return [*lines, ["(as configured; nothing is running yet)"]]
+
+
+def _facts(*pairs: tuple[str, object]) -> list[Line]:
+    return [
+        [f"{name}: ", value if isinstance(value, Mono | Moment) else str(value)]
+        for name, value in pairs
+        if value
+    ]

@@ -1,0 +1,69 @@
+"""Background tasks whose failure is logged, and which all end together."""
+
+import asyncio
+import logging
+from collections.abc import Awaitable, Callable, Coroutine, Iterator
+from contextlib import suppress
+from typing import Any, TypeVar
+
+from headway.store.database import StoreUnavailable
+
+log = logging.getLogger(__name__)
+T = TypeVar("T")
+
+
+class Tasks:
+    def __init__(self, on_finish: Callable[[], None] = lambda: None) -> None:
+        self._running: set[asyncio.Task[Any]] = set()
+        self._on_finish = on_finish
+
+    def __len__(self) -> int:
+        return len(self._running)
+
+    def start(self, work: Coroutine[Any, Any, T]) -> asyncio.Task[T]:
+        task = asyncio.create_task(work)
+        self._running.add(task)
+        task.add_done_callback(self._finished)
+        return task
+
+    async def finish(self, patience: float) -> None:
+        """Give what is running this long, and cancel the rest."""
+        if self._running and patience:
+            await asyncio.wait(self._running, timeout=patience)
+        while self._running:
+            for task in self._running:
+                task.cancel()
+            await asyncio.wait(self._running)
+
+    def _finished(self, task: asyncio.Task[Any]) -> None:
+        self._running.discard(task)
+        self._on_finish()
+        if not task.cancelled() and (error := task.exception()):
+            log.error("A background task failed: %s", error, exc_info=error)
+
+
+def back_off(first: float, longest: float) -> Iterator[float]:
+    while True:
+        yield first
+        first = min(first * 2, longest)
+
+
+async def patiently(transaction: Callable[[], Awaitable[T]]) -> T:
+    """Repeat a transaction until the store is back. It must be safe to repeat after a lost commit."""
+    delays = back_off(0.1, 2)
+    reported = False
+    while True:
+        try:
+            return await transaction()
+        except StoreUnavailable as error:
+            if not reported:
+                log.error("%s Waiting for it.", error)
+            reported = True
+            await asyncio.sleep(next(delays))
+
+
+async def wait_for(event: asyncio.Event, seconds: float | None) -> bool:
+    with suppress(TimeoutError):
+        async with asyncio.timeout(seconds):
+            await event.wait()
+    return event.is_set()

@@ -1,0 +1,39 @@
+"""Figures, as people read them."""
+
+from headway.context.meter import Compaction
+from headway.context.reading import Reading
+
+
+def duration(seconds: float) -> str:
+    minutes, hours, days = int(seconds // 60), int(seconds // 3600), int(seconds // 86400)
+    if days:
+        return f"{days}d {hours % 24}h"
+    if hours:
+        return f"{hours}h {minutes % 60:02}m"
+    return f"{minutes}m" if minutes else f"{max(int(seconds), 0)}s"
+
+
+def dollars(cost: float) -> str:
+    return "under $0.01" if 0 < cost < 0.005 else f"${cost:,.2f}"
+
+
+def plural(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
+def gauge(reading: Reading) -> str:
+    return f"{reading.gauge} {'~' * reading.estimated}{reading.tokens:,} / {reading.window:,} tokens"
+
+
+def gauge_line(reading: Reading) -> str:
+    return f"{gauge(reading)} · {reading.percent_remaining}% remaining"
+
+
+def shrinkage(compaction: Compaction, estimated: bool) -> str:
+    before, after = (f"{size:,}" if size else "N/A" for size in (compaction.before, compaction.after))
+    return f"{before} → {'~' * estimated}{after} tokens{' (estimate)' * estimated}"
+
+
+def one_line(text: str, limit: int) -> str:
+    text = " ".join(text.split())
+    return text if len(text) <= limit else text[: limit - 1] + "…"
