@@ -72,8 +72,7 @@ class Host:
     tags: tuple[str, ...]
 
     def claude_home(self, agent: Agent) -> Path | None:
-        """Where a container's transcripts are kept. On the host, Claude Code uses its own."""
-        return self.state_dir / "containers" / agent.name if agent.docker.enabled else None
+        return claude_home(self.state_dir, agent)
 
 
 @dataclass(frozen=True)
@@ -95,3 +94,8 @@ def granted_rules(grants: list[Row]) -> list[str]:
     return [
         rule["toolName"] + (f"({rule['ruleContent']})" if rule.get("ruleContent") else "") for rule in rules
     ]
+
+
+def claude_home(state_dir: Path, agent: Agent) -> Path | None:
+    """Where a container's transcripts are kept. On the host, Claude Code uses its own."""
+    return state_dir / "containers" / agent.name if agent.docker.enabled else None

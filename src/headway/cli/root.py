@@ -1,5 +1,6 @@
 """The command table. A command's module is imported only when it runs, to keep start-up short."""
 
+import sys
 from importlib import import_module
 from typing import Any
 
@@ -8,19 +9,45 @@ import click
 from headway import __version__
 from headway.errors import HeadwayError
 
-# Command name -> its module in this package, which defines a click command of that name.
-COMMANDS: dict[str, str] = {}
+# For each part of the help: a module in this package, and the click commands that it defines.
+GROUPS = {
+    "Run agents": {"demo": ["demo"], "running": ["chat", "start", "worker"], "status": ["status"]},
+    "Keep a project's progress": {
+        "state": ["state"],
+        "workflow": ["chunk", "error", "phase"],
+        "checkpoints": ["checkpoint"],
+        "resume": ["resume"],
+        "pin": ["pin"],
+    },
+    "Protect plain Claude Code": {"plugin": ["install", "uninstall", "statusline", "hook"]},
+    "Set up and operate": {
+        "init": ["init"],
+        "config": ["config"],
+        "doctor": ["doctor"],
+        "store": ["import", "export", "backup", "copy-store"],
+        "completion": ["completion"],
+    },
+}
+MODULES = {name: module for group in GROUPS.values() for module, names in group.items() for name in names}
 
 
 class LazyGroup(click.Group):
     def list_commands(self, ctx: click.Context) -> list[str]:
-        return list(COMMANDS)
+        return list(MODULES)
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
-        if cmd_name not in COMMANDS:
+        if cmd_name not in MODULES:
             return None
-        members = vars(import_module(f"headway.cli.{COMMANDS[cmd_name]}")).values()
+        members = vars(import_module(f"headway.cli.{MODULES[cmd_name]}")).values()
         return next(each for each in members if isinstance(each, click.Command) and each.name == cmd_name)
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        for title, group in GROUPS.items():
+            commands = {name: self.get_command(ctx, name) for names in group.values() for name in names}
+            with formatter.section(title):
+                formatter.write_dl(
+                    [(name, each.get_short_help_str(66)) for name, each in commands.items() if each]
+                )
 
     def invoke(self, ctx: click.Context) -> Any:
         try:
@@ -33,3 +60,8 @@ class LazyGroup(click.Group):
 @click.version_option(__version__, message="headway %(version)s")
 def headway() -> None:
     """Run Claude Code agents in chat, see how much context they have left, and keep their work."""
+
+
+def main() -> None:
+    sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
+    headway(prog_name="headway")

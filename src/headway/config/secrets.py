@@ -1,15 +1,20 @@
 """Headway's own secrets: taken out of the environment that agents inherit, and out of any text."""
 
 import os
+import re
 from collections.abc import Iterable
+from typing import Any
 from urllib.parse import unquote, urlsplit
 
 from headway.config.loader import Config
 from headway.config.problems import ConfigError
+from headway.config.settings import Agent
 
 WEB_TOKEN = "HEADWAY_WEB_TOKEN"
 DATABASE_URL = "HEADWAY_DATABASE_URL"
 ALWAYS_SECRET = (WEB_TOKEN, DATABASE_URL, "SLACK_BOT_TOKEN", "SLACK_APP_TOKEN", "DISCORD_BOT_TOKEN")
+SECRET_NAME = re.compile("TOKEN|KEY|SECRET|PASS|AUTH|CREDENTIAL", re.IGNORECASE)
+URL_SECRETS = re.compile(r"(?<=://)[^/@\s]+(?=@)|(?<=key=)[^&\s]+|(?<=token=)[^&\s]+", re.IGNORECASE)
 HIDDEN = "[hidden]"
 SHORTEST = 6  # Hiding a shorter value would mangle ordinary words.
 
@@ -22,6 +27,26 @@ def secret_names(config: Config) -> set[str]:
         if agent.chat.discord:
             names.add(agent.chat.discord.bot_token_env)
     return names
+
+
+def redacted(config: Config, agent: Agent) -> dict[str, Any]:
+    """An agent's settings, fit to show: without headers, variables, or what came from a secret variable."""
+    env = {**config.dotenv, **os.environ}
+    values = [value for name, value in env.items() if name in config.dotenv or SECRET_NAME.search(name)]
+    secrets = Secrets(config, values)
+
+    def hide(value: Any, key: str) -> Any:
+        if isinstance(value, dict):
+            return {
+                str(name): HIDDEN if key in ("env", "headers") else hide(each, name)
+                for name, each in value.items()
+            }
+        if isinstance(value, list):
+            return [hide(each, key) for each in value]
+        return secrets.scrub(URL_SECRETS.sub(HIDDEN, value)) if isinstance(value, str) else value
+
+    shown = agent.model_dump(mode="json", exclude_unset=True) | {"permission_mode": agent.permission_mode}
+    return dict(hide(shown, ""))
 
 
 class Secrets:

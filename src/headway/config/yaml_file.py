@@ -23,12 +23,14 @@ class _TooLarge(Exception):
     pass
 
 
-def read_mapping(path: Path, problems: Problems, named_at: Place | None = None) -> dict[str, Any] | None:
+def read_mapping(
+    path: Path, problems: Problems, named_at: Place | None = None, max_bytes: int = MAX_BYTES
+) -> dict[str, Any] | None:
     """The file's top-level mapping. None, and an error in `problems`, if it has none."""
     top = Place(path, 1)
     try:
-        if path.stat().st_size > MAX_BYTES:
-            raise _TooLarge(f"the file is over the limit of {MAX_BYTES // 1024} KiB")
+        if path.stat().st_size > max_bytes:
+            raise _TooLarge(f"the file is over the limit of {max_bytes // 1024:,} KiB")
         node = YAML(typ="safe", pure=True).compose(path.read_text(encoding="utf-8-sig"))
         data = node and _convert(node, path, problems, count())
     except OSError as error:

@@ -15,6 +15,7 @@ from headway.store.records import Address, Attachment
 PieceT = TypeVar("PieceT")
 
 LOCAL_PLATFORMS = ("terminal", "web")  # Whoever reaches these already has the machine, or its token.
+NOT_HEARD = "No agent listens to you here. Check `channels` and `allowed_users` in Headway's config."
 
 
 class ConnectError(HeadwayError):

@@ -49,6 +49,10 @@ FAILURES: dict[Cause, Line] = {
     Cause.OTHER: ["The turn failed."],
 }
 DETAIL_CHARACTERS = 600
+FILES_STAY = (
+    "Working files do not move by themselves: unless the folder is shared, "
+    "push the work from the old machine and have the agent pull it."
+)
 
 
 def warning_lines(reading: Reading, in_chat: bool = True) -> list[Line]:
@@ -122,9 +126,21 @@ def expired(hours: float) -> Reply:
     )
 
 
-def transcript_gone() -> Reply:
+def transcript_gone(worker: str | None) -> Reply:
+    text = "⚠️ The last session's transcript is gone. This is a fresh session, with the brief."
+    return say_lines([text], ["It runs on ", mono(worker), f". {FILES_STAY}"]) if worker else say(text)
+
+
+def moved(worker: str) -> Reply:
+    return say("🚚 The session resumed on ", mono(worker), f" from its stored transcript. {FILES_STAY}")
+
+
+def no_worker(message: Message) -> Reply:
     return say(
-        "⚠️ The last session's transcript is gone, so it cannot resume. This is a fresh session, with the brief."
+        f"⏳ No worker runs {message.address.agent} now, so {quoted(message)} is waiting. ",
+        "It runs once ",
+        mono("headway worker"),
+        " is started for this agent.",
     )
 
 

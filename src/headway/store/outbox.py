@@ -31,8 +31,13 @@ def next_pending(db: Connection, conversation: str) -> Outgoing | None:
     return None if row is None else Outgoing.model_validate({**row.body, "pieces_sent": row.pieces_sent})
 
 
-def record(db: Connection, key: str, pieces_sent: int, status: Delivery) -> None:
-    db.execute(_UPDATE, {"wanted": key, "pieces_sent": pieces_sent, "status": status})
+def record(db: Connection, key: str, pieces_sent: int, status: Delivery, reference: str | None) -> None:
+    db.execute(_UPDATE, {"wanted": key, "pieces_sent": pieces_sent, "status": status, "reference": reference})
+
+
+def has_reference(db: Connection, conversation: str, reference: str) -> bool:
+    query = select(outbox.c.id).where(outbox.c.conversation == conversation, outbox.c.reference == reference)
+    return db.scalar(query.limit(1)) is not None
 
 
 def conversations_pending(db: Connection) -> list[str]:

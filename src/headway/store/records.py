@@ -1,5 +1,7 @@
 """The records in the store. A new field needs a default, so that what is already stored still loads."""
 
+import os
+import socket
 import time
 from enum import StrEnum
 from typing import Annotated, Any, Literal
@@ -107,6 +109,7 @@ class Session(Record):
     activity: Json = {}
     ended: str | None = None  # Why it is no longer in use.
     resumed_at: float | None = None
+    worker: str | None = None  # Where it last ran.
     imported: bool = False
     counted_from_start: bool = True  # False for an imported session whose transcript is gone.
     warned: Level = Level.OK
@@ -181,6 +184,10 @@ class Conversation(Record):
     confirmation: Confirmation | None = None
     workspace: Glance | None = None
 
+    @property
+    def runs_here(self) -> bool:
+        return self.worker is None or self.worker.rpartition(":")[0] == socket.gethostname()
+
     def has_expired(self, session: Session) -> bool:
         return session.id == self.session_id and 0 < self.expires_at < time.time()
 
@@ -196,3 +203,7 @@ class Mark(Record):
 
 def conversation_id(agent: str, platform: str, channel: str, thread: str | None = None) -> str:
     return ":".join(filter(None, [agent, platform, channel, thread]))
+
+
+def worker_name() -> str:
+    return f"{socket.gethostname()}:{os.getpid()}"

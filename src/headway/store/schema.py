@@ -9,7 +9,9 @@ from headway.store.tables import REVISIONS, metadata
 
 # Alembic's own table. Reading it ourselves spares its 0.6 s import unless there is work for it.
 versions = Table("alembic_version", MetaData(), Column("version_num", String(32), primary_key=True))
+# PostgreSQL advisory locks: one for changing the schema, and one that the running gateway holds.
 ADVISORY_LOCK = 0x68656164
+GATEWAY_LOCK = ADVISORY_LOCK + 1
 
 
 def open_store(location: Path | str, verify: bool = False) -> Store:
@@ -38,6 +40,13 @@ def migrate(db: Connection, revision: str = "head") -> None:
     config = Config(attributes={"connection": db})
     config.set_main_option("script_location", "headway.store:migrations")
     command.upgrade(config, revision)
+
+
+def has_gateway(db: Connection) -> bool:
+    """For PostgreSQL only."""
+    here = "database = (SELECT oid FROM pg_database WHERE datname = current_database())"
+    query = f"SELECT count(*) FROM pg_locks WHERE locktype = 'advisory' AND objid = {GATEWAY_LOCK} AND {here}"
+    return bool(db.exec_driver_sql(query).scalar())
 
 
 def _revision(db: Connection) -> str | None:

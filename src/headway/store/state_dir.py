@@ -9,6 +9,11 @@ from pathlib import Path
 from headway.store.database import FILE_NAME, StoreError
 
 NAME = ".headway"
+GATEWAY = "gateway"
+
+
+def chat_role(agent: str) -> str:
+    return f"chat-{agent}"
 
 
 class StateDir:

@@ -81,6 +81,7 @@ outbox = Table(
     Column("urgent", Boolean, nullable=False),
     Column("status", Text, nullable=False),
     Column("pieces_sent", Integer, nullable=False),
+    Column("reference", Text),  # The platform's id for the last piece that was sent.
     Column("created_at", Double, nullable=False),
     Column("body", JSON, nullable=False),
     Index("ix_outbox_status", "status", "conversation"),

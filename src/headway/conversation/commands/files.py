@@ -65,8 +65,9 @@ async def restore(call: Call) -> Reply:
         return (project.restore if confirmed else project.preview_restore)(found.name, files=bool(found.tree))
 
     result = await site.write(act)
-    changes = [
-        *([["The project state"]] if result.state_changes else []),
+    state: list[Line] = [["The project state"]] if result.state_changes else []
+    changes: list[Line] = [
+        *state,
         *_listed("Written", result.written),
         *_listed("Deleted", result.deleted),
         *_listed("Left as they are", _reasons(result.kept)),

@@ -79,9 +79,8 @@ def _spend_lines(spends: list[Spend]) -> list[Line]:
     total = Spend._make(map(sum, zip(*spends, strict=True)))
     return [
         [f"Cost: {words.dollars(total.cost)}"],
-        [
-            f"Input: {total.input:,} tokens, with {total.cache_read:,} read from the cache and {total.cache_write:,} written"
-        ],
+        [f"Input: {total.input:,} tokens"],
+        [f"Cache: {total.cache_read:,} tokens read, {total.cache_write:,} written"],
         [f"Output: {total.output:,} tokens"],
     ]
 

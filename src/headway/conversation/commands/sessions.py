@@ -60,11 +60,9 @@ async def model(call: Call) -> Reply:
         chosen = (
             ledger.record.model or ledger.agent.model or ledger.agent.session.model or "Claude Code's default"
         )
-        return say(
-            "Model: ",
-            mono(running or chosen),
-            *([" (chosen: ", mono(chosen), ")"] if running and running != chosen else []),
-        )
+        if running and running != chosen:
+            return say("Model: ", mono(running), " (chosen: ", mono(chosen), ")")
+        return say("Model: ", mono(chosen))
     if not MODEL_NAME.fullmatch(name):
         raise HeadwayError("That is not a model's name. Try sonnet, opus, a full name, or default.")
     ledger.record.model = None if name == "default" else name

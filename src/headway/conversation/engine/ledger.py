@@ -40,7 +40,7 @@ class Ledger:
         self._claimant = owner or uuid.uuid4().hex
         self._staged: list[Callable[[Connection], object]] = []
         self._has_replies = False
-        self._saved: tuple[Json, Json | None] = (record.to_json(), session and session.to_json())
+        self._saved = self._snapshot()
         self._committing = asyncio.Lock()
         self._due = asyncio.Event()
 
@@ -54,10 +54,7 @@ class Ledger:
 
     @property
     def is_saved(self) -> bool:
-        return not self._staged and self._saved == (
-            self.record.to_json(),
-            self.session and self.session.to_json(),
-        )
+        return not self._staged and self._saved == self._snapshot()
 
     def stage(
         self, write: Callable[Concatenate[Connection, P], object], *args: P.args, **kwargs: P.kwargs
@@ -132,7 +129,7 @@ class Ledger:
             self._due.clear()
             self._derive()
             staged, has_replies, saved = list(self._staged), self._has_replies, self._saved
-            record, session = self.record.to_json(), self.session and self.session.to_json()
+            record, session = self._snapshot()
 
             def write(db: Connection) -> T:
                 for each in staged:
@@ -150,6 +147,9 @@ class Ledger:
             self._saved, self._has_replies = (record, session), self._has_replies and bool(self._staged)
         self._services.front.changed(self.record.id, has_replies)
         return result
+
+    def _snapshot(self) -> tuple[Json, Json | None]:
+        return self.record.to_json(), self.session.to_json() if self.session else None
 
     def _derive(self) -> None:
         """The columns that the overview sorts by."""

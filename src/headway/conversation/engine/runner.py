@@ -15,6 +15,7 @@ from headway.conversation import notices
 from headway.conversation.engine.approvals import Approvals
 from headway.conversation.engine.ledger import Ledger
 from headway.conversation.engine.listener import Listener
+from headway.conversation.engine.mirror import Mirror
 from headway.conversation.engine.prompts import inheritance_of
 from headway.conversation.engine.services import Services
 from headway.conversation.engine.tools import tools_for
@@ -72,7 +73,7 @@ class Runner:
             return await self.resume()
         except TranscriptGone:
             await self.retire("a lost transcript")
-            ledger.post(notices.transcript_gone())
+            ledger.post(notices.transcript_gone(self._services.worker))
             return await self.resume()
 
     async def retire(self, why: str, with_brief: bool = True) -> None:
@@ -165,7 +166,7 @@ class Runner:
             grants=session.grants,
             tools=tools,
             tags=(self.tag,),
-            transcripts=services.transcripts,
+            transcripts=Mirror(ledger, services.host) if services.worker else None,
         )
         listener = Listener(services, ledger, session, self._vigil, self._approvals, self._on_change)
         self._claude = Claude(launch, listener)
@@ -175,6 +176,9 @@ class Runner:
             await self.stop()
             raise
         self._listener = listener
+        if services.worker and session.worker not in (None, services.worker):
+            ledger.post(notices.moved(services.worker))
+        session.worker = services.worker
 
     async def _outcome(self, turn: Turn) -> Failure | None:
         patience = self._services.config.gateway.silence_notice_minutes * 60

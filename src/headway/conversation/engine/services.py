@@ -4,7 +4,7 @@ import asyncio
 from dataclasses import dataclass, field
 from typing import Protocol
 
-from headway.agent.launch import Host, Transcripts
+from headway.agent.launch import Host
 from headway.config.loader import Config
 from headway.config.secrets import Secrets
 from headway.config.settings import Agent
@@ -30,8 +30,7 @@ class Services:
     front: Front
     host: Host
     sites: Sites
-    worker: str | None = None  # This machine's name, where there are several.
-    transcripts: Transcripts | None = None
+    worker: str | None = None  # This process's name, where there are several.
     closing: bool = False
     warm: set[Warm] = field(default_factory=set)
     _slots: dict[str, asyncio.Semaphore] = field(default_factory=dict)

@@ -56,7 +56,7 @@ def tools_for(services: Services, ledger: Ledger, site: Site) -> list[Tool]:
         ),
         Tool(
             "send_file",
-            f"Send a file from the working directory to the people in this chat. At most {MAX_FILE_BYTES >> 20} MiB.",
+            f"Send a file from the working directory to this chat. At most {MAX_FILE_BYTES >> 20} MiB.",
             {"path": TEXT, "comment": TEXT},
             send_file,
             required=("path",),

@@ -82,7 +82,7 @@ class Courier:
             self._nudged.discard(conversation)
 
     async def _advance(self, connector: AnyConnector, outgoing: Outgoing, parcels: dict[str, Parcel]) -> None:
-        sent = outgoing.pieces_sent
+        sent, reference = outgoing.pieces_sent, None
         status: outbox.Delivery
         try:
             if outgoing.key not in parcels:
@@ -90,7 +90,7 @@ class Courier:
             parcel = parcels[outgoing.key]
             total = len(parcel.pieces) + bool(parcel.reply.file)
             if sent < total:
-                await self._send(connector, parcel, sent)
+                reference = await self._send(connector, parcel, sent)
             sent += 1
             status = "sent" if sent >= total else "pending"
         except (TryLater, Unclear):
@@ -99,7 +99,7 @@ class Courier:
             trace = not isinstance(error, Refused)
             log.error("A reply to %s cannot be delivered: %s", outgoing.conversation, error, exc_info=trace)
             status = "failed"
-        await patiently(lambda: self._store.run(outbox.record, outgoing.key, sent, status))
+        await patiently(lambda: self._store.run(outbox.record, outgoing.key, sent, status, reference))
         if status != "pending":
             parcels.pop(outgoing.key, None)
 
@@ -107,11 +107,10 @@ class Courier:
         reply = Reply.model_validate(Reply.model_validate(outgoing.reply).scrubbed(self._scrub))
         draft = await self._drafts.close(outgoing.key)
         unsure = draft.unsure and not draft.reference if draft else outgoing.begun_at < self._started_at
-        return Parcel(
-            outgoing, reply, connector.render(reply, outgoing.address), unsure, draft and draft.reference
-        )
+        pieces = connector.render(reply, outgoing.address)
+        return Parcel(outgoing, reply, pieces, unsure, draft.reference if draft else None)
 
-    async def _send(self, connector: AnyConnector, parcel: Parcel, index: int) -> None:
+    async def _send(self, connector: AnyConnector, parcel: Parcel, index: int) -> str | None:
         address, key = parcel.outgoing.address, piece_key(parcel.outgoing.key, index)
         is_file = index == len(parcel.pieces)
         reference = parcel.draft
@@ -121,7 +120,7 @@ class Courier:
             if is_file and not reference:
                 await self._upload(connector, parcel, key)
             elif not is_file:
-                await self._put(connector, parcel, address, index, reference, key)
+                reference = await self._put(connector, parcel, address, index, reference, key)
         except Unclear as error:
             parcel.unsure = True
             parcel.failures += reference is None
@@ -129,12 +128,14 @@ class Courier:
                 raise Refused(f"it failed {MAX_FAILURES} times: {error}") from error
             raise
         parcel.unsure, parcel.draft, parcel.failures = False, None, 0
+        return reference
 
     async def _look_for(self, connector: AnyConnector, parcel: Parcel, index: int) -> str | None:
         outgoing, key = parcel.outgoing, piece_key(parcel.outgoing.key, index)
         try:
             if index < len(parcel.pieces):
-                return await connector.find(outgoing.address, parcel.pieces[index], key, outgoing.begun_at)
+                found = await connector.find(outgoing.address, parcel.pieces[index], key, outgoing.begun_at)
+                return None if found is None or await self._is_taken(outgoing, found) else found
             assert parcel.reply.file
             is_there = await connector.was_uploaded(
                 outgoing.address, parcel.reply.file.name, outgoing.begun_at
@@ -144,6 +145,12 @@ class Courier:
             log.warning("Cannot check whether a reply arrived, so it may arrive twice: %s", error)
             return None
 
+    async def _is_taken(self, outgoing: Outgoing, reference: str) -> bool:
+        """A platform that keeps no keys finds by content, and an earlier reply may have said the same."""
+        return await patiently(
+            lambda: self._store.run(outbox.has_reference, outgoing.conversation, reference)
+        )
+
     async def _put(
         self,
         connector: AnyConnector,
@@ -152,15 +159,16 @@ class Courier:
         index: int,
         reference: str | None,
         key: str,
-    ) -> None:
+    ) -> str | None:
         if reference:
             try:
-                return await connector.edit(address, reference, parcel.pieces[index], key)
+                await connector.edit(address, reference, parcel.pieces[index], key)
+                return reference
             except Refused:
                 parcel.draft = None  # Someone deleted it.
-        if not parcel.reply.only_closes_draft:
-            await connector.post(address, parcel.pieces[index], key)
-        return None
+        if parcel.reply.only_closes_draft:
+            return None
+        return await connector.post(address, parcel.pieces[index], key)
 
     async def _upload(self, connector: AnyConnector, parcel: Parcel, key: str) -> None:
         file = parcel.reply.file

@@ -85,7 +85,7 @@ def _venue(agent: Agent, platform: str, incoming: Incoming) -> Venue | None:
     chat = agent.on(platform)
     if platform == "slack" and agent.chat.slack:
         listed = next((each for each in agent.chat.slack.channels if each.id == incoming.channel), None)
-        return listed and _channel_venue(listed, chat, "mention")
+        return _channel_venue(listed, chat, "mention") if listed else None
     for guild in agent.chat.discord.guilds if agent.chat.discord else []:
         if guild.id == incoming.guild:
             by_id = {each.id: each for each in guild.channels}

@@ -77,10 +77,14 @@ class Facts:
             "context": self.session and self.reading and self._context_json(self.session.meter, self.reading),
             "configuration": self.session
             and (self.session.setup or Setup(model=self.session.meter.model)).to_json(),
-            "workspace": self.workspace and {**self.workspace.to_json(), "at": iso(self.workspace.at)},
+            "workspace": self.workspace and self._workspace_json(self.workspace),
             "project": self.project and {**self.project.to_json(), "active_at": iso(self.project.active_at)},
             "tips": [{"text": tip.text, "command": tip.command} for tip in self.tips],
         }
+
+    def _workspace_json(self, glance: Glance) -> Json:
+        is_old = glance.at is not None and glance.at < self.asked_at
+        return {**glance.model_dump(exclude={"at"}), "as_of": iso(glance.at) if is_old else None}
 
     def _session_json(self, session: Session) -> Json:
         meter = session.meter

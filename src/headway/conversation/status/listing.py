@@ -2,20 +2,21 @@
 
 import asyncio
 import time
-from collections.abc import Callable
 
 from headway.config.loader import Config
 from headway.conversation.site import Sites
 from headway.conversation.status.facts import Facts, Link
 from headway.store.conversations import Listed
-from headway.store.records import Conversation
+from headway.store.records import Json
+from headway.store.state_dir import StateDir, chat_role
 
 
 async def describe(
     listed: list[Listed],
     config: Config,
     sites: Sites,
-    is_running: Callable[[Conversation], bool],
+    state: StateDir,
+    gateway_is_running: bool,
     patience: float | None,
 ) -> list[Facts]:
     """Each working directory is looked at once, however many conversations share it."""
@@ -28,9 +29,13 @@ async def describe(
     for conversation, session, queued in listed:
         agent = config.agents.get(conversation.address.agent)
         # A worker's folder is on its own machine. What it last reported is all that we know.
-        is_here = agent and agent.folder in seen and conversation.worker is None
+        is_here = agent and agent.folder in seen and conversation.runs_here
         glance, project = seen[agent.folder] if agent and is_here else (conversation.workspace, None)
-        link = Link(is_running(conversation))
-        title = conversation.address.agent
+        title, is_chat = conversation.address.agent, conversation.address.platform == "terminal"
+        link = Link(state.is_claimed(chat_role(title)) if is_chat else gateway_is_running)
         described.append(Facts(title, session, conversation, agent, link, glance, project, queued, asked_at))
     return described
+
+
+def to_json(described: list[Facts], total: int) -> Json:
+    return {"conversations": [each.to_json() for each in described], "total": total}

@@ -16,7 +16,7 @@ STATES = {State.WORKING: "working", State.WAITING: "waiting for approval"}
 
 def status_reply(facts: Facts, in_chat: bool = True) -> Reply:
     live = None if facts.is_expired else facts.session
-    sections = {
+    sections: dict[str, list[Line]] = {
         "Connection": _connection(facts),
         "Session": _session(facts, live) if live else _no_session(facts),
         "Context Window": _context(facts, live, in_chat) if live else [],
@@ -45,7 +45,9 @@ def short_status(facts: Facts) -> Reply:
         parts = ["Context not measured yet" if facts.session and not facts.is_expired else NO_SESSION]
     branch = facts.workspace and facts.workspace.branch
     line: Line = [" · ".join(filter(None, [f"📊 {facts.title}", *parts]))]
-    return say(*line, *([" · ", mono(branch)] if branch else []), level=reading and reading.level)
+    if branch:
+        line += [" · ", mono(branch)]
+    return say(*line, level=reading and reading.level)
 
 
 def _connection(facts: Facts) -> list[Line]:

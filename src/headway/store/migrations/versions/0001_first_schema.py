@@ -49,6 +49,7 @@ def upgrade() -> None:
         sa.Column("id", serial, primary_key=True),
         *_required(key=sa.Text, conversation=sa.Text, urgent=sa.Boolean, status=sa.Text),
         *_required(pieces_sent=sa.Integer, created_at=sa.Double, body=sa.JSON),
+        sa.Column("reference", sa.Text),
         sa.UniqueConstraint("key"),
         sa.Index("ix_outbox_status", "status", "conversation"),
         sa.Index("ix_outbox_conversation", "conversation", "created_at"),

@@ -1,0 +1,45 @@
+"""Getting this machine ready to run agents, and leaving nothing of them behind."""
+
+import asyncio
+import shutil
+import uuid
+from collections.abc import AsyncIterator, Callable, Iterable
+from contextlib import asynccontextmanager, closing
+from hashlib import sha256
+
+from headway.agent import container
+from headway.agent.launch import Host, StartFailed
+from headway.agent.reaper import reap
+from headway.app.installation import Installation
+from headway.config.settings import Agent
+from headway.conversation.engine.engine import Engine
+from headway.conversation.engine.services import Services
+from headway.conversation.signals import Front
+from headway.conversation.site import Sites
+from headway.store.database import Store
+
+
+def check(agents: Iterable[Agent]) -> None:
+    for agent in agents:
+        if not agent.folder.is_dir():
+            raise StartFailed(
+                f"The working directory of {agent.name}, {agent.folder}, is missing. "
+                "Make it, or correct `working_directory`."
+            )
+        if agent.docker.enabled:
+            container.check_engine(agent.docker)
+
+
+@asynccontextmanager
+async def hosting(
+    installation: Installation, store: Store, role: str, worker: str | None = None
+) -> AsyncIterator[Callable[[Front], Engine]]:
+    """Gives a way to make the engine. The caller holds `role`, so what still runs under it is a leftover."""
+    config, state = installation.config, installation.state.path
+    role_tag = sha256(f"{state} {role}".encode()).hexdigest()[:24]
+    host = Host(config, state, state / "run" / role, (role_tag, uuid.uuid4().hex))
+    await asyncio.to_thread(reap, role_tag, any(agent.docker.enabled for agent in config.agents.values()))
+    shutil.rmtree(host.scratch, ignore_errors=True)
+    with closing(Sites()) as sites:
+        yield lambda front: Engine(Services(config, store, installation.secrets, front, host, sites, worker))
+    shutil.rmtree(host.scratch, ignore_errors=True)

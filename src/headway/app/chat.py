@@ -1,0 +1,26 @@
+"""A conversation in the terminal."""
+
+import sys
+from functools import partial
+
+from headway.app.installation import Installation
+from headway.app.running import gateway_of, until_stopped
+from headway.config.settings import Agent
+from headway.connectors.terminal import piped
+from headway.connectors.terminal.connector import TerminalConnector
+from headway.store.state_dir import chat_role
+
+
+async def run(installation: Installation, agent: Agent) -> None:
+    terminal = TerminalConnector(agent, installation.state.path / "files")
+    async with gateway_of(installation, lambda _: [terminal], chat_role(agent.name), grace=0) as (
+        gateway,
+        store,
+    ):
+        gateway.watchers.append(terminal)
+        if sys.stdin.isatty() and sys.stdout.isatty():
+            from headway.connectors.terminal.interactive import Prompt
+
+            await until_stopped(Prompt(terminal, store).converse)
+        else:
+            await until_stopped(partial(piped.converse, terminal, store))

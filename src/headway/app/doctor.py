@@ -1,0 +1,184 @@
+"""Checking everything that Headway depends on. Each finding says how to fix it."""
+
+import json
+import os
+import shutil
+import subprocess
+from collections.abc import AsyncIterator, Iterator
+from contextlib import closing
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Literal, NamedTuple
+
+from headway.app import agents, review
+from headway.app.installation import Installation
+from headway.config.settings import Agent
+from headway.connectors.discord.connector import DiscordConnector
+from headway.connectors.platforms import chat_connectors
+from headway.connectors.slack.connector import SlackConnector
+from headway.connectors.slack.manifest import SCOPES
+from headway.conversation.connector import PlatformError
+from headway.errors import HeadwayError
+from headway.project import workspace
+
+
+class Finding(NamedTuple):
+    level: Literal["ok", "warning", "problem"]
+    subject: str
+    text: str
+
+
+async def examine(installation: Installation) -> AsyncIterator[Finding]:
+    config = installation.config
+    installation.secrets.prepare_environment()
+    yield Finding("ok", "Config", str(config.file or "none, so one agent runs in this folder"))
+    for warning in review.warnings(config):
+        yield Finding("warning", "Config", warning)
+    for finding in (
+        *_claude_code(installation),
+        *_folders(installation),
+        _store(installation),
+        *_secrets(installation),
+    ):
+        yield finding
+    try:
+        connectors = chat_connectors(config, installation.secrets)
+    except HeadwayError as error:
+        yield Finding("problem", "Tokens", str(error))
+        return
+    for connector in connectors:
+        try:
+            async for finding in (
+                _slack(connector) if isinstance(connector, SlackConnector) else _discord(connector)
+            ):
+                yield finding
+        except HeadwayError as error:
+            yield Finding("problem", connector.platform.title(), str(error))
+        finally:
+            await connector.stop()
+
+
+def _claude_code(installation: Installation) -> Iterator[Finding]:
+    sdk = find_spec("claude_agent_sdk")
+    bundled = Path(sdk.origin).with_name("_bundled") / "claude" if sdk and sdk.origin else None
+    program = str(bundled) if bundled and bundled.exists() else "claude"
+    try:
+        version = subprocess.run(
+            [program, "--version"], capture_output=True, text=True, timeout=30, check=True
+        )
+        login = json.loads(
+            subprocess.run([program, "auth", "status"], capture_output=True, timeout=30).stdout
+        )
+    except (OSError, ValueError, subprocess.SubprocessError) as error:
+        yield Finding("problem", "Claude Code", f"It does not run ({error}). Install Headway again.")
+        return
+    yield Finding("ok", "Claude Code", version.stdout.strip())
+    if login.get("loggedIn"):
+        yield Finding("ok", "Login", f"{login.get('authMethod')} (found, not tried against the API)")
+    else:
+        yield Finding(
+            "problem", "Login", f"There is none. Set ANTHROPIC_API_KEY, or run: {program} auth login"
+        )
+    has_login = any(os.environ.get(name) for name in ("ANTHROPIC_API_KEY", "CLAUDE_CODE_OAUTH_TOKEN"))
+    for agent in installation.config.agents.values():
+        if agent.docker.enabled and not (has_login or agent.docker.env):
+            fix = "Set ANTHROPIC_API_KEY or CLAUDE_CODE_OAUTH_TOKEN."
+            yield Finding(
+                "problem", "Login", f"{agent.name}'s container cannot see this machine's login. {fix}"
+            )
+        if agent.permission_mode == "bypassPermissions" and os.getuid() == 0 and not agent.docker.enabled:
+            fix = "Run Headway as another user, or choose another `permission_mode`."
+            yield Finding("problem", agent.name, f"Claude Code refuses bypassPermissions as root. {fix}")
+
+
+def _folders(installation: Installation) -> Iterator[Finding]:
+    if shutil.which("git") is None:
+        yield Finding(
+            "problem", "Git", "It is not installed. Install it, for branches, diffs and file checkpoints."
+        )
+        return
+    for agent in installation.config.agents.values():
+        try:
+            agents.check([agent])
+            if workspace.inspect(agent.folder):
+                yield Finding("ok", "Git", f"{agent.name} works in a repository, {agent.folder}")
+            else:
+                yield Finding(
+                    "warning",
+                    "Git",
+                    f"{agent.folder} is no repository, so checkpoints hold no files. Run `git init` there.",
+                )
+        except HeadwayError as error:
+            yield Finding("problem", agent.name, str(error))
+
+
+def _store(installation: Installation) -> Finding:
+    if not installation.has_store:
+        return Finding("ok", "Store", f"none yet; the first start makes it in {installation.state.path}")
+    try:
+        with closing(installation.open_store(verify=True)) as store:
+            if not installation.database and installation.state.database.stat().st_mode & 0o077:
+                return Finding("warning", "Store", f"Other users can read it. Run: chmod 600 {store}")
+            return Finding("ok", "Store", str(store))
+    except HeadwayError as error:
+        return Finding("problem", "Store", str(error))
+
+
+def _secrets(installation: Installation) -> Iterator[Finding]:
+    config = installation.config
+    on_host: list[Agent] = [agent for agent in config.agents.values() if not agent.docker.enabled]
+    files = [config.folder / ".env", *filter(None, [config.file])]
+    holding = [
+        path
+        for path in files
+        if path.is_file() and installation.secrets.scrub(text := path.read_text(errors="replace")) != text
+    ]
+    exposed = [(path, agent) for path in holding for agent in on_host if path.is_relative_to(agent.folder)]
+    for path, agent in exposed:
+        fix = "Move the config and .env out of that folder, or set `docker.enabled`."
+        yield Finding(
+            "warning",
+            "Secrets",
+            f"{path} is in {agent.name}'s working directory, so it can read the tokens. {fix}",
+        )
+    if loose := [path for path in holding if path.stat().st_mode & 0o077]:
+        yield Finding(
+            "warning",
+            "Secrets",
+            f"Other users can read the tokens. Run: chmod 600 {' '.join(map(str, loose))}",
+        )
+    if not (exposed or loose):
+        yield Finding(
+            "ok", "Secrets", "no file of tokens beside the config is in an agent's working directory"
+        )
+
+
+async def _slack(connector: SlackConnector) -> AsyncIterator[Finding]:
+    await connector.log_in()
+    await connector.check_app_token()
+    yield Finding("ok", "Slack", f"both tokens work, for {connector.bot_name}")
+    if (granted := connector.api.scopes) is None:
+        yield Finding("warning", "Slack", "Slack did not list the token's scopes, so they were not checked.")
+    elif missing := sorted(set(SCOPES) - granted):
+        fix = "Add them under OAuth & Permissions, and reinstall the app."
+        yield Finding("problem", "Slack", f"The bot lacks scopes: {', '.join(missing)}. {fix}")
+    else:
+        yield Finding("ok", "Slack", "the bot has every scope")
+    for channel in connector.channels:
+        try:
+            await connector.api.read("conversations.history", channel=channel, limit=1)
+            yield Finding("ok", "Slack", f"the bot is in {channel}")
+        except PlatformError as error:
+            yield Finding(
+                "problem", "Slack", f"{channel}: {error}. There, type: /invite @{connector.bot_name}"
+            )
+
+
+async def _discord(connector: object) -> AsyncIterator[Finding]:
+    assert isinstance(connector, DiscordConnector)
+    await connector.bot.open()
+    yield Finding("ok", "Discord", f"the token and the Message Content intent work, for {connector.bot_name}")
+    for problem in (problems := connector.bot.channel_problems()):
+        yield Finding("problem", "Discord", problem)
+    if not problems:
+        yield Finding("ok", "Discord", "the bot has its permissions in every listed channel")

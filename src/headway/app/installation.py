@@ -1,0 +1,59 @@
+"""What every long-running command starts from: the config, the secrets, and where the state is."""
+
+import logging
+from dataclasses import dataclass
+from pathlib import Path
+
+from headway.config.loader import Config, find_config, load_config
+from headway.config.problems import ConfigError
+from headway.config.secrets import DATABASE_URL, Secrets
+from headway.store import schema, state_dir
+from headway.store.database import Store, StoreError
+from headway.store.state_dir import GATEWAY, StateDir
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Installation:
+    config: Config
+    secrets: Secrets
+    state: StateDir
+    database: str | None
+
+    @classmethod
+    def find(
+        cls,
+        config_file: Path | None,
+        state: Path | None,
+        database: str | None = None,
+        needs_config: bool = True,
+    ) -> "Installation":
+        """Whoever only reads the store need not have the variables that the config is expanded with."""
+        try:
+            config = load_config(config_file)
+        except ConfigError as error:
+            if needs_config or not (file := config_file or find_config(Path.cwd())) or not file.is_file():
+                raise
+            log.warning("Going on without the config. %s", error)
+            config = Config(file.resolve().parent, {}, file)
+        secrets = Secrets(config, [database])
+        folder = StateDir(state or config.folder / state_dir.NAME)
+        return cls(config, secrets, folder, database or secrets.get(DATABASE_URL))
+
+    @property
+    def has_store(self) -> bool:
+        return bool(self.database) or self.state.database.exists()
+
+    def open_store(self, verify: bool = False) -> Store:
+        return schema.open_store(self.database or self.state.database, verify)
+
+    def open_existing_store(self, verify: bool = False) -> Store:
+        if not self.has_store:
+            raise StoreError(
+                f"There is no store in {self.state.path}. Name one with --config or --state-dir."
+            )
+        return self.open_store(verify)
+
+    def gateway_is_running(self, store: Store) -> bool:
+        return store.run_here(schema.has_gateway) if self.database else self.state.is_claimed(GATEWAY)

@@ -1,0 +1,43 @@
+"""What is worth a warning in a config that is valid."""
+
+from headway.config.loader import Config
+
+
+def warnings(config: Config) -> list[str]:
+    found = list(config.warnings)
+    listeners: dict[tuple[str, str], str] = {}
+    for agent in config.agents.values():
+        slack, discord = agent.chat.slack, agent.chat.discord
+        for platform, chat in (("slack", slack), ("discord", discord)):
+            if chat is None:
+                continue
+            if (
+                agent.approvers_on(platform) is None
+                and agent.allowed_users is None
+                and chat.allowed_users is None
+            ):
+                found.append(
+                    f"{agent.name} has neither `allowed_users` nor `approvers` on {platform.title()}, "
+                    "so anyone in its channels can run commands on this machine."
+                )
+            if (
+                "dm" in chat.model_fields_set
+                and chat.dm.enabled
+                and not (chat.dm.allowlist or chat.dm.allow_everyone)
+            ):
+                found.append(
+                    f"{agent.name}'s DMs on {platform.title()} are closed: "
+                    "set `dm.allowlist` or `dm.allow_everyone`."
+                )
+        places = [(slack.bot_token_env, each.id) for each in slack.channels] if slack else []
+        if discord:
+            places += [
+                (discord.bot_token_env, each.id) for guild in discord.guilds for each in guild.channels
+            ]
+        for place in places:
+            if (first := listeners.setdefault(place, agent.name)) != agent.name:
+                found.append(
+                    f"{first} and {agent.name} share a bot and channel {place[1]}. {first} answers there, "
+                    f"unless a message begins with `{agent.name}:`."
+                )
+    return found

@@ -1,0 +1,126 @@
+"""The three ways to run: a gateway, a chat in the terminal, and a worker."""
+
+import asyncio
+import logging
+import signal
+import time
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import AsyncExitStack, asynccontextmanager, closing, suppress
+from importlib.util import find_spec
+
+from headway.agent.process import load_sdk
+from headway.app import agents
+from headway.app.installation import Installation
+from headway.conversation.connector import AnyConnector
+from headway.conversation.gateway.gateway import Gateway
+from headway.conversation.tasks import Tasks
+from headway.errors import HeadwayError
+from headway.herdctl.importing import import_once
+from headway.store import retention
+from headway.store.database import NEEDS_EXTRA, Store, StoreUnavailable
+from headway.store.records import worker_name
+from headway.store.state_dir import GATEWAY
+
+log = logging.getLogger(__name__)
+
+DAY = 86400
+
+
+@asynccontextmanager
+async def gateway_of(
+    installation: Installation,
+    new_connectors: Callable[[Store], list[AnyConnector]],
+    role: str = GATEWAY,
+    runs_agents: bool = True,
+    grace: float | None = None,
+) -> AsyncIterator[tuple[Gateway, Store]]:
+    """A running gateway. On the way out, turns get time to finish, and then their replies are sent."""
+    config = installation.config
+    async with AsyncExitStack() as stack:
+        store = _open(stack, installation, role)
+        if role == GATEWAY and (count := import_once(config, store, log.warning)):
+            log.info("Imported %d sessions from herdctl.", count)
+        gateway = Gateway(config, store, installation.secrets, new_connectors(store))
+        stack.push_async_callback(gateway.stop)
+        served = {agent.name: agent for each in gateway.connectors for agent in each.agents}
+        if runs_agents:
+            agents.check(served.values())
+        if installation.database:
+            from headway.cluster.wiring import dispatching
+
+            await stack.enter_async_context(dispatching(config, store, gateway))
+            await gateway.start()
+            if runs_agents:
+                await _work(stack, installation, store, role, list(served))
+        else:
+            new_engine = await stack.enter_async_context(agents.hosting(installation, store, role))
+            gateway.back = engine = new_engine(gateway)
+            stack.push_async_callback(
+                engine.stop, config.gateway.shutdown_grace_seconds if grace is None else grace
+            )
+            await gateway.start()
+            await engine.recover(served, {each.platform for each in gateway.connectors})
+        chores = Tasks()
+        stack.push_async_callback(chores.finish, 0)
+        chores.start(_keep_forgetting(store, config.gateway.history_days))
+        if runs_agents:
+            chores.start(load_sdk())
+        yield gateway, store
+
+
+@asynccontextmanager
+async def worker_of(installation: Installation, names: list[str]) -> AsyncIterator[None]:
+    """Several may share a machine and a config, so each has a role of its own."""
+    agents.check(installation.config.agents[name] for name in names)
+    async with AsyncExitStack() as stack:
+        store = _open(stack, installation, None)
+        await load_sdk()
+        await _work(stack, installation, store, f"worker-{worker_name()}", names)
+        yield
+
+
+async def until_stopped(work: Callable[[], Awaitable[object]] = asyncio.Future) -> None:
+    """Returns when the work does, or on SIGTERM or Ctrl-C. A second signal ends the process at once."""
+    loop, task = asyncio.get_running_loop(), asyncio.ensure_future(work())
+    numbers = (signal.SIGTERM, signal.SIGINT)
+
+    def stop() -> None:
+        log.info("Stopping. Running turns get time to finish; a second signal stops at once.")
+        for number in numbers:
+            loop.remove_signal_handler(number)
+            signal.signal(number, signal.SIG_DFL)
+        task.cancel()
+
+    for number in numbers:
+        loop.add_signal_handler(number, stop)
+    await asyncio.wait([task])
+    if not task.cancelled():
+        task.result()
+
+
+def _open(stack: AsyncExitStack, installation: Installation, role: str | None) -> Store:
+    if installation.database and find_spec("procrastinate") is None:
+        raise HeadwayError(NEEDS_EXTRA)
+    installation.secrets.prepare_environment()
+    installation.state.create()
+    if role:
+        stack.enter_context(
+            installation.state.claim(role, "headway start" if role == GATEWAY else "headway chat")
+        )
+    return stack.enter_context(closing(installation.open_store(verify=True)))
+
+
+async def _work(
+    stack: AsyncExitStack, installation: Installation, store: Store, role: str, names: list[str]
+) -> None:
+    from headway.cluster.wiring import working
+
+    new_engine = await stack.enter_async_context(agents.hosting(installation, store, role, worker_name()))
+    await stack.enter_async_context(working(installation.config, store, names, new_engine))
+
+
+async def _keep_forgetting(store: Store, days: float) -> None:
+    while True:
+        with suppress(StoreUnavailable):
+            await store.run(retention.forget, time.time() - days * DAY)
+        await asyncio.sleep(DAY)

@@ -1,0 +1,63 @@
+"""The gateway: the chat platforms and the web page."""
+
+import json
+import logging
+import secrets
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+
+from headway.app import review
+from headway.app.installation import Installation
+from headway.app.running import gateway_of, until_stopped
+from headway.config.secrets import SHORTEST, WEB_TOKEN
+from headway.connectors.platforms import chat_connectors
+from headway.connectors.web.connector import WebConnector
+from headway.conversation.connector import AnyConnector
+from headway.conversation.gateway.gateway import Gateway
+from headway.errors import HeadwayError
+from headway.store.database import Store
+
+log = logging.getLogger(__name__)
+
+
+async def run(installation: Installation, runs_agents: bool, as_json: bool) -> None:
+    async with serving(installation, runs_agents) as (_, _, link):
+        if link:  # Printed, not logged: the log never holds a secret.
+            print(json.dumps({"web": link}) if as_json else f"Open {link}", flush=True)
+        log.info("Headway is ready.")
+        await until_stopped()
+
+
+@asynccontextmanager
+async def serving(
+    installation: Installation, runs_agents: bool = True
+) -> AsyncIterator[tuple[Gateway, Store, str | None]]:
+    """Also gives the page's link. It holds the token, unless the user chose that."""
+    config, hidden = installation.config, installation.secrets
+    for warning in review.warnings(config):
+        log.warning("%s", warning)
+    chosen = hidden.get(WEB_TOKEN) and hidden.require(WEB_TOKEN)
+    if chosen and len(chosen) < SHORTEST:
+        raise HeadwayError(f"{WEB_TOKEN} is too short to guard anything. Use 16 characters or more.")
+    hidden.add(token := chosen or secrets.token_urlsafe(24))
+
+    def new_connectors(store: Store) -> list[AnyConnector]:
+        found = chat_connectors(config, hidden)
+        if config.web.enabled:
+            return [*found, WebConnector(config, store, installation.state, hidden, token, found)]
+        if not found:
+            raise HeadwayError("There is nothing to serve: no agent has `chat`, and the web page is off.")
+        return found
+
+    async with gateway_of(installation, new_connectors, runs_agents=runs_agents) as (gateway, store):
+        link = None
+        for connector in gateway.connectors:
+            if isinstance(connector, WebConnector):
+                gateway.watchers.append(connector)
+                link = connector.url + ("" if chosen else f"#token={token}")
+            else:
+                names = ", ".join(agent.name for agent in connector.agents)
+                log.info(
+                    "Connected to %s as %s, for %s.", connector.platform.title(), connector.bot_name, names
+                )
+        yield gateway, store, link

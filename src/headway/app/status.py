@@ -1,0 +1,99 @@
+"""Gathering a status with no gateway: from the store, from a transcript, or from the current folder."""
+
+import asyncio
+import os
+import time
+from contextlib import closing, suppress
+from dataclasses import replace
+from pathlib import Path
+
+from headway.context.transcript import measure, transcripts
+from headway.conversation import words
+from headway.conversation.notices import HEADLINES
+from headway.conversation.reply import Code, Reply
+from headway.conversation.site import Site, Sites
+from headway.conversation.status import listing
+from headway.conversation.status.facts import Facts
+from headway.conversation.status.view import status_reply
+from headway.errors import HeadwayError
+from headway.plugin import windows
+from headway.project import triggers
+from headway.project.folder import Folder, ProjectError
+from headway.project.project import Project
+from headway.store.records import Session
+
+
+def of_transcript(path: Path, window: int | None) -> Facts:
+    try:
+        meter = measure(path)
+    except OSError as error:
+        raise HeadwayError(f"Cannot read {path}: {error.strerror}.") from error
+    if not (meter.session_id or meter.prompts or meter.messages) and path.stat().st_size:
+        raise HeadwayError(f"{path} has no rows of Claude Code's. It must be JSON Lines, saved as UTF-8.")
+    if window:
+        meter = meter._replace(limits=None, model_window=window)
+    return Facts(path.name, Session(id=meter.session_id or "", conversation="", meter=meter))
+
+
+def of_conversations(config_file: Path | None, state_dir: Path | None, database: str | None) -> list[Facts]:
+    from headway.app.installation import Installation  # The store's libraries take long to import.
+    from headway.store import conversations
+
+    installation = Installation.find(config_file, state_dir, database, needs_config=False)
+    if not installation.has_store:
+        return []
+    with closing(installation.open_store()) as store, closing(Sites()) as sites:
+        listed, is_running = store.run_here(conversations.most_urgent), installation.gateway_is_running(store)
+        return asyncio.run(
+            listing.describe(listed, installation.config, sites, installation.state, is_running, None)
+        )
+
+
+def of_this_folder(window: int | None) -> Facts:
+    asked_at, folder = time.time(), Folder.find(".", or_repository=True)
+    with closing(Site(Path.cwd())) as site:
+        glance, project = asyncio.run(site.look(patience=None))
+    session = None
+    if found := transcripts(".") or transcripts(folder.root):
+        session = of_transcript(Path(found[0]), window).session
+    if session and not window and (learned := windows.expected(session.id, "", None)):
+        session.meter = session.meter._replace(model_window=learned)
+    return Facts(os.path.basename(folder.root), session, workspace=glance, project=project, asked_at=asked_at)
+
+
+def reply_for(described: list[Facts]) -> Reply:
+    """One in full, or several as a table."""
+    if len(described) == 1:
+        conversation = described[0].conversation
+        return status_reply(
+            replace(described[0], title=conversation.id) if conversation else described[0], in_chat=False
+        )
+    width = max(len(each.conversation.id) for each in described if each.conversation)
+    tips = dict.fromkeys(f"💡 {tip.text}: {tip.command}" for each in described for tip in each.tips)
+    return Reply(code=Code(text="\n".join([*(_row(each, width) for each in described), *tips])))
+
+
+def checkpoint_this_project() -> None:
+    """Only where there is a project already: asking for a status leaves no new folder behind."""
+    if (folder := Folder.find(".")).exists():
+        with suppress(ProjectError):
+            Project(folder.root).auto_checkpoint(triggers.USER_STATUS)
+
+
+def _row(facts: Facts, width: int) -> str:
+    assert facts.conversation and facts.link
+    reading = None if facts.is_expired else facts.reading
+    parts = [
+        words.gauge_line(reading)
+        if reading
+        else "no active session"
+        if facts.is_expired or not facts.session
+        else "N/A",
+        reading and HEADLINES.get(reading.level),
+        "stale" * bool(reading and facts.is_stale),
+        facts.conversation.state if facts.link.connected else "not running",
+        f"{facts.queued} queued" * bool(facts.queued),
+        facts.workspace and facts.workspace.branch,
+        facts.project and facts.project.phase_title,
+    ]
+    return f"{facts.conversation.id:<{width}}  {' · '.join(map(str, filter(None, parts)))}"

@@ -1,0 +1,25 @@
+"""A worker: the agents whose working directories are on this machine."""
+
+import logging
+from collections.abc import Sequence
+
+from headway.app.installation import Installation
+from headway.app.running import until_stopped, worker_of
+from headway.errors import HeadwayError
+from headway.store.records import worker_name
+
+log = logging.getLogger(__name__)
+
+
+async def run(installation: Installation, chosen: Sequence[str]) -> None:
+    config = installation.config
+    if not installation.database:
+        raise HeadwayError(
+            "A worker needs the gateway's database: give --database, or set HEADWAY_DATABASE_URL."
+        )
+    here = [name for name, agent in config.agents.items() if agent.folder.is_dir()]
+    if not (names := [config.agent(name).name for name in chosen] or here):
+        raise HeadwayError("No agent's working directory is on this machine. Check `working_directory`.")
+    async with worker_of(installation, names):
+        log.info("Worker %s is ready, for %s.", worker_name(), ", ".join(names))
+        await until_stopped()

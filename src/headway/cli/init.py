@@ -1,0 +1,77 @@
+"""`headway init`."""
+
+import json
+import re
+from pathlib import Path
+
+import click
+
+from headway.connectors.slack.manifest import manifest
+
+CONFIG = """\
+# yaml-language-server: $schema=headway.schema.json
+version: 1
+agents:
+  - name: {name}
+    working_directory: .          # The repository that the agent works in.
+    permission_mode: acceptEdits  # Edits go ahead; commands ask in the chat first.
+    # model: sonnet
+    # allowed_users: [U0123ABCD]  # Who is heard. Without it, everyone in the channels is.
+    # chat:                       # Without it, the agent is on the web page and in the terminal.
+    #   slack:
+    #     channels:
+    #       - id: C0123ABCD
+    #         mode: mention       # Or auto, to answer every message.
+    #   discord:
+    #     guilds:
+    #       - id: 123456789012345678
+    #         channels:
+    #           - id: 123456789012345679
+"""
+ENV_EXAMPLE = """\
+# Copy this to .env, fill in what you use, and keep that file out of git.
+# ANTHROPIC_API_KEY=     # Not needed with a Claude Code login.
+# SLACK_BOT_TOKEN=       # xoxb-…
+# SLACK_APP_TOKEN=       # xapp-…
+# DISCORD_BOT_TOKEN=
+# HEADWAY_WEB_TOKEN=     # By default, each start makes a new one.
+"""
+NEXT_STEPS = """
+Next:
+  1. headway start      Prints a link to the web page, where you can chat at once.
+  2. For Slack, create an app from slack-manifest.json at https://api.slack.com/apps,
+     copy .env.example to .env for its two tokens, and fill in `chat` in headway.yaml.
+  3. headway doctor     Checks the login, the tokens and the channels."""
+
+
+@click.command()
+@click.option("--name", default="coder", show_default=True, help="The agent's name.")
+def init(name: str) -> None:
+    """Write a config, .env.example and a Slack app manifest here.
+
+    A file that exists is left as it is.
+    """
+    from headway.config.loader import FILE_NAMES
+    from headway.config.schema import json_schema
+    from headway.config.settings import NAME_PATTERN
+
+    if not re.fullmatch(NAME_PATTERN, name):
+        raise click.BadParameter("use letters, digits, `-` and `_`.", param_hint="--name")
+    # A new headway.yaml would hide a herdctl.yaml.
+    config = next((each for each in FILE_NAMES if Path(each).exists()), FILE_NAMES[0])
+    files = {
+        config: CONFIG.format(name=name),
+        ".env.example": ENV_EXAMPLE,
+        "slack-manifest.json": json.dumps(manifest(name), indent=2) + "\n",
+        "headway.schema.json": json.dumps(json_schema()) + "\n",
+    }
+    for file, content in files.items():
+        try:
+            with open(file, "x", encoding="utf-8") as new:
+                new.write(content)
+            click.echo(f"Wrote {file}")
+        except FileExistsError:
+            click.echo(f"Kept {file}, which already exists")
+        except OSError as error:
+            raise click.ClickException(f"Cannot write {file}: {error.strerror}.") from error
+    click.echo(NEXT_STEPS)

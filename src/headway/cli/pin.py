@@ -1,0 +1,25 @@
+"""`headway pin`."""
+
+import click
+
+from headway.cli.options import project_path
+from headway.project import pins
+from headway.project.folder import Folder
+
+
+@click.command()
+@click.argument("text", nargs=-1)
+@click.option("--remove", type=int, metavar="N", help="Remove pin N.")
+@click.option("--stdin", "from_stdin", is_flag=True, help="Read the text from standard input.")
+@project_path
+def pin(text: tuple[str, ...], remove: int | None, from_stdin: bool, folder: Folder) -> None:
+    """Pin a rule for the whole project. With no TEXT, list the pins."""
+    if remove is not None:
+        pins.unpin(folder, remove)
+    if text or from_stdin:
+        pins.pin(
+            folder,
+            click.get_text_stream("stdin", "utf-8-sig", "replace").read() if from_stdin else " ".join(text),
+        )
+    listed = [f"{number}. {each}" for number, each in enumerate(pins.project_pins(folder), 1)]
+    click.echo("\n".join(listed) or "Nothing is pinned. `headway pin TEXT` pins a rule.")

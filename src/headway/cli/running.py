@@ -1,0 +1,100 @@
+"""`headway chat`, `headway start` and `headway worker`."""
+
+import asyncio
+from dataclasses import replace
+from pathlib import Path
+
+import click
+
+from headway.cli import locating
+from headway.errors import HeadwayError
+
+log_json = click.option("--log-json", is_flag=True, help="Log one JSON object a line.")
+log_level = click.option(
+    "--log-level", type=click.Choice(["debug", "info", "warning", "error"]), default="info", show_default=True
+)
+
+
+@click.command()
+@click.option("--agent", metavar="NAME", help="Needed where the config has several.")
+@locating.config_file
+@locating.state_dir
+def chat(agent: str | None, config_file: Path | None, state_dir: Path | None) -> None:
+    """Talk to an agent in this terminal.
+
+    With no config it runs in the current folder, on your own Claude Code login or API key. Piped input
+    is one message a line.
+    """
+    from headway.app import chat, logs
+    from headway.app.installation import Installation
+
+    # A terminal's agent runs where the terminal is, so it has no use for the workers' database.
+    installation = replace(Installation.find(config_file, state_dir), database=None)
+    logs.set_up(installation.secrets.scrub, "warning")
+    asyncio.run(chat.run(installation, installation.config.agent(agent)))
+
+
+@click.command()
+@locating.config_file
+@locating.state_dir
+@click.option(
+    "--web-port", type=click.IntRange(0, 65535), metavar="PORT", help="By default 3232. 0 picks a free one."
+)
+@click.option("--no-web", is_flag=True, help="Serve no web page.")
+@locating.database
+@click.option("--no-agents", is_flag=True, help="Leave the turns to workers. Needs --database.")
+@log_level
+@log_json
+def start(
+    config_file: Path | None,
+    state_dir: Path | None,
+    web_port: int | None,
+    no_web: bool,
+    database: str | None,
+    no_agents: bool,
+    log_level: str,
+    log_json: bool,
+) -> None:
+    """Connect to Slack and Discord, and serve the web page.
+
+    With no config it serves one agent in the current folder.
+    """
+    from headway.app import logs, start
+    from headway.app.installation import Installation
+
+    installation = Installation.find(config_file, state_dir, database)
+    if no_agents and not installation.database:
+        raise HeadwayError("--no-agents needs --database: workers find their work in PostgreSQL.")
+    config = installation.config
+    port = config.web.port if web_port is None else web_port
+    web = config.web.model_copy(
+        update={"port": port, "enabled": (config.web.enabled or web_port is not None) and not no_web}
+    )
+    logs.set_up(installation.secrets.scrub, log_level, log_json)
+    asyncio.run(start.run(replace(installation, config=replace(config, web=web)), not no_agents, log_json))
+
+
+@click.command()
+@locating.database
+@locating.config_file
+@locating.state_dir
+@click.option(
+    "--agent", "names", multiple=True, metavar="NAME", help="By default, all whose folders are here."
+)
+@log_level
+@log_json
+def worker(
+    database: str | None,
+    config_file: Path | None,
+    state_dir: Path | None,
+    names: tuple[str, ...],
+    log_level: str,
+    log_json: bool,
+) -> None:
+    """Run agents for a gateway on another machine."""
+    from headway.app import logs, worker
+    from headway.app.installation import Installation
+
+    installation = Installation.find(config_file, state_dir, database)
+    logs.set_up(installation.secrets.scrub, log_level, log_json)
+    asyncio.run(worker.run(installation, names))

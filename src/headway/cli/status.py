@@ -1,0 +1,60 @@
+"""`headway status`."""
+
+from pathlib import Path
+
+import click
+
+from headway.cli import locating
+from headway.cli.options import as_json, print_json
+
+
+@click.command()
+@as_json
+@click.option(
+    "--transcript",
+    type=click.Path(exists=True, dir_okay=False, path_type=Path),
+    help="Read this transcript or stream-json recording instead.",
+)
+@click.option(
+    "--window",
+    type=click.IntRange(min=1),
+    metavar="N",
+    help="The window, which a transcript does not record.",
+)
+@click.option(
+    "--here", is_flag=True, help="Show this folder's latest session, even where a gateway has some."
+)
+@locating.config_file
+@locating.state_dir
+@locating.database
+def status(
+    as_json: bool,
+    transcript: Path | None,
+    window: int | None,
+    here: bool,
+    config_file: Path | None,
+    state_dir: Path | None,
+    database: str | None,
+) -> None:
+    """Show how much context each conversation has left.
+
+    Where there are none, it shows this folder's latest Claude Code session.
+    """
+    from headway.app import status as gather
+    from headway.connectors.terminal import ansi
+    from headway.conversation.status import listing
+
+    if transcript:
+        facts = gather.of_transcript(transcript, window)
+        data, reply = facts.to_json(), gather.reply_for([facts])
+    elif not here and (stored := gather.of_conversations(config_file, state_dir, database)):
+        data, reply = listing.to_json(stored, len(stored)), gather.reply_for(stored)
+    else:
+        facts = gather.of_this_folder(window)
+        data, reply = listing.to_json([], 0) | facts.to_json(), gather.reply_for([facts])
+    if as_json:
+        print_json(data)
+    else:
+        click.echo(ansi.render(reply))
+    if not transcript:
+        gather.checkpoint_this_project()

@@ -1,0 +1,98 @@
+"""`headway import`, `export`, `backup` and `copy-store`."""
+
+import time
+from contextlib import closing
+from dataclasses import replace
+from pathlib import Path
+
+import click
+
+from headway.cli import locating
+from headway.cli.options import warn
+from headway.errors import HeadwayError
+
+
+@click.command("import")
+@click.option(
+    "--from",
+    "source",
+    type=click.Path(exists=True, file_okay=False, path_type=Path),
+    metavar="DIR",
+    help="By default .herdctl beside the config.",
+)
+@locating.config_file
+@locating.state_dir
+@locating.database
+def import_(
+    source: Path | None, config_file: Path | None, state_dir: Path | None, database: str | None
+) -> None:
+    """Take in herdctl's sessions. Its files stay as they are."""
+    from headway.app.installation import Installation
+    from headway.herdctl.importing import import_sessions
+    from headway.herdctl.session_files import FOLDER
+
+    installation = Installation.find(config_file, state_dir, database)
+    if not (source := source or installation.config.folder / FOLDER).is_dir():
+        raise HeadwayError(f"There is no {source} to import from. Name the folder with --from.")
+    installation.state.create()
+    with closing(installation.open_store()) as store:
+        click.echo(f"New sessions imported: {import_sessions(installation.config, store, source, warn)}.")
+
+
+@click.command()
+@click.option("--to", required=True, type=click.Path(file_okay=False, path_type=Path), metavar="DIR")
+@locating.config_file
+@locating.state_dir
+@locating.database
+def export(to: Path, config_file: Path | None, state_dir: Path | None, database: str | None) -> None:
+    """Write the sessions as herdctl's files, to go back to it.
+
+    A file that was there before is kept as NAME.bak.
+    """
+    from headway.app.installation import Installation
+    from headway.herdctl.exporting import export_sessions
+
+    with closing(Installation.find(config_file, state_dir, database).open_existing_store()) as store:
+        written = export_sessions(store, to, warn)
+    click.echo(
+        "\n".join(f"Wrote {path}" for path in written) or "There is no Slack or Discord session to export."
+    )
+
+
+@click.command()
+@click.option(
+    "--to",
+    type=click.Path(dir_okay=False, path_type=Path),
+    help="By default a new file in the state folder's backups/.",
+)
+@locating.config_file
+@locating.state_dir
+@locating.database
+def backup(to: Path | None, config_file: Path | None, state_dir: Path | None, database: str | None) -> None:
+    """Copy the store to a SQLite file, while Headway runs or not."""
+    from headway.app.installation import Installation
+    from headway.store.copying import back_up
+
+    installation = Installation.find(config_file, state_dir, database, needs_config=False)
+    with closing(installation.open_existing_store(verify=True)) as store:
+        installation.state.create()
+        to = to or installation.state.path / time.strftime("backups/headway-%Y-%m-%dT%H-%M-%S.db")
+        back_up(store, to)
+    click.echo(to)
+
+
+@click.command("copy-store")
+@locating.database
+@locating.config_file
+@locating.state_dir
+def copy_store(database: str | None, config_file: Path | None, state_dir: Path | None) -> None:
+    """Copy the SQLite store to an empty PostgreSQL database."""
+    from headway.app.installation import Installation
+    from headway.app.moving import move_to_database
+
+    installation = Installation.find(config_file, state_dir, database)
+    if not installation.database:
+        raise HeadwayError("Say where to: give --database, or set HEADWAY_DATABASE_URL.")
+    counts = move_to_database(replace(installation, database=None), installation.database)
+    click.echo(f"Copied {', '.join(f'{name}: {count:,}' for name, count in counts.items())}.")
+    click.echo("The SQLite store is unchanged. Start Headway with --database to use the copy.")

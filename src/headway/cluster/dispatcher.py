@@ -1,0 +1,126 @@
+"""The gateway's side: it finds each conversation a worker, and speaks up while there is none."""
+
+import asyncio
+import time
+from contextlib import suppress
+
+from sqlalchemy import Connection
+
+from headway.cluster import jobs as queue
+from headway.cluster.channel import Channel
+from headway.cluster.jobs import Jobs
+from headway.config.loader import Config
+from headway.conversation import notices
+from headway.conversation.commands.table import command_of, help_reply, parse
+from headway.conversation.gateway.gateway import Gateway
+from headway.conversation.reply import Reply
+from headway.conversation.signals import Measurement, Progress
+from headway.conversation.status.facts import Facts, Link
+from headway.conversation.status.view import short_status, status_reply
+from headway.conversation.tasks import Tasks
+from headway.store import conversations, inbox, outbox
+from headway.store.database import Store, StoreUnavailable
+from headway.store.records import Json, Kind, Message, Outgoing, Status
+
+STAND_IN_SECONDS = 0.35  # A status must be out within half a second, with or without a worker.
+UNSERVED_SECONDS = 2
+DEFER_SECONDS = 0.1  # While a job runs, the signal does the work, and the next job is only a safety net.
+
+
+class Dispatcher:
+    def __init__(self, config: Config, store: Store, jobs: Jobs, channel: Channel, gateway: Gateway) -> None:
+        self._config = config
+        self._store = store
+        self._jobs = jobs
+        self._channel = channel
+        self._gateway = gateway
+        self._served: set[str | None] = set()
+        self._tasks = Tasks()
+
+    def start(self) -> None:
+        self._channel.open(self._hear, lambda: None)
+        self._tasks.start(self._keep_sweeping())
+
+    async def stop(self) -> None:
+        await self._tasks.finish(0)
+        await self._channel.close()
+
+    def wake(self, conversation: str) -> None:
+        self._channel.tell(wake=conversation)
+        self._tasks.start(self._follow_up(conversation))
+
+    def _hear(self, signal: Json) -> None:
+        match signal:
+            case {"changed": str(conversation), "has_replies": bool(has_replies)}:
+                self._gateway.changed(conversation, has_replies)
+            case {"progress": progress}:
+                self._gateway.progress(Progress.model_validate(progress))
+            case {"measured": measurement}:
+                self._gateway.measured(Measurement.model_validate(measurement))
+
+    async def _follow_up(self, conversation: str) -> None:
+        if conversation not in self._served:
+            self._tasks.start(self._jobs.defer(conversation))
+        await asyncio.sleep(DEFER_SECONDS)
+        with suppress(StoreUnavailable):
+            messages = await self._store.run(inbox.open_messages, conversation)
+            if any(each.status is Status.QUEUED for each in messages):
+                self._tasks.start(self._jobs.defer(conversation))
+                await asyncio.sleep(STAND_IN_SECONDS - DEFER_SECONDS)
+                await self._stand_in(conversation, is_unserved=False)
+
+    async def _keep_sweeping(self) -> None:
+        """Makes up for any signal or job that was lost."""
+        platforms = {each.platform for each in self._gateway.connectors}
+        while True:
+            with suppress(StoreUnavailable):
+                await self._jobs.release_stalled()
+                self._served = {job.lock for job in await self._jobs.running()}
+                for key in await self._store.run(conversations.unfinished, self._config.agents, platforms):
+                    if key in self._served:
+                        self._channel.tell(wake=key)
+                    else:
+                        await self._jobs.defer(key)
+                        await self._stand_in(key, is_unserved=True)
+                await self._gateway.deliver_pending()
+            await asyncio.sleep(queue.SWEEP_SECONDS)
+
+    async def _stand_in(self, conversation: str, is_unserved: bool) -> None:
+        if await self._store.run(self._answer, conversation, is_unserved):
+            self._gateway.changed(conversation, has_replies=True)
+
+    def _answer(self, db: Connection, conversation: str, is_unserved: bool) -> bool:
+        """A worker's own reply has the same key, so whichever is stored first is the only one."""
+        messages, has_spoken = inbox.open_messages(db, conversation), False
+        for message in (each for each in messages if each.status is Status.QUEUED):
+            if reply := self._reply_from_store(db, message, messages):
+                inbox.settle(db, message.key, Status.DONE)
+                key = f"{message.key}/reply"
+            elif is_unserved and time.time() - message.received_at > UNSERVED_SECONDS:
+                reply, key = notices.no_worker(message), f"{message.key}/waiting"
+            else:
+                continue
+            body = reply.to_json()
+            outbox.add(
+                db,
+                Outgoing(
+                    key=key, conversation=conversation, address=message.address, reply=body, urgent=True
+                ),
+            )
+            has_spoken = True
+        return has_spoken
+
+    def _reply_from_store(self, db: Connection, message: Message, messages: list[Message]) -> Reply | None:
+        command, parsed = command_of(message) if message.kind is Kind.COMMAND else None, parse(message.text)
+        if command and command.name == "help":
+            return help_reply()
+        loaded = command and command.name == "status" and conversations.load(db, message.conversation)
+        if not (loaded and parsed and parsed[1].lower() in ("", "short")):
+            return None
+        record, session = loaded
+        record.worker = f"{record.worker} (not answering)" if record.worker else "none"
+        link = Link(True, message.bot_name, message.connected_since)
+        queued = sum(each.kind is not Kind.COMMAND and each.status is not Status.RUNNING for each in messages)
+        agent = self._config.agents[message.address.agent]
+        facts = Facts(agent.name, session, record, agent, link, record.workspace, None, queued, time.time())
+        return short_status(facts) if parsed[1] else status_reply(facts)

@@ -1,0 +1,119 @@
+"""Procrastinate, as Headway uses it: one job serves one conversation, on its agent's queue."""
+
+import asyncio
+import logging
+import time
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import asynccontextmanager, suppress
+from typing import Any, TypeVar
+
+import procrastinate
+import psycopg
+from procrastinate.exceptions import AlreadyEnqueued, ConnectorException
+from procrastinate.jobs import Job, Status
+from procrastinate.schema import SchemaManager
+from psycopg_pool import AsyncConnectionPool
+from sqlalchemy import Connection, inspect, text
+
+from headway.cluster.channel import KEEP_ALIVE
+from headway.conversation.tasks import back_off
+from headway.store import conversations
+from headway.store.database import Store
+from headway.store.schema import ADVISORY_LOCK
+
+log = logging.getLogger(__name__)
+T = TypeVar("T")
+
+TASK = "headway.serve"
+HEARTBEAT_SECONDS = 2
+STALLED_SECONDS = 15
+SWEEP_SECONDS = 1
+
+
+class PatientConnector(procrastinate.PsycopgConnector):
+    """Waits for a database that is away. Procrastinate would stop its worker, and so every running turn."""
+
+    failed_at = 0.0
+
+    async def execute_query_async(self, query: Any, **arguments: Any) -> None:
+        plain = super().execute_query_async
+        await self._patiently(lambda: plain(query, **arguments))
+
+    async def execute_query_one_async(self, query: Any, **arguments: Any) -> Any:
+        plain = super().execute_query_one_async
+        return await self._patiently(lambda: plain(query, **arguments))
+
+    async def execute_query_all_async(self, query: Any, **arguments: Any) -> Any:
+        plain = super().execute_query_all_async
+        return await self._patiently(lambda: plain(query, **arguments))
+
+    async def listen_notify(self, *arguments: Any, **named: Any) -> None:
+        plain = super().listen_notify
+        await self._patiently(lambda: plain(*arguments, **named))
+
+    async def _patiently(self, query: Callable[[], Awaitable[T]]) -> T:
+        delays = back_off(0.1, 1)
+        while True:
+            try:
+                return await query()
+            except (ConnectorException, psycopg.OperationalError) as error:
+                if not isinstance(error.__cause__ or error, psycopg.OperationalError):
+                    raise
+                self.failed_at = time.monotonic()
+                await asyncio.sleep(next(delays))
+
+
+class Jobs:
+    def __init__(self, url: str) -> None:
+        def new_pool(**options: Any) -> AsyncConnectionPool[Any]:
+            # A short patience, so that the pool's own back-off never grows long during an outage.
+            return AsyncConnectionPool(**options, min_size=1, max_size=2, timeout=1, reconnect_timeout=2)
+
+        self._connector = PatientConnector(pool_factory=new_pool, conninfo=url, kwargs=KEEP_ALIVE)
+        self.app = procrastinate.App(connector=self._connector)
+
+    @asynccontextmanager
+    async def opened(self, store: Store) -> AsyncIterator["Jobs"]:
+        await store.run(_install_schema)
+        async with self.app.open_async():
+            yield self
+
+    async def defer(self, conversation: str) -> None:
+        """At most one job waits behind the running one, and it finds whatever that one left."""
+        agent = conversation.partition(":")[0]
+        job = self.app.configure_task(TASK, queue=agent, lock=conversation, queueing_lock=conversation)
+        with suppress(AlreadyEnqueued):
+            await job.defer_async(conversation=conversation)
+
+    async def running(self) -> list[Job]:
+        return list(await self.app.job_manager.list_jobs_async(task=TASK, status="doing"))
+
+    async def release(self, job: Job) -> None:
+        """Not `retry_job`, which fails when another job waits with the same queueing lock."""
+        with suppress(ConnectorException):  # Someone else was first.
+            await self.app.job_manager.finish_job(job, Status.FAILED, delete_job=True)
+        await self.defer(str(job.lock))
+
+    async def release_stalled(self) -> None:
+        stalled = await self.app.job_manager.get_stalled_jobs(
+            task_name=TASK, seconds_since_heartbeat=STALLED_SECONDS
+        )
+        # After an outage every heartbeat is old, so the living get time to send a new one.
+        if time.monotonic() - self._connector.failed_at > STALLED_SECONDS / 2:
+            for job in stalled:
+                log.warning("The worker of %s has gone silent. Another may take over.", job.lock)
+                await self.release(job)
+
+
+def take_over(db: Connection, job_id: int, conversation: str) -> bool:
+    """False for a job that was released while its worker was paused."""
+    query = text("SELECT 1 FROM procrastinate_jobs WHERE id = :id AND status = 'doing' FOR SHARE")
+    if is_ours := db.scalar(query, {"id": job_id}) is not None:
+        conversations.take_over(db, conversation, str(job_id))
+    return is_ours
+
+
+def _install_schema(db: Connection) -> None:
+    db.exec_driver_sql(f"SELECT pg_advisory_xact_lock({ADVISORY_LOCK})")
+    if not inspect(db).has_table("procrastinate_jobs"):
+        db.exec_driver_sql(SchemaManager.get_schema().replace("%", "%%"))

@@ -1,0 +1,1 @@
+"""One connector for each platform. Each translates in, renders out, and decides nothing."""

@@ -1,0 +1,177 @@
+"""One Discord bot, for all the agents that share its token."""
+
+import io
+import logging
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from datetime import UTC, datetime
+from functools import partial
+from hashlib import sha256
+from typing import Any
+
+import discord
+
+from headway.config.secrets import Secrets
+from headway.config.settings import Agent, Output
+from headway.connectors.discord import incoming, rendering
+from headway.connectors.discord.api import sorted_failures
+from headway.connectors.discord.bot import Bot
+from headway.connectors.discord.rendering import Piece
+from headway.conversation import words
+from headway.conversation.connector import Connector, Incoming, Reception, Refused
+from headway.conversation.reply import Reply
+from headway.store.records import Address, Attachment
+
+log = logging.getLogger(__name__)
+
+UNKNOWN_CHANNEL = 10003
+CLOCK_SKEW_SECONDS = 60
+NONCE_LIMIT = 25
+
+
+class DiscordConnector(Connector[Piece]):
+    platform = "discord"
+    edit_interval = 1.2  # A channel allows five messages or edits in five seconds.
+
+    def __init__(self, agents: list[Agent], secrets: Secrets) -> None:
+        super().__init__(agents)
+        settings = [agent.chat.discord for agent in agents if agent.chat.discord]
+        self.bot = Bot(settings, secrets.require(settings[0].bot_token_env))
+        self.bot.on_link = self._on_link
+        self._session_began: float | None = None
+        self._reception: Reception | None = None
+
+    @property
+    def bot_id(self) -> str:
+        return str(self.bot.user.id) if self.bot.user else ""
+
+    async def start(self, reception: Reception) -> None:
+        self._reception, self.bot.receive = reception, partial(reception.receive, self)
+        await self.bot.open()
+        await self.bot.register_commands()
+        for problem in self.bot.channel_problems():
+            log.warning("%s", problem)
+
+    async def stop(self) -> None:
+        await self.bot.shut()
+
+    def render(self, reply: Reply, address: Address) -> list[Piece]:
+        return rendering.render(reply, address.agent)
+
+    async def post(self, address: Address, piece: Piece, key: str) -> str:
+        message = await self._send(address, piece.arguments, key)
+        if not (address.reply_token or piece.is_shown_by(message)):  # The nonce brought back its draft.
+            await self.edit(address, str(message.id), piece, key)
+        return str(message.id)
+
+    async def edit(self, address: Address, reference: str, piece: Piece, key: str) -> None:
+        with sorted_failures():
+            await self._channel(address).get_partial_message(int(reference)).edit(**piece.arguments())
+
+    async def upload(self, address: Address, name: str, content: bytes, key: str) -> None:
+        await self._send(address, lambda: {"file": discord.File(io.BytesIO(content), name)}, key)
+
+    async def find(self, address: Address, piece: Piece, key: str, since: float) -> str | None:
+        """Discord forgets a nonce after a few minutes, and its history has none. So this goes by content."""
+        matches = filter(piece.is_shown_by, await self._own_messages(address, since - CLOCK_SKEW_SECONDS))
+        return next((str(message.id) for message in matches), None)
+
+    async def was_uploaded(self, address: Address, name: str, since: float) -> bool:
+        messages = await self._own_messages(address, since)
+        return any(file.filename == name for message in messages for file in message.attachments)
+
+    async def acknowledge(self, address: Address, message_id: str, output: Output) -> None:
+        channel = self._where_written(address, message_id)
+        with sorted_failures():
+            if output.acknowledge_emoji:
+                await channel.get_partial_message(int(message_id)).add_reaction(output.acknowledge_emoji)
+            if output.typing_indicator:
+                await channel.typing()
+
+    async def download(self, attachment: Attachment, limit: int) -> bytes:
+        with sorted_failures():
+            content = await self.bot.http.get_from_cdn(attachment.url or "")  # This sends no token.
+        if len(content) > limit:
+            raise Refused(f"the limit is {limit / 2**20:g} MiB a file")
+        return content
+
+    async def history(self, address: Address, before: str, limit: int) -> list[Incoming]:
+        with sorted_failures():
+            found = self._where_written(address, before).history(limit=limit, before=discord.Object(before))
+            return self._heard([message async for message in found][::-1])
+
+    async def missed(self, since: float, known: list[Address]) -> list[Incoming]:
+        keys = {int(key) for each in known for key in (each.channel, each.thread) if key}
+        for guild in (guild for chat in self.bot.settings for guild in chat.guilds):
+            keys |= {int(each.id) for each in guild.channels if each.id.isdecimal()}
+        keys |= {
+            thread.id for guild in self.bot.guilds for thread in guild.threads if thread.parent_id in keys
+        }
+        messages: list[discord.Message] = []
+        for key in sorted(keys):
+            try:
+                with sorted_failures():
+                    channel = self.bot.get_channel(key) or await self.bot.fetch_channel(key)
+                    if isinstance(channel, discord.abc.Messageable):
+                        messages += [each async for each in channel.history(limit=None, after=_moment(since))]
+            except Refused as error:
+                log.warning("Cannot catch up on Discord channel %s: %s", key, error)
+        return self._heard(sorted(messages, key=lambda each: each.id))
+
+    async def _send(
+        self, address: Address, arguments: Callable[[], dict[str, Any]], key: str
+    ) -> discord.Message:
+        nonce = sha256(key.encode()).hexdigest()[:NONCE_LIMIT]
+        if address.reply_token:
+            with suppress(Refused), sorted_failures():  # The token lasts 15 minutes.
+                webhook = await self.bot.follow_up(address.reply_token)
+                sent: discord.Message = await webhook.send(
+                    **arguments(), ephemeral=address.private, wait=True
+                )
+                return sent
+        with sorted_failures():
+            try:
+                return await self._channel(address).send(**arguments(), nonce=nonce)
+            except discord.NotFound as error:
+                if error.code != UNKNOWN_CHANNEL or address.thread is None:
+                    raise
+            # A thread has the id of the message that it hangs under, and this one is yet to be opened.
+            parent = await self.bot.get_partial_messageable(int(address.channel)).fetch_message(
+                int(address.thread)
+            )
+            asked = incoming.from_message(parent, int(self.bot_id))
+            name = words.one_line(asked.text if asked else "", 80) or address.agent
+            await self.bot.http.start_thread_with_message(
+                address.channel, parent.id, name=name, auto_archive_duration=1440
+            )
+            return await self._channel(address).send(**arguments(), nonce=nonce)
+
+    async def _own_messages(self, address: Address, since: float) -> list[discord.Message]:
+        """The newest first."""
+        with sorted_failures(), suppress(discord.NotFound):
+            found = self._channel(address).history(limit=200, after=_moment(since), oldest_first=False)
+            return [message async for message in found if str(message.author.id) == self.bot_id]
+        return []
+
+    def _heard(self, messages: list[discord.Message]) -> list[Incoming]:
+        return [heard for each in messages if (heard := incoming.from_message(each, int(self.bot_id)))]
+
+    def _channel(self, address: Address) -> discord.PartialMessageable:
+        return self.bot.get_partial_messageable(int(address.thread or address.channel))
+
+    def _where_written(self, address: Address, message_id: str) -> discord.PartialMessageable:
+        return self._channel(
+            address.model_copy(update={"thread": None}) if address.thread == message_id else address
+        )
+
+    def _on_link(self, is_up: bool, is_fresh: bool) -> None:
+        if is_fresh:
+            self._session_began, self.bot_name = time.time(), self.bot.user.name if self.bot.user else None
+        self.connected_since = self._session_began if is_up else None
+        if is_fresh and self._reception:
+            self._reception.reconnected(self)
+
+
+def _moment(at: float) -> datetime:
+    return datetime.fromtimestamp(at, UTC)

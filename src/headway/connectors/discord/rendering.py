@@ -1,0 +1,102 @@
+"""A reply as Discord messages."""
+
+import re
+from dataclasses import dataclass, replace
+from typing import Any
+
+import discord
+
+from headway.connectors.markup.blocks import Run
+from headway.connectors.markup.layout import lay_out, lines_of
+from headway.connectors.markup.pieces import UNSEEN, pack, size, without_fences, wrap
+from headway.context.reading import Level
+from headway.conversation import words
+from headway.conversation.connector import short_tag
+from headway.conversation.reply import Button, Reply
+
+LIMIT = 2000
+FIELD_LIMIT = 1024
+EMBED_LIMIT = 5000  # Of 6,000, which leaves room for the titles.
+LABEL_LIMIT = 80
+COLOURS = {Level.OK: 0x2E9E5B, Level.FILLING: 0x3B82F6, Level.WARNING: 0xE8A317, Level.CRITICAL: 0xD93636}
+BARE_ADDRESS = r"(https?://[^\s<>`*|\\]+)"
+MARKUP = r"[\\*`]|~(?=~)|\|(?=\|)|(?<![^\W_])_|_(?![^\W_])|(?<=\])\(|<(?=[@#:/]|[at]:)|^[>#-]"
+ESCAPED = re.compile(f"{BARE_ADDRESS}|{MARKUP}")
+# The client allows no mention to notify. These are broken as well, so that none even looks live.
+MENTION = re.compile(r"@(?=everyone|here)|(?<=<)@")
+
+
+class Markdown:
+    quote = "> "
+    names_languages = True
+
+    def run(self, run: Run) -> str:
+        if run.at is not None:
+            return f"<t:{int(run.at)}:f>"
+        if run.code and "`" not in run.text:
+            text = f"`{run.text}`"
+        else:
+            text = ESCAPED.sub(lambda match: match[1] or f"\\{match[0]}", run.text)
+        if run.link and run.link != run.text:
+            text = f"[{text}](<{run.link}>)"
+        return wrap(MENTION.sub(f"@{UNSEEN}", text), run, bold="**", italic="*", strike="~~")
+
+    def code(self, text: str) -> str:
+        return without_fences(text)
+
+
+@dataclass(frozen=True)
+class Piece:
+    content: str = ""
+    embed: discord.Embed | None = None
+    buttons: tuple[tuple[str, Button], ...] = ()  # Each with its `custom_id`.
+
+    def arguments(self) -> dict[str, Any]:
+        given: dict[str, Any] = {
+            "content": self.content or None,
+            "embeds": [self.embed] if self.embed else [],
+        }
+        if self.buttons:
+            given["view"] = view = discord.ui.View(timeout=None)
+            for key, button in self.buttons:
+                style = discord.ButtonStyle.danger if button.danger else discord.ButtonStyle.secondary
+                label = words.one_line(button.label, LABEL_LIMIT) or "…"
+                view.add_item(discord.ui.Button(label=label, custom_id=key, style=style))
+            view.stop()  # A click is read from its id, so discord.py need not keep the view.
+        return given
+
+    def is_shown_by(self, message: discord.Message) -> bool:
+        fields = [(field.name, field.value) for embed in message.embeds for field in embed.fields]
+        wanted = [(field.name, field.value) for field in self.embed.fields] if self.embed else []
+        return message.content.strip() == self.content.strip() and fields == wanted
+
+
+def render(reply: Reply, agent: str) -> list[Piece]:
+    if embed := _embed(reply):
+        pieces = [Piece(embed=embed)]
+    else:
+        pieces = [
+            Piece(text) for text in pack(lay_out(reply), Markdown(), LIMIT) or ([] if reply.file else ["…"])
+        ]
+    if reply.buttons:
+        buttons = tuple((f"{short_tag(agent)} {each.command}", each) for each in reply.buttons)
+        pieces[-1] = replace(pieces[-1], buttons=buttons)
+    return pieces
+
+
+def _embed(reply: Reply) -> discord.Embed | None:
+    """For a reply made of titled sections, such as a status, if it fits in one."""
+    if not reply.title or reply.code or reply.markdown or not all(each.title for each in reply.sections):
+        return None
+    fields = [
+        (section.title, text)
+        for section in reply.sections
+        for text in pack(lines_of(section.lines), Markdown(), FIELD_LIMIT)
+    ]
+    title = f"{reply.icon or ''} {reply.title}".strip()
+    if sum(size(text) for _, text in fields) > EMBED_LIMIT or len(fields) > 25 or len(title) > 200:
+        return None
+    embed = discord.Embed(title=title, colour=COLOURS[reply.level] if reply.level else None)
+    for name, text in fields:
+        embed.add_field(name=name, value=text, inline=False)
+    return embed.set_footer(text=reply.footer) if reply.footer else embed

@@ -1,0 +1,85 @@
+"""What Slack sends, as `Incoming`."""
+
+import re
+from collections.abc import Mapping
+
+from headway.connectors.slack.api import Json
+from headway.conversation.connector import Incoming
+from headway.store.records import Attachment
+
+HEARD_SUBTYPES = (None, "file_share", "thread_broadcast")
+WRAPPED = re.compile(r"<([^<>|]+)(?:\|([^<>]*))?>")
+
+
+def from_envelope(envelope: Json, bot: str, names: Mapping[str, str]) -> Incoming | None:
+    payload = envelope.get("payload") or {}
+    match envelope.get("type"), payload:
+        case "events_api", {"event": {"type": "message" | "app_mention", "channel": str(channel)} as event}:
+            return None if "edited" in event else from_message(event, channel, bot, names)
+        case "slash_commands", {"channel_id": str(channel), "user_id": str(user)}:
+            text = _unwrap(payload.get("text", ""), names).strip().removeprefix("!") or "help"
+            key = payload.get("trigger_id") or envelope["envelope_id"]
+            return Incoming(key, channel, user, f"!{text}", is_direct=_is_direct(channel), is_typed=False)
+        case "interactive", {"actions": [{"value": str(value)} as action], "channel": {"id": str(channel)}}:
+            tag, _, command = value.partition(" ")
+            return Incoming(
+                id=f"click-{action.get('action_ts') or envelope['envelope_id']}",
+                channel=channel,
+                author=payload["user"]["id"],
+                text=command,
+                thread=payload.get("message", {}).get("thread_ts"),
+                is_direct=_is_direct(channel),
+                is_typed=False,
+                agent_tag=tag,
+            )
+    return None
+
+
+def from_message(message: Json, channel: str, bot: str, names: Mapping[str, str]) -> Incoming | None:
+    if (
+        message.get("subtype") not in HEARD_SUBTYPES
+        or message.get("bot_id")
+        or message.get("user") in (None, bot)
+    ):
+        return None
+    text, mentions = re.subn(rf"<@{bot}(\|[^>]*)?>:? ?", "", message.get("text") or "")
+    thread = message.get("thread_ts")
+    return Incoming(
+        id=message["ts"],
+        channel=channel,
+        author=message["user"],
+        text=_unwrap(text, names),
+        thread=None if thread == message["ts"] else thread,
+        sent_at=float(message["ts"]),
+        is_direct=message.get("channel_type") == "im" or _is_direct(channel),
+        mentions_bot=mentions > 0,
+        is_for_someone_else=text.lstrip().startswith("<@"),
+        attachments=[
+            Attachment(
+                name=file.get("name") or "file",
+                media_type=file.get("mimetype") or "application/octet-stream",
+                size=file.get("size"),
+                url=file.get("url_private_download") or file.get("url_private"),
+            )
+            for file in message.get("files", [])
+        ],
+    )
+
+
+def _is_direct(channel: str) -> bool:
+    return channel.startswith("D")
+
+
+def _unwrap(text: str, names: Mapping[str, str]) -> str:
+    def readable(match: re.Match[str]) -> str:
+        target, label = match.groups()
+        match target[0]:
+            case "@" | "#":
+                return target[0] + (label or names.get(target[1:], target[1:]))
+            case "!":
+                return label or f"@{target[1:]}"
+        # Slack links what looks like an address, `setup.py` included. People get back what they typed.
+        was_typed = label and target in (label, f"http://{label}", f"mailto:{label}")
+        return label if was_typed else f"{label} ({target})" if label else target
+
+    return WRAPPED.sub(readable, text).replace("&lt;", "<").replace("&gt;", ">").replace("&amp;", "&")

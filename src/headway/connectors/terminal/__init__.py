@@ -1,0 +1,1 @@
+"""The terminal, for `headway chat`."""

@@ -1,0 +1,81 @@
+"""One person, one agent, one conversation. Replies are printed; a draft is kept for the prompt to show."""
+
+import asyncio
+import getpass
+import time
+import uuid
+from pathlib import Path
+from typing import NamedTuple
+
+import click
+
+from headway.config.settings import Agent
+from headway.connectors.terminal import ansi
+from headway.conversation.connector import Connector, Incoming, Receipt, Reception
+from headway.conversation.reply import Reply
+from headway.conversation.signals import Measurement
+from headway.store.records import Address, conversation_id
+
+CHANNEL = "local"
+
+
+class Piece(NamedTuple):
+    text: str
+    is_draft: bool
+    is_shown: bool
+
+
+class TerminalConnector(Connector[Piece]):
+    platform = "terminal"
+    is_shared = False
+    draft_delay = 0.2
+    edit_interval = 0.1
+
+    def __init__(self, agent: Agent, downloads: Path, channel: str = CHANNEL) -> None:
+        super().__init__([agent])
+        self.conversation = conversation_id(agent.name, self.platform, channel)
+        self.draft = ""
+        self.has_changed = asyncio.Event()
+        self._channel = channel
+        self._downloads = downloads
+
+    async def start(self, reception: Reception) -> None:
+        self._reception, self.connected_since = reception, time.time()
+
+    async def stop(self) -> None:
+        self.connected_since = None
+
+    async def say(self, text: str) -> Receipt:
+        return await self._reception.receive(
+            self, Incoming(uuid.uuid4().hex, self._channel, getpass.getuser(), text)
+        )
+
+    def render(self, reply: Reply, address: Address) -> list[Piece]:
+        text = ansi.render(reply)
+        return [Piece(text, reply.is_draft, not reply.only_closes_draft)] if text else []
+
+    async def post(self, address: Address, piece: Piece, key: str) -> str:
+        if piece.is_draft:
+            self.draft = piece.text
+        elif piece.is_shown:
+            click.echo(piece.text + "\n")
+        self.has_changed.set()
+        return key
+
+    async def edit(self, address: Address, reference: str, piece: Piece, key: str) -> None:
+        self.draft = ""
+        await self.post(address, piece, key)
+
+    async def upload(self, address: Address, name: str, content: bytes, key: str) -> None:
+        path = self._downloads / uuid.uuid4().hex[:8] / name
+        path.parent.mkdir(parents=True)
+        path.write_bytes(content)
+        click.echo(f"📎 {ansi.harmless(str(path))}\n")
+
+    # As a watcher of the gateway.
+
+    def changed(self, conversation: str) -> None:
+        self.has_changed.set()
+
+    def measured(self, measurement: Measurement) -> None:
+        return None

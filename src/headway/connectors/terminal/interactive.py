@@ -1,0 +1,73 @@
+"""A prompt that stays usable while the agent works, with the draft above it and the gauge below."""
+
+import asyncio
+
+import click
+from prompt_toolkit import ANSI, PromptSession
+from prompt_toolkit.completion import WordCompleter
+from prompt_toolkit.patch_stdout import patch_stdout
+
+from headway.connectors.terminal.connector import TerminalConnector
+from headway.context.reading import read
+from headway.conversation import words
+from headway.conversation.commands.table import COMMANDS
+from headway.conversation.status.view import STATES
+from headway.store import conversations
+from headway.store.database import Store
+from headway.store.records import State
+
+DRAFT_LINES = 8
+HINT = "!help lists the commands. Ctrl-C stops a turn; Ctrl-D leaves."
+
+
+class Prompt:
+    def __init__(self, terminal: TerminalConnector, store: Store) -> None:
+        self._terminal = terminal
+        self._store = store
+        self._state = State.IDLE
+        self._gauge = ""
+        self._session: PromptSession[str] = PromptSession(
+            self._lead,
+            completer=WordCompleter([f"!{name}" for name in COMMANDS], sentence=True),
+            complete_while_typing=False,
+            bottom_toolbar=self._toolbar,
+            erase_when_done=True,
+        )
+
+    async def converse(self) -> None:
+        agent = self._terminal.agents[0]
+        click.echo(f"{agent.name}, in {agent.folder}\n{HINT}\n")
+        with patch_stdout(raw=True):
+            watching = asyncio.create_task(self._watch())
+            try:
+                while (text := await self._read()) is not None:
+                    if text.strip():
+                        click.secho(f"> {text}\n", bold=True)
+                        await self._terminal.say(text)
+            finally:
+                watching.cancel()
+
+    async def _read(self) -> str | None:
+        try:
+            return await self._session.prompt_async(handle_sigint=False)
+        except KeyboardInterrupt:
+            return "" if self._state is State.IDLE else "!stop"
+        except EOFError:
+            return None
+
+    async def _watch(self) -> None:
+        while True:
+            self._terminal.has_changed.clear()
+            if loaded := await self._store.run(conversations.load, self._terminal.conversation):
+                conversation, session = loaded
+                reading = read(session.meter) if session and not conversation.has_expired(session) else None
+                self._state, self._gauge = conversation.state, words.gauge_line(reading) if reading else ""
+            self._session.app.invalidate()
+            await self._terminal.has_changed.wait()
+
+    def _lead(self) -> ANSI:
+        draft = self._terminal.draft.splitlines()[-DRAFT_LINES:] if self._state is State.WORKING else []
+        return ANSI("\n".join([*draft, "> "]))
+
+    def _toolbar(self) -> str:
+        return " · ".join(filter(None, [self._terminal.agents[0].name, self._gauge, STATES.get(self._state)]))

@@ -1,0 +1,1 @@
+"""The web page: an overview of every conversation, and one more place to chat."""

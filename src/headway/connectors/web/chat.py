@@ -1,0 +1,88 @@
+"""The page's chat routes: sending a message, reading the history, and fetching a file."""
+
+import re
+import uuid
+from collections.abc import Awaitable, Callable
+
+from aiohttp import web
+from sqlalchemy import Connection
+
+from headway.config.loader import Config
+from headway.config.settings import Attachments
+from headway.connectors.web.rendering import render, render_message
+from headway.conversation.connector import Incoming, Receipt, short_tag
+from headway.conversation.reply import Reply
+from headway.store import files, inbox, outbox
+from headway.store.database import Store
+from headway.store.records import Attachment, Json
+
+HISTORY = 200
+RULES = Attachments()
+MAX_REQUEST_BYTES = int(RULES.max_file_size_mb * RULES.max_files_per_message + 1) << 20
+WEB_CONVERSATION = re.compile(r"([^:]+):web:([\w-]{1,64})", re.ASCII)
+
+
+class Chat:
+    def __init__(
+        self,
+        config: Config,
+        store: Store,
+        receive: Callable[[Incoming], Awaitable[Receipt]],
+        answer: Callable[[Json], web.Response],
+    ) -> None:
+        self._config = config
+        self._store = store
+        self._receive = receive
+        self._answer = answer
+
+    async def history(self, request: web.Request) -> web.Response:
+        return self._answer({"messages": await self._store.run(_history, self._conversation(request)[0])})
+
+    async def send(self, request: web.Request) -> web.Response:
+        """Takes JSON, or a form with files. Sending the same `id` again runs nothing twice."""
+        _, agent, channel = self._conversation(request).group(0, 1, 2)
+        try:
+            given = (
+                await request.json() if request.content_type == "application/json" else await request.post()
+            )
+            text, key = given.get("text", ""), given.get("id") or uuid.uuid4().hex
+        except (ValueError, AttributeError):
+            text = key = None
+        if not (isinstance(text, str) and isinstance(key, str) and re.fullmatch(r"[\w-]{1,64}", key)):
+            raise web.HTTPBadRequest(text='Send {"text": "…"}, with an optional "id" of letters and digits.')
+        attachments = [await self._keep(each) for each in given.values() if isinstance(each, web.FileField)]
+        incoming = Incoming(key, channel, "web", text, agent_tag=short_tag(agent), attachments=attachments)
+        receipt = await self._receive(incoming)
+        if receipt is Receipt.IGNORED:
+            raise web.HTTPBadRequest(text="The message is empty.")
+        if receipt is Receipt.NOT_STORED:
+            return web.json_response({"error": "The message could not be stored. Send it again."}, status=503)
+        return web.json_response({"id": key}, status=202)
+
+    async def file(self, request: web.Request) -> web.Response:
+        if (
+            content := await self._store.run(files.get, request.query.get("key", "").replace("\0", ""))
+        ) is None:
+            raise web.HTTPNotFound(text="That file is no longer stored.")
+        return web.Response(body=content, headers={"Content-Disposition": "attachment"})
+
+    async def _keep(self, upload: web.FileField) -> Attachment:
+        content, key = upload.file.read(), f"upload/{uuid.uuid4().hex}"
+        await self._store.run(files.put, key, content)
+        return Attachment(name=upload.filename, media_type=upload.content_type, size=len(content), url=key)
+
+    def _conversation(self, request: web.Request) -> re.Match[str]:
+        match = WEB_CONVERSATION.fullmatch(request.match_info["id"])
+        if match is None or match[1] not in self._config.agents:
+            raise web.HTTPNotFound(text="A web chat's id is AGENT:web:NAME, with an agent from the config.")
+        return match
+
+
+def _history(db: Connection, conversation: str) -> list[Json]:
+    said = [render_message(each) for each in inbox.latest(db, conversation, HISTORY)]
+    replies = [
+        {"key": each.key, "at": each.created_at, "reply": render(Reply.model_validate(each.reply))}
+        for each in outbox.latest(db, conversation, HISTORY)
+        if not each.reply.get("only_closes_draft")
+    ]
+    return sorted([*said, *replies], key=lambda each: each["at"])[-HISTORY:]

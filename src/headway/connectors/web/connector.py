@@ -1,0 +1,156 @@
+"""The web server, which is also a connector: the store is its history, and events are its posts."""
+
+import errno
+import json
+import time
+from pathlib import Path
+
+from aiohttp import web
+
+from headway.config.loader import Config
+from headway.config.secrets import Secrets
+from headway.connectors.web import chat, guard, rendering
+from headway.connectors.web.events import Events
+from headway.connectors.web.metrics import Metrics
+from headway.connectors.web.views import Views
+from headway.conversation.connector import (
+    AnyConnector,
+    ConnectError,
+    Connector,
+    Incoming,
+    Receipt,
+    Reception,
+    Refused,
+)
+from headway.conversation.reply import Reply
+from headway.conversation.signals import Measurement
+from headway.conversation.tasks import patiently
+from headway.store import files, notes
+from headway.store.database import Store, StoreUnavailable
+from headway.store.records import Address, Attachment, Json, conversation_id
+from headway.store.state_dir import StateDir
+
+STATIC = Path(__file__).with_name("static")
+
+
+class WebConnector(Connector[Json]):
+    platform = "web"
+    is_shared = False
+    draft_delay = 0.1
+    edit_interval = 0.05
+
+    def __init__(
+        self,
+        config: Config,
+        store: Store,
+        state: StateDir,
+        secrets: Secrets,
+        token: str,
+        others: list[AnyConnector],
+    ) -> None:
+        super().__init__(list(config.agents.values()))
+        self.url = ""
+        self._settings = config.web
+        self._store = store
+        self._secrets = secrets
+        self._others = others
+        self._events = Events()
+        self._metrics = Metrics(list(config.agents))
+        self._views = views = Views(config, store, state, self._answer)
+        chats = chat.Chat(config, store, self._receive, self._answer)
+        app = web.Application(
+            middlewares=[guard.guard(config.web, token)], client_max_size=chat.MAX_REQUEST_BYTES
+        )
+        app.on_response_prepare.append(guard.add_headers)
+        one = "/api/conversations/{id}"
+        app.add_routes(
+            [
+                web.get("/", self._page, name="page"),
+                web.static("/static", STATIC, name="static"),
+                web.get("/healthz", self._health, name="health"),
+                web.get("/metrics", self._scrape),
+                web.get("/api/agents", views.agents),
+                web.get("/api/events", self._events.stream),
+                web.get("/api/file", chats.file),
+                web.get("/api/conversations", views.overview),
+                web.get(one, views.conversation),
+                web.get(f"{one}/project", views.project),
+                web.get(f"{one}/checkpoints/{{name}}", views.checkpoint),
+                web.post(f"{one}/checkpoints/{{name}}/restore", views.restore),
+                web.get(f"{one}/messages", chats.history),
+                web.post(f"{one}/messages", chats.send),
+            ]
+        )
+        self._runner = web.AppRunner(app, access_log=None, shutdown_timeout=0.5)
+
+    async def start(self, reception: Reception) -> None:
+        self._reception, host, port = reception, self._settings.host, self._settings.port
+        await self._runner.setup()
+        try:
+            await web.TCPSite(self._runner, host, port).start()
+        except OSError as error:
+            problem = (
+                "is already in use"
+                if error.errno == errno.EADDRINUSE
+                else f"cannot be used ({error.strerror})"
+            )
+            raise ConnectError(
+                f"Port {port} on {host} {problem}. Choose another with --web-port, or use --no-web."
+            ) from None
+        shown = {"0.0.0.0": "127.0.0.1", "::": "[::1]"}.get(host, f"[{host}]" if ":" in host else host)
+        self.url, self.connected_since = f"http://{shown}:{self._runner.addresses[0][1]}/", time.time()
+
+    async def stop(self) -> None:
+        self._events.close()
+        if self._runner.server:
+            await self._runner.cleanup()
+        self._views.sites.close()
+
+    def render(self, reply: Reply, address: Address) -> list[Json]:
+        return [rendering.render(reply)]
+
+    async def post(self, address: Address, piece: Json, key: str) -> str:
+        conversation = conversation_id(address.agent, self.platform, address.channel)
+        entry = {"key": key.rpartition("#")[0], "at": time.time(), "reply": piece}
+        self._events.publish({"type": "reply", "conversation": conversation, "entry": entry})
+        return key
+
+    async def edit(self, address: Address, reference: str, piece: Json, key: str) -> None:
+        await self.post(address, piece, key)
+
+    async def upload(self, address: Address, name: str, content: bytes, key: str) -> None:
+        """The reply names its file, and the page fetches that from the store."""
+
+    async def download(self, attachment: Attachment, limit: int) -> bytes:
+        if (content := await patiently(lambda: self._store.run(files.get, attachment.url or ""))) is None:
+            raise Refused("it is no longer stored")
+        return content
+
+    # As a watcher of the gateway.
+
+    def changed(self, conversation: str) -> None:
+        self._events.publish({"type": "changed", "conversation": conversation})
+
+    def measured(self, measurement: Measurement) -> None:
+        self._metrics.count(measurement)
+
+    async def _receive(self, incoming: Incoming) -> Receipt:
+        return await self._reception.receive(self, incoming)
+
+    def _answer(self, data: Json) -> web.Response:
+        return web.json_response(text=self._secrets.scrub(json.dumps(data)))
+
+    async def _page(self, _: web.Request) -> web.FileResponse:
+        return web.FileResponse(STATIC / "index.html")
+
+    async def _health(self, _: web.Request) -> web.Response:
+        try:
+            await self._store.run(notes.get, "")
+            is_well = all(each.is_connected for each in self._others)
+        except StoreUnavailable:
+            is_well = False
+        return web.json_response({"status": "ok" if is_well else "degraded"}, status=200 if is_well else 503)
+
+    async def _scrape(self, _: web.Request) -> web.Response:
+        body = await self._store.run(self._metrics.scrape)
+        return web.Response(body=body, headers={"Content-Type": "text/plain; version=0.0.4; charset=utf-8"})

@@ -1,0 +1,47 @@
+"""A reply as data for the page. Markdown becomes a tree of known tags, so no HTML is ever sent."""
+
+from markdown_it.tree import SyntaxTreeNode
+
+from headway.connectors.markup.markdown import SAFE_LINK, parse, plain
+from headway.conversation.reply import Reply
+from headway.store.records import Json, Kind, Message
+
+Node = str | Json
+
+
+def render(reply: Reply) -> Json:
+    return {**reply.to_json(), "markdown": _children(parse(reply.markdown)) if reply.markdown else []}
+
+
+def render_message(message: Message) -> Json:
+    is_work = message.kind in (Kind.COMPACT, Kind.HANDOFF)
+    return {
+        "key": message.key,
+        "at": message.received_at,
+        "text": f"!{message.kind} {message.text}".strip() if is_work else message.text,
+        "files": [each.name for each in message.attachments],
+    }
+
+
+def _children(parent: SyntaxTreeNode) -> list[Node]:
+    return [each for node in parent.children for each in _nodes(node)]
+
+
+def _nodes(node: SyntaxTreeNode) -> list[Node]:
+    match node.type:
+        case "text" | "text_special":
+            return [node.content]
+        case "inline":
+            return _children(node)
+        case "softbreak" | "hardbreak":
+            return [{"tag": "br", "children": []}]
+        case "code_inline":
+            return [{"tag": "code", "children": [node.content]}]
+        case "fence" | "code_block":
+            return [{"tag": "pre", "children": [node.content.removesuffix("\n")]}]
+        case "link" | "image":  # An image is a link too: loading it would tell its host what the agent saw.
+            target, label = str(node.attrs.get("href") or node.attrs.get("src") or ""), plain(node)
+            if SAFE_LINK.fullmatch(target):
+                return [{"tag": "a", "href": target, "children": [label or target]}]
+            return [label + f" ({target})" * bool(target)]
+    return [{"tag": node.tag, "start": node.attrs.get("start"), "children": _children(node)}]

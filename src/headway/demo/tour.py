@@ -1,0 +1,90 @@
+"""The tour in the terminal: a context fills, is compacted, and the work survives."""
+
+import shutil
+
+import click
+
+from headway.app.running import gateway_of
+from headway.connectors.terminal.connector import TerminalConnector
+from headway.connectors.terminal.piped import exchange
+from headway.demo.model import ScriptedModel, Step
+from headway.demo.stage import LOGIN, NOTICE, staged
+from headway.errors import HeadwayError
+
+RULE = "Never log a password."
+LIMITED = LOGIN.replace("    return", "    limiter.admit(user)\n    return")
+
+
+async def run() -> None:
+    click.secho("Headway demo\n", bold=True)
+    click.echo(NOTICE + "\n")
+    async with staged() as (installation, model):
+        agent = installation.config.agent("coder")
+        login = agent.folder / "login.py"
+        terminal = TerminalConnector(agent, installation.state.path / "files")
+        async with gateway_of(installation, lambda _: [terminal], grace=0) as (_, store):
+
+            async def say(text: str, *steps: Step) -> None:
+                model.plan(*steps)
+                click.secho(f"> {text}", bold=True, fg="green")
+                await exchange(terminal, store, text)
+
+            _chapter("A rule is pinned, and the work begins")
+            await say(f"!pin {RULE}")
+            await say(
+                "Add a rate limit to the login.",
+                Step(tools=[("Read", {"file_path": str(login)})], tokens=24_410),
+                Step(tools=[("Write", {"file_path": str(login), "content": LIMITED})], tokens=48_950),
+                Step("Each login now passes the limiter first.", tokens=71_200),
+            )
+            await say("Check every caller.", Step("All 14 callers handle a refusal.", tokens=122_003))
+            await say("!status")
+
+            _chapter("The context fills. People are warned, and the model is not")
+            await say("Review the sessions module.", Step("It needs no change.", tokens=131_800))
+            await say("Review the password reset.", Step("It should share the limiter.", tokens=152_400))
+            await say("Make it share the limiter.", Step("It does now.", tokens=166_990))
+
+            _chapter("Claude Code compacts. Headway checkpoints first, and puts the brief back")
+            await say("Now write the tests.", Step("Six tests cover the limiter.", tokens=27_300))
+            _show_brief(model)
+
+            _chapter("A shell command loses a file, after an approval. A checkpoint brings it back")
+            await say(
+                "Clear out the build files.",
+                Step(tools=[("Bash", {"command": "git rm --force --quiet login.py"})], tokens=28_100),
+                Step("Removed.", tokens=28_400),
+            )
+            await say("!allow")
+            await say("!restore compaction")
+            await say("!confirm")
+            _check(
+                login.is_file() and login.read_text() == LIMITED,
+                "login.py is back, with its uncommitted edit.",
+            )
+
+            _chapter("A handoff moves the work to a fresh session")
+            await say(
+                "!handoff finish the tests",
+                Step("Done: the limiter and six tests. Next: test the reset path.", tokens=29_000),
+                Step("The limiter is in. I will test the reset path next.", tokens=21_700),
+            )
+    click.echo("Next: `headway demo --web` shows the web page, and `headway chat` runs a real agent here.")
+
+
+def _chapter(title: str) -> None:
+    click.secho(f"── {title} ".ljust(min(shutil.get_terminal_size().columns, 100), "─") + "\n", fg="yellow")
+
+
+def _show_brief(model: ScriptedModel) -> None:
+    *_, compaction, first = model.calls
+    sent = "\n".join(first.texts)
+    brief = sent[sent.find("<headway-brief>") : sent.find("</headway-brief>")].partition("\n\n")[2]
+    _check(compaction.is_compaction and RULE in brief, "The first call after the compaction held this brief:")
+    click.secho("\n".join(f"  {line}" for line in brief.splitlines()) + "\n", fg="cyan")
+
+
+def _check(holds: bool, claim: str) -> None:
+    if not holds:
+        raise HeadwayError(f"The demo went wrong. This is not so: {claim}")
+    click.echo(f"✓ {claim}\n")

@@ -1,0 +1,1 @@
+"""Moving sessions from herdctl, and back."""

@@ -1,0 +1,89 @@
+"""Writing the current sessions as herdctl's version 3 files, so that people can go back."""
+
+from collections import defaultdict
+from collections.abc import Callable
+from datetime import UTC, datetime
+from io import BytesIO
+from pathlib import Path
+
+from ruamel.yaml import YAML
+
+from headway.context.reading import read
+from headway.errors import HeadwayError
+from headway.herdctl.session_files import PLATFORMS
+from headway.project.folder import replace_file
+from headway.store import conversations
+from headway.store.database import Store
+from headway.store.records import Json, Session
+
+
+def export_sessions(store: Store, folder: Path, warn: Callable[[str], None]) -> list[Path]:
+    by_file: defaultdict[tuple[str, str], Json] = defaultdict(dict)
+    listed = store.run_here(conversations.most_urgent)
+    for conversation, session, _ in sorted(listed, key=lambda each: -each.conversation.updated_at):
+        address = conversation.address
+        if session is None or address.platform not in PLATFORMS:
+            continue
+        # To herdctl a Discord thread is a channel, and a Slack channel has one session.
+        is_thread = address.platform == "discord" and conversation.id.endswith(f":{address.thread}")
+        channels, key = (
+            by_file[address.platform, address.agent],
+            str(address.thread if is_thread else address.channel),
+        )
+        if key in channels:
+            warn(
+                f"{conversation.id} was left out: herdctl keeps one session a channel, and a newer one has it"
+            )
+        else:
+            channels[key] = _entry(session, conversation.updated_at)
+    return [
+        _write(
+            folder / f"{platform}-sessions/{agent}.yaml",
+            {"version": 3, "agentName": agent, "channels": channels},
+        )
+        for (platform, agent), channels in by_file.items()
+    ]
+
+
+def _entry(session: Session, updated_at: float) -> Json:
+    meter, setup = session.meter, session.setup
+    entry: Json = {
+        "sessionId": session.id,
+        "sessionStartedAt": _time(meter.started_at or updated_at),
+        "lastMessageAt": _time(updated_at),
+        "messageCount": meter.messages,
+    }
+    if reading := read(meter):
+        entry["contextUsage"] = {
+            "inputTokens": reading.tokens,
+            "outputTokens": 0,  # herdctl adds the two, and the context is the input alone.
+            "totalTokens": reading.tokens,
+            "contextWindow": reading.window,
+            "lastUpdated": _time(meter.measured_at or updated_at),
+        }
+    if setup and setup.model and setup.permission_mode:
+        servers = list(setup.mcp_servers)
+        entry["agentConfig"] = {
+            "model": setup.model,
+            "permissionMode": setup.permission_mode,
+            "mcpServers": servers,
+        }
+    return entry
+
+
+def _time(at: float) -> str:
+    """herdctl discards a whole file for one time that does not end in Z."""
+    return datetime.fromtimestamp(at, UTC).isoformat(timespec="milliseconds").replace("+00:00", "Z")
+
+
+def _write(path: Path, data: Json) -> Path:
+    YAML().dump(data, text := BytesIO())
+    original = path.with_name(f"{path.name}.bak")
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        if path.exists() and not original.exists():
+            original.write_bytes(path.read_bytes())
+        replace_file(str(path), text.getvalue(), str(path.parent))
+    except OSError as error:
+        raise HeadwayError(f"Cannot write {path}: {error.strerror}.") from error
+    return path

@@ -1,0 +1,1 @@
+"""Protection for plain Claude Code, with no gateway: hooks, a status line and slash commands."""

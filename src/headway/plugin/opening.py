@@ -1,0 +1,54 @@
+"""What a session is told when it starts or is compacted, and the offer of recovery."""
+
+import os
+
+from headway.context.activity import Activity
+from headway.context.events import Prompted, decode
+from headway.context.transcript import rows
+from headway.plugin import memo
+from headway.project import pins, resuming
+from headway.project.folder import Folder
+from headway.project.recovery import CURRENT, read_recovery, record_session
+
+
+def open_session(
+    folder: Folder, session_id: str, source: object, transcript: str
+) -> tuple[str | None, str | None]:
+    """Text for the model, and text for the person."""
+    memo.forget_old()
+    previous = str(folder.read_or_empty(CURRENT).get("sessionId") or "")
+    record_session(folder, session_id, None)
+    if source in ("resume", "fork"):  # It still has what it was told.
+        return None, None
+    pinned = pins.project_pins(folder)
+    memo.remember(session_id, "pins", pinned or None)
+    if source == "compact":
+        return _brief(folder, pinned, session_id, transcript), None
+    if source == "clear" or not folder.exists():
+        return pins.pin_news([], pinned), None
+    earlier = os.path.join(os.path.dirname(transcript), f"{os.path.basename(previous)}.jsonl")
+    return _brief(folder, pinned, previous, earlier), _offer(folder)
+
+
+def _brief(folder: Folder, pinned: list[str], session_id: str, transcript: str) -> str:
+    from headway.project.brief import build_brief
+
+    activity, request = Activity(), None
+    if os.path.isfile(transcript):
+        with open(transcript, "rb") as file:
+            for row in rows(file):
+                activity.see(row)
+                request = event.text if isinstance(event := decode(row), Prompted) else request
+    # The transcript can lag behind, and lack the prompt that set the compaction off.
+    request = memo.recall(session_id, "request") or request
+    return build_brief(folder, pinned, request, activity.open_tasks, activity.files)
+
+
+def _offer(folder: Folder) -> str | None:
+    from headway.project.summary import Summary, summarise
+
+    if (recovery := read_recovery(folder)) is None:
+        return None
+    facts = resuming.facts(recovery, summarise(folder, lambda _: None) or Summary())
+    lines = [f"  {name}: {value}" for name, value in facts.items()]
+    return "\n".join(["Headway can resume the last session, with /headway:resume.", *lines])

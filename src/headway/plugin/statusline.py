@@ -1,0 +1,94 @@
+"""Claude Code's status line. It runs after every message, so it starts no process and imports little."""
+
+import json
+import os
+import sys
+from typing import Any
+
+from headway.context.events import input_sum
+from headway.context.reading import LOW_PERCENT_REMAINING, Reading
+from headway.plugin import windows
+from headway.project import state as states
+from headway.project.folder import Folder, ProjectError
+from headway.project.state import dig
+
+
+def main() -> None:
+    try:
+        line = status_line(json.loads(sys.stdin.buffer.read()))
+    except (ValueError, TypeError, OSError):
+        line = "headway statusline reads Claude Code's JSON on standard input"
+    sys.stdout.buffer.write("".join(filter(str.isprintable, line)).encode(errors="replace") + b"\n")
+
+
+def status_line(given: Any) -> str:
+    folder = dig(given, "workspace", "current_dir") or dig(given, "cwd") or "."
+    return " · ".join(filter(None, [_context(given), _branch(folder), _chunk(folder)]))
+
+
+def _context(given: Any) -> str:
+    session_id, model = dig(given, "session_id") or "", dig(given, "model", "id") or ""
+    size, used, left = (
+        dig(given, "context_window", key)
+        for key in ("context_window_size", "used_percentage", "remaining_percentage")
+    )
+    used = 100 - left if used is None and left is not None else used
+    tokens = input_sum(dig(given, "context_window", "current_usage"))
+    if tokens and used is not None:
+        used = min(100, int(used + 0.5))
+        if window := windows.learn(session_id, model, size, tokens, used):
+            return _gauge(Reading(tokens, window))
+        return _gauge(Reading(used, 100), f"{tokens:,}")
+    window = windows.expected(session_id, model, size)
+    reading = (
+        Reading(tokens, window)
+        if tokens and window
+        else _from_transcript(dig(given, "transcript_path"), window)
+    )
+    return _gauge(reading) if reading else "context not measured yet"
+
+
+def _from_transcript(path: object, window: int | None) -> Reading | None:
+    from headway.context.meter import Meter
+    from headway.context.reading import read
+    from headway.context.transcript import measure_tail
+
+    is_there = isinstance(path, str) and os.path.isfile(path)
+    return read(measure_tail(str(path), Meter(model_window=window))) if is_there else None
+
+
+def _gauge(reading: Reading, size: str | None = None) -> str:
+    size = (
+        size
+        or f"{'~' * reading.estimated}{reading.tokens:,} / {reading.window:,}{' (assumed)' * reading.window_assumed}"
+    )
+    sign = "⚠ " * (reading.percent_remaining < LOW_PERCENT_REMAINING)
+    return f"{reading.gauge} {size} tokens · {sign}{reading.percent_remaining}% remaining"
+
+
+def _branch(start: str) -> str | None:
+    folder = os.path.abspath(start)
+    while not os.path.exists(git := os.path.join(folder, ".git")):
+        if folder == (folder := os.path.dirname(folder)):
+            return None
+    if os.path.isfile(git):  # A worktree or a submodule.
+        git = os.path.join(folder, _first_line(git).removeprefix("gitdir: "))
+    head = _first_line(os.path.join(git, "HEAD"))
+    if head.endswith("/.invalid"):  # A reftable repository, whose HEAD only git can read.
+        return None
+    return head.removeprefix("ref: refs/heads/") if head.startswith("ref:") else head[:7]
+
+
+def _first_line(path: str) -> str:
+    try:
+        with open(path, encoding="utf-8", errors="replace") as file:
+            return file.readline().strip()
+    except OSError:
+        return ""
+
+
+def _chunk(start: str) -> str | None:
+    try:
+        return states.current_chunk(Folder.find(start).read_or_empty(states.FILE))
+    except ProjectError:
+        return None

@@ -1,0 +1,37 @@
+"""Which window Claude Code measures against.
+
+Its JSON names only the model's window. The one that it shows and compacts against can be smaller, and only
+the status line's percentage gives that away.
+"""
+
+import os
+
+from headway.context.reading import LARGE_WINDOW, STANDARD_WINDOW, Reading
+from headway.plugin import memo
+
+TOPIC = "window"
+USUAL_PART_OF_LARGE = 400_000
+
+
+def expected(session_id: str, model: str, size: int | None) -> int | None:
+    """What the status line learned for this model, or else what Claude Code usually does."""
+    learned = memo.recall(session_id, TOPIC)
+    if learned and size in (None, learned["size"]):
+        return int(learned["window"])
+    if size and (pinned := os.environ.get("CLAUDE_CODE_AUTO_COMPACT_WINDOW", "")).isdecimal() and int(pinned):
+        return min(size, int(pinned))
+    return USUAL_PART_OF_LARGE if size == LARGE_WINDOW and not model.endswith("[1m]") else size
+
+
+def learn(session_id: str, model: str, size: int | None, tokens: int, percent_used: int) -> int | None:
+    """The window that gives Claude Code's own percentage. None if no known one does."""
+    likely = (expected(session_id, model, size), size, USUAL_PART_OF_LARGE, STANDARD_WINDOW)
+    window = next(
+        (each for each in likely if each and Reading(tokens, each).percent_used == percent_used), None
+    )
+    if window and session_id:
+        try:  # noqa: SIM105 (contextlib would add a tenth to the status line's time)
+            memo.remember(session_id, TOPIC, {"size": size, "window": window})
+        except OSError:
+            pass
+    return window

@@ -1,0 +1,46 @@
+"""Picking the work up again: what to show, and whether the last checkpoint should come back."""
+
+import os
+import time
+from contextlib import suppress
+
+from headway.project import state as states
+from headway.project.checkpoints import Checkpoint, History
+from headway.project.folder import Folder, Json, ProjectError
+from headway.project.recovery import Recovery
+from headway.project.summary import Summary
+
+
+def facts(recovery: Recovery, summary: Summary) -> dict[str, str]:
+    known = {
+        "Project": summary.name,
+        "Last session": recovery.at and time.strftime("%Y-%m-%d %H:%M", time.localtime(recovery.at)),
+        "Phase": summary.phase_title,
+        "Last chunk": summary.last_chunk,
+        "In progress": summary.chunk,
+        "Errors": summary.error_count,
+        "Last action": recovery.last_action,
+        "Next step": summary.next_step or recovery.instructions,
+    }
+    return {name: " ".join(str(value).split()) for name, value in known.items() if value}
+
+
+def last_checkpoint(folder: Folder, recovery: Recovery) -> Checkpoint | None:
+    history = History(folder)
+    with suppress(ProjectError):  # It may have been pruned.
+        if recovery.last_checkpoint:
+            return history.find(os.path.basename(recovery.last_checkpoint))
+    return history.latest()
+
+
+def is_ahead(folder: Folder, checkpoint: Checkpoint) -> bool:
+    """Whether the checkpoint has something that the present state lacks, and is no older."""
+    present, saved = folder.read_or_empty(states.FILE), History(folder).state_of(checkpoint)
+    if not present:
+        return bool(saved)
+    is_newer = os.path.getmtime(folder.path(states.FILE)) > checkpoint.created_at
+    return bool(saved) and not is_newer and _progress(saved) != _progress(present)
+
+
+def _progress(state: Json) -> Json:
+    return {key: value for key, value in state.items() if key != "session"}

@@ -1,0 +1,40 @@
+"""Queries on mirrored transcripts."""
+
+import json
+import uuid
+from contextlib import suppress
+
+from sqlalchemy import Connection, select
+
+from headway.store.database import insert
+from headway.store.records import Json
+from headway.store.tables import transcripts
+
+
+def append(db: Connection, session_id: str, subpath: str, entries: list[Json]) -> None:
+    """An entry with an id is stored once, however often its batch is repeated."""
+    rows = [
+        {
+            "session_id": session_id,
+            "subpath": subpath,
+            "key": f"{session_id}/{subpath}/{entry.get('uuid') or uuid.uuid4()}",
+            "body": entry,
+        }
+        for entry in entries
+    ]
+    if rows:
+        db.execute(insert(db, transcripts).on_conflict_do_nothing(), rows)
+
+
+def load(db: Connection, session_id: str, subpath: str) -> list[Json]:
+    query = select(transcripts.c.body).filter_by(session_id=session_id, subpath=subpath)
+    return list(db.scalars(query.order_by(transcripts.c.id)))
+
+
+def read_file(path: str) -> list[Json]:
+    entries = []
+    with open(path, "rb") as file:
+        for line in file:
+            with suppress(ValueError):  # A torn row.
+                entries.append(json.loads(line))
+    return [entry for entry in entries if isinstance(entry, dict)]
