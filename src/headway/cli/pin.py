@@ -1,5 +1,7 @@
 """`headway pin`."""
 
+import sys
+
 import click
 
 from headway.cli.options import project_path
@@ -19,7 +21,7 @@ def pin(text: tuple[str, ...], remove: int | None, from_stdin: bool, folder: Fol
     if text or from_stdin:
         pins.pin(
             folder,
-            click.get_text_stream("stdin", "utf-8-sig", "replace").read() if from_stdin else " ".join(text),
+            sys.stdin.buffer.read().decode("utf-8-sig", "replace") if from_stdin else " ".join(text),
         )
     listed = [f"{number}. {each}" for number, each in enumerate(pins.project_pins(folder), 1)]
     click.echo("\n".join(listed) or "Nothing is pinned. `headway pin TEXT` pins a rule.")

@@ -155,7 +155,7 @@ def _message(body: Json, step: Step, tokens: int) -> Json:
 
 
 def _events(message: Json, by_word: bool) -> Iterator[Json]:
-    opening = {
+    opening: Json = {
         **message,
         "content": [],
         "stop_reason": None,

@@ -38,7 +38,8 @@ async def staged(web_port: int = 0) -> AsyncIterator[tuple[Installation, Scripte
             clean = sandbox.environment(root / "home", model.url)
             os.environ.clear()
             os.environ.update(clean)
-            shop = Project(sandbox.repository(root / "shop", "feature/login", {"login.py": LOGIN}))
+            files = {"login.py": LOGIN, ".gitignore": ".epct/\n"}
+            shop = Project(sandbox.repository(root / "shop", "feature/login", files))
             shop.init("shop", "webapp", ["python"])
             Workflow(shop).start_chunk("rate-limit-logins")
             sandbox.repository(root / "manual", "main", {"README.md": "# The shop's manual\n"})

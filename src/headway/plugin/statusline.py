@@ -58,10 +58,8 @@ def _from_transcript(path: object, window: int | None) -> Reading | None:
 
 
 def _gauge(reading: Reading, size: str | None = None) -> str:
-    size = (
-        size
-        or f"{'~' * reading.estimated}{reading.tokens:,} / {reading.window:,}{' (assumed)' * reading.window_assumed}"
-    )
+    window = f"{reading.window:,}{' (assumed)' * reading.window_assumed}"
+    size = size or f"{'~' * reading.estimated}{reading.tokens:,} / {window}"
     sign = "⚠ " * (reading.percent_remaining < LOW_PERCENT_REMAINING)
     return f"{reading.gauge} {size} tokens · {sign}{reading.percent_remaining}% remaining"
 

@@ -27,7 +27,7 @@ class Chat:
         self,
         config: Config,
         store: Store,
-        receive: Callable[[Incoming], Awaitable[Receipt]],
+        receive: Callable[[str, Incoming], Awaitable[Receipt]],
         answer: Callable[[Json], web.Response],
     ) -> None:
         self._config = config
@@ -40,7 +40,7 @@ class Chat:
 
     async def send(self, request: web.Request) -> web.Response:
         """Takes JSON, or a form with files. Sending the same `id` again runs nothing twice."""
-        _, agent, channel = self._conversation(request).group(0, 1, 2)
+        conversation, agent, channel = self._conversation(request).group(0, 1, 2)
         try:
             given = (
                 await request.json() if request.content_type == "application/json" else await request.post()
@@ -51,8 +51,9 @@ class Chat:
         if not (isinstance(text, str) and isinstance(key, str) and re.fullmatch(r"[\w-]{1,64}", key)):
             raise web.HTTPBadRequest(text='Send {"text": "…"}, with an optional "id" of letters and digits.')
         attachments = [await self._keep(each) for each in given.values() if isinstance(each, web.FileField)]
+        text = text.replace("\r\n", "\n")  # A form sends line breaks that way.
         incoming = Incoming(key, channel, "web", text, agent_tag=short_tag(agent), attachments=attachments)
-        receipt = await self._receive(incoming)
+        receipt = await self._receive(conversation, incoming)
         if receipt is Receipt.IGNORED:
             raise web.HTTPBadRequest(text="The message is empty.")
         if receipt is Receipt.NOT_STORED:

@@ -134,8 +134,11 @@ class WebConnector(Connector[Json]):
     def measured(self, measurement: Measurement) -> None:
         self._metrics.count(measurement)
 
-    async def _receive(self, incoming: Incoming) -> Receipt:
-        return await self._reception.receive(self, incoming)
+    async def _receive(self, conversation: str, incoming: Incoming) -> Receipt:
+        receipt = await self._reception.receive(self, incoming)
+        if receipt is Receipt.STORED:
+            self._events.publish({"type": "said", "conversation": conversation})
+        return receipt
 
     def _answer(self, data: Json) -> web.Response:
         return web.json_response(text=self._secrets.scrub(json.dumps(data)))

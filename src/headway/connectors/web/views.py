@@ -74,7 +74,11 @@ class Views:
         newest = await asyncio.to_thread(History(site.folder).newest, CHECKPOINTS)
         brief = await prompts.brief(site, list(dict.fromkeys([*shared, *record.pins])), owed)
         return self._answer(
-            {"pins": shared, "brief": brief, "checkpoints": [each.to_json() for each in newest]}
+            {
+                "pins": shared,
+                "brief": brief,
+                "checkpoints": [{**each.to_json(), "at": each.created_at} for each in newest],
+            }
         )
 
     async def checkpoint(self, request: web.Request) -> web.Response:

@@ -17,13 +17,13 @@ async def allow(call: Call) -> Reply:
         raise HeadwayError("That is a question. Reply with !answer.")
     if rest not in ("", "session"):
         raise HeadwayError("Send !allow, or !allow session. To say more, use !deny and your reason.")
-    pending.answer.set_result(Answer(True, for_session=rest == "session"))
+    call.parts.approvals.resolve(pending, Answer(True, for_session=rest == "session"))
     return say(f"✅ Allowed{' for this session' * (rest == 'session')}{_by(call)}.")
 
 
 async def deny(call: Call) -> Reply:
     pending, reason = _open(call)
-    pending.answer.set_result(Answer(False, f"The user refused this. {reason}".strip()))
+    call.parts.approvals.resolve(pending, Answer(False, f"The user refused this. {reason}".strip()))
     return say(f"🚫 Denied{_by(call)}.")
 
 
@@ -34,7 +34,7 @@ async def answer(call: Call) -> Reply:
     if not text:
         raise HeadwayError("Give an option's number, or your own words.")
     choice = requests.chosen(pending.question, text)
-    pending.answer.set_result(Answer(True, choice))
+    call.parts.approvals.resolve(pending, Answer(True, choice))
     return say(f"✅ Answered{_by(call)}: {choice}")
 
 

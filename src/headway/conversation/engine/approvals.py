@@ -76,6 +76,11 @@ class Approvals:
             raise HeadwayError(f"Only {who} can answer this.")
         return pending
 
+    def resolve(self, pending: Open, answer: Answer) -> None:
+        """The state changes now, so that it is stored along with the command that answered."""
+        pending.answer.set_result(answer)
+        self._ledger.record.state = State.WORKING
+
     @property
     def _minutes(self) -> float:
         return self._ledger.agent.approval_timeout_minutes

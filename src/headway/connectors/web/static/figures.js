@@ -1,0 +1,61 @@
+// The small pieces that every view uses: numbers, times, the gauge and the badges.
+
+import { h } from "./dom.js";
+
+const LEVELS = { ok: "✓ OK", filling: "◑ Filling up", warning: "▲ Warning", critical: "■ Critical" };
+const STATES = { idle: "Idle", working: "Working", waiting: "Waiting for approval" };
+
+export const number = (value) => value.toLocaleString("en-US");
+export const dollars = (cost) => (cost == null ? "" : cost < 0.005 ? "under $0.01" : `$${cost.toFixed(2)}`);
+export const dateOf = (at) => new Date(typeof at === "number" ? at * 1000 : at);
+export const moment = (at) => dateOf(at).toLocaleString([], { dateStyle: "medium", timeStyle: "short" });
+export const nameOf = (facts) => facts.title ?? facts.id.split(":").slice(2).join(" / ");
+export const liveContext = (facts) => (facts.session?.expired ? null : facts.context);
+
+export function sized(element, property, share) {
+  element.style[property] = `${Math.min(100, share * 100)}%`; // The policy forbids a style attribute.
+  return element;
+}
+
+export function gauge(facts) {
+  const context = liveContext(facts);
+  if (!context) {
+    const why = facts.session?.expired ? "Session expired" : facts.session ? "Not measured yet" : "No active session";
+    return h("div", { class: "gauge" }, h("div", { class: "track" }), h("div", { class: "caption muted" }, why));
+  }
+  const { tokens, window, compacts_at: compactsAt } = context;
+  const size = `${context.estimated ? "~" : ""}${number(tokens)} / ${number(window)}`;
+  const notes = [context.estimated && "estimate", context.window_assumed && "window assumed", context.stale && "stale"];
+  const meter = { role: "meter", "aria-label": "Context used", "aria-valuenow": 100 - context.percent_remaining };
+  return h(
+    "div",
+    { class: `gauge ${context.level}` },
+    h(
+      "div",
+      { class: "track", ...meter },
+      sized(h("div", { class: "fill" }), "width", tokens / window),
+      compactsAt && sized(h("div", { class: "point", title: `Auto-compact at ${number(compactsAt)}` }), "left", compactsAt / window),
+    ),
+    h(
+      "div",
+      { class: "caption" },
+      h("strong", {}, `${context.percent_remaining}% remaining`),
+      h("span", { class: "muted" }, [size, ...notes.filter(Boolean)].join(" · ")),
+    ),
+  );
+}
+
+export function levelBadge(facts) {
+  const level = liveContext(facts)?.level;
+  return level && h("span", { class: `badge ${level}` }, LEVELS[level]);
+}
+
+export function stateBadge({ state, queued, running }) {
+  const label = (running ? STATES[state] : "Not running") + (queued ? ` · ${queued} queued` : "");
+  return h("span", { class: `state ${state}` }, label);
+}
+
+export function branch({ workspace }) {
+  const name = workspace?.branch ?? workspace?.commit;
+  return name && h("code", { class: "clip", title: name }, name);
+}
