@@ -4,6 +4,9 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
+from headway.demo import sandbox
+from tests.support.world import World
+
 settings.register_profile("seeded", derandomize=True, database=None, deadline=None, max_examples=100)
 settings.load_profile("seeded")
 
@@ -30,3 +33,16 @@ def samples():
     if not SAMPLES.is_dir():
         pytest.skip("the real sample files are not beside this checkout")
     return SAMPLES
+
+
+@pytest.fixture
+async def world(tmp_path, caplog):
+    async with World(tmp_path.resolve()) as made:
+        yield made
+    faults = [record for record in caplog.get_records("call") + caplog.records if record.exc_info]
+    assert not faults, caplog.handler.format(faults[0])
+
+
+@pytest.fixture
+def repo(tmp_path):
+    return sandbox.repository(tmp_path.resolve() / "repo", "main", {"app.py": "print('hello')\n"})

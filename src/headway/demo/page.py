@@ -47,7 +47,6 @@ async def run(port: int) -> None:
             await settled(store, conversation_id(agent, page.platform, chat))
 
         async def play() -> None:
-            await say("coder", "login", f"!pin {RULE}")
             edit = [("Read", {"file_path": login}), ("Write", {"file_path": login, "content": LIMITED})]
             steps = [
                 Step(tools=[tool], tokens=size) for tool, size in zip(edit, (24_410, 48_950), strict=True)
@@ -55,6 +54,7 @@ async def run(port: int) -> None:
             await say(
                 "coder", "login", "Add a rate limit to the login.", *steps, Step("It is in.", tokens=71_200)
             )
+            await say("coder", "login", f"!pin {RULE}")
             await say(
                 "coder", "login", "Check every caller.", Step("All 14 handle a refusal.", tokens=118_500)
             )

@@ -8,7 +8,7 @@ from headway.conversation.connector import Incoming
 from headway.store.records import Attachment
 
 HEARD_SUBTYPES = (None, "file_share", "thread_broadcast")
-WRAPPED = re.compile(r"<([^<>|]+)(?:\|([^<>]*))?>")
+WRAPPED = re.compile(r"<((?:[@#!]|\w+:)[^<>|]+)(?:\|([^<>]*))?>")
 
 
 def from_envelope(envelope: Json, bot: str, names: Mapping[str, str]) -> Incoming | None:

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from headway.config.settings import Agent, Channel, Chat, DirectMessages, Mode, Scope
+from headway.conversation import words
 from headway.conversation.commands.table import parse
 from headway.conversation.connector import LOCAL_PLATFORMS, Incoming, short_tag
 from headway.store.records import Address, conversation_id
@@ -75,7 +76,8 @@ def _choose(venues: list[tuple[Agent, Venue]], incoming: Incoming) -> tuple[Agen
 
 def _venue(agent: Agent, platform: str, incoming: Incoming) -> Venue | None:
     if platform in LOCAL_PLATFORMS:
-        return Venue()
+        is_named_by_text = platform == "web" and parse(incoming.text) is None
+        return Venue(title=words.one_line(incoming.text, 60) or None) if is_named_by_text else Venue()
     if incoming.is_direct:
         rules = _dm_rules(agent, platform)
         admitting = next((dm for dm in rules if dm.admits(incoming.author)), None)

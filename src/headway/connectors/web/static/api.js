@@ -45,7 +45,8 @@ export async function listen() {
         timer = setTimeout(() => abort.abort(), SILENCE_MILLISECONDS);
         const frames = (unfinished + chunk.value).split("\n\n");
         unfinished = frames.pop();
-        for (const event of frames.map((frame) => JSON.parse(frame.slice("data: ".length)))) signal(event.type, event);
+        for (const event of frames.map((frame) => JSON.parse(frame.slice("data: ".length))))
+          signal(event.type, event);
       }
     } catch (error) {
       if (error.status === 401) return;

@@ -14,10 +14,11 @@ function route() {
   if (!fleet) return;
   leaving.abort();
   leaving = new AbortController();
-  const on = (type, listener) => signals.addEventListener(type, (event) => listener(event.detail), { signal: leaving.signal });
+  const on = (type, listener) =>
+    signals.addEventListener(type, (event) => listener(event.detail), { signal: leaving.signal });
   const id = /^#\/c\/(.+)/.exec(location.hash)?.[1];
   show(view, id ? conversation(decodeURIComponent(id), on) : overview(fleet, on));
-  (view.querySelector("[autofocus]") ?? view).focus({ preventScroll: true });
+  (view.querySelector("textarea") ?? view).focus({ preventScroll: true });
 }
 
 function setLink(isUp) {
@@ -43,7 +44,13 @@ function askForToken() {
       "form",
       { class: "card empty locked", onsubmit },
       h("h1", {}, "This page needs its token"),
-      h("p", { class: "muted" }, "Open the link that ", h("code", {}, "headway start"), " printed. Each start makes a new one, unless HEADWAY_WEB_TOKEN is set."),
+      h(
+        "p",
+        { class: "muted" },
+        "Open the link that ",
+        h("code", {}, "headway start"),
+        " printed. Each start makes a new one, unless HEADWAY_WEB_TOKEN is set.",
+      ),
       h("label", { for: "token" }, "Or paste the token"),
       field,
       h("button", { class: "primary" }, "Open"),
@@ -66,7 +73,9 @@ setInterval(() => signals.dispatchEvent(new CustomEvent("tick")), 15_000); // Fo
 const root = document.documentElement;
 root.dataset.theme = localStorage.getItem("theme") ?? "";
 document.getElementById("theme").addEventListener("click", () => {
-  const isDark = root.dataset.theme ? root.dataset.theme === "dark" : matchMedia("(prefers-color-scheme: dark)").matches;
+  const isDark = root.dataset.theme
+    ? root.dataset.theme === "dark"
+    : matchMedia("(prefers-color-scheme: dark)").matches;
   localStorage.setItem("theme", (root.dataset.theme = isDark ? "light" : "dark"));
 });
 

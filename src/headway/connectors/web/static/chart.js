@@ -5,7 +5,12 @@ import { dateOf, moment, number } from "./figures.js";
 
 const [WIDTH, HEIGHT, LEFT, RIGHT, TOP, BOTTOM] = [520, 230, 42, 10, 22, 24];
 const SIGNS = { compaction: "▼", handoff: "◆", reset: "✕", checkpoint: "●" };
-const NAMES = { compaction: "Compaction", handoff: "Handoff", reset: "New session", checkpoint: "Checkpoint" };
+const NAMES = {
+  compaction: "Compaction",
+  handoff: "Handoff",
+  reset: "New session",
+  checkpoint: "Checkpoint",
+};
 
 export function chart({ marks, checkpoints, window, compactsAt }) {
   const calls = marks.filter((mark) => mark.kind === "call" && mark.tokens);
@@ -14,28 +19,48 @@ export function chart({ marks, checkpoints, window, compactsAt }) {
   const x = (index) => LEFT + ((WIDTH - LEFT - RIGHT) * (index + 0.5)) / calls.length;
   const y = (tokens) => HEIGHT - BOTTOM - ((HEIGHT - BOTTOM - TOP) * tokens) / top;
   const between = (at) => x(calls.findLastIndex((call) => call.at <= at) + 0.5);
-  const rule = (kind, tokens) => svg("line", { class: kind, x1: LEFT, x2: WIDTH - RIGHT, y1: y(tokens), y2: y(tokens) });
-  const label = (text, left, baseline, anchor) => svg("text", { x: left, y: baseline, "text-anchor": anchor }, text);
+  const rule = (kind, tokens) =>
+    svg("line", { class: kind, x1: LEFT, x2: WIDTH - RIGHT, y1: y(tokens), y2: y(tokens) });
+  const label = (text, left, baseline, anchor) =>
+    svg("text", { x: left, y: baseline, "text-anchor": anchor }, text);
   const line = calls.map((call, index) => `${x(index)},${y(call.tokens)}`).join(" ");
   const saved = checkpoints.map(({ at, label }) => ({ kind: "checkpoint", at, label }));
-  const events = [...marks.filter((mark) => SIGNS[mark.kind]), ...saved].filter((event) => event.at >= calls[0].at);
+  const events = [...marks.filter((mark) => SIGNS[mark.kind]), ...saved].filter(
+    (event) => event.at >= calls[0].at,
+  );
   const summary = `Context over ${calls.length} model calls, now ${number(calls.at(-1).tokens)} tokens`;
   return [
     svg(
       "svg",
       { class: "chart", viewBox: `0 0 ${WIDTH} ${HEIGHT}`, role: "img", "aria-label": summary },
-      [0, top / 2, top].map((tokens) => [rule("grid", tokens), label(short(tokens), LEFT - 6, y(tokens) + 4, "end")]),
+      [0, top / 2, top].map((tokens) => [
+        rule("grid", tokens),
+        label(short(tokens), LEFT - 6, y(tokens) + 4, "end"),
+      ]),
       svg("polygon", { class: "area", points: `${x(0)},${y(0)} ${line} ${x(calls.length - 1)},${y(0)}` }),
       svg("polyline", { class: "line", points: line }),
-      compactsAt && [rule("limit", compactsAt), label(`auto-compact at ${number(compactsAt)}`, LEFT + 4, y(compactsAt) - 5, "start")],
+      compactsAt && [
+        rule("limit", compactsAt),
+        label(`auto-compact at ${number(compactsAt)}`, LEFT + 4, y(compactsAt) - 5, "start"),
+      ],
       calls.map((call, index) =>
-        svg("circle", { class: calls.length > 40 ? "dot dense" : "dot", cx: x(index), cy: y(call.tokens), r: 3 }, tip(`${number(call.tokens)} tokens`, call)),
+        svg(
+          "circle",
+          { class: calls.length > 40 ? "dot dense" : "dot", cx: x(index), cy: y(call.tokens), r: 3 },
+          tip(`${number(call.tokens)} tokens`, call),
+        ),
       ),
       events.map((event) => mark(event, between(event.at), y(0))),
       label(time(calls[0].at), LEFT, HEIGHT - 3, "start"),
       label(time(calls.at(-1).at), WIDTH - RIGHT, HEIGHT - 3, "end"),
     ),
-    h("p", { class: "legend muted" }, Object.keys(SIGNS).map((kind) => h("span", {}, h("b", { class: kind }, SIGNS[kind]), ` ${NAMES[kind]}`))),
+    h(
+      "p",
+      { class: "legend muted" },
+      Object.keys(SIGNS).map((kind) =>
+        h("span", {}, h("b", { class: kind }, SIGNS[kind]), ` ${NAMES[kind]}`),
+      ),
+    ),
   ];
 }
 
@@ -52,4 +77,5 @@ function mark(event, left, floor) {
 
 const tip = (text, { at }) => svg("title", {}, `${text} · ${moment(at)}`);
 const short = (tokens) => tokens.toLocaleString("en-US", { notation: "compact" });
-const time = (at) => dateOf(at).toLocaleString([], { month: "short", day: "numeric", hour: "numeric", minute: "2-digit" });
+const time = (at) =>
+  dateOf(at).toLocaleString([], { month: "short", day: "numeric", hour: "numeric", minute: "2-digit" });

@@ -10,7 +10,22 @@ const newId = () => crypto.getRandomValues(new Uint32Array(3)).join("-");
 export function chat(id, on) {
   const path = `${pathOf(id)}/messages`;
   const shown = new Map();
-  const hint = h("div", { class: "empty" }, h("h3", {}, `Ask ${id.split(":")[0]} for something`), h("p", { class: "muted" }, "Commands work here too: ", h("code", {}, "!status"), ", ", h("code", {}, "!pin"), ", ", h("code", {}, "!help"), "."));
+  const hint = h(
+    "div",
+    { class: "empty" },
+    h("h3", {}, `Ask ${id.split(":")[0]} for something`),
+    h(
+      "p",
+      { class: "muted" },
+      "Commands work here too: ",
+      h("code", {}, "!status"),
+      ", ",
+      h("code", {}, "!pin"),
+      ", ",
+      h("code", {}, "!help"),
+      ".",
+    ),
+  );
   const log = h("div", { class: "log", role: "log", tabindex: 0, "aria-label": "Messages" }, hint);
   const problem = h("p", { class: "error", role: "alert" });
 
@@ -19,13 +34,20 @@ export function chat(id, on) {
     if (old && !old.classList.contains("draft")) return;
     const isAtEnd = log.scrollHeight - log.scrollTop - log.clientHeight < 80;
     const kind = reply ? `reply ${reply.level ?? ""} ${reply.is_draft ? "draft" : ""}` : "said";
-    const parts = reply ? replyParts(reply, send) : [entry.text, entry.files.map((name) => h("div", { class: "muted" }, `📎 ${name}`))];
-    const element = h("article", { class: kind, title: moment(entry.at), "aria-busy": reply?.is_draft && "true" }, parts);
+    const parts = reply
+      ? replyParts(reply, send)
+      : [entry.text, entry.files.map((name) => h("div", { class: "muted" }, `📎 ${name}`))];
+    const element = h(
+      "article",
+      { class: kind, title: moment(entry.at), "aria-busy": reply?.is_draft && "true" },
+      parts,
+    );
     element.at = entry.at;
     hint.remove();
     old?.remove();
     shown.set(entry.key, element);
-    if (!reply?.only_closes_draft) log.insertBefore(element, [...log.children].find((each) => each.at > entry.at) ?? null);
+    if (!reply?.only_closes_draft)
+      log.insertBefore(element, [...log.children].find((each) => each.at > entry.at) ?? null);
     if (isAtEnd || !reply) log.scrollTop = log.scrollHeight;
   }
 
@@ -59,12 +81,21 @@ export function chat(id, on) {
 
 function composer(id, send) {
   let [files, key, isSending] = [[], newId(), false];
-  const field = h("textarea", { rows: 1, placeholder: "Message, or !help", "aria-label": "Message", autofocus: true });
+  const field = h("textarea", { rows: 1, placeholder: "Message", "aria-label": "Message" });
   const picker = h("input", { type: "file", multiple: true, hidden: true });
   const attached = h("div", { class: "attached" });
   const attach = (chosen) => {
     [files, key] = [chosen, newId()];
-    const chip = (file) => h("button", { type: "button", "aria-label": `Remove ${file.name}`, onclick: () => attach(files.filter((each) => each !== file)) }, `📎 ${file.name} ✕`);
+    const chip = (file) =>
+      h(
+        "button",
+        {
+          type: "button",
+          "aria-label": `Remove ${file.name}`,
+          onclick: () => attach(files.filter((each) => each !== file)),
+        },
+        `📎 ${file.name} ✕`,
+      );
     show(attached, files.map(chip));
   };
   const edited = () => {
@@ -87,8 +118,14 @@ function composer(id, send) {
 
   field.value = sessionStorage.getItem(id) ?? "";
   field.addEventListener("input", edited);
-  field.addEventListener("paste", ({ clipboardData }) => clipboardData.files.length && attach([...files, ...clipboardData.files]));
-  field.addEventListener("keydown", (event) => event.key === "Enter" && !event.shiftKey && !event.isComposing && onsubmit(event));
+  field.addEventListener(
+    "paste",
+    ({ clipboardData }) => clipboardData.files.length && attach([...files, ...clipboardData.files]),
+  );
+  field.addEventListener(
+    "keydown",
+    (event) => event.key === "Enter" && !event.shiftKey && !event.isComposing && onsubmit(event),
+  );
   picker.addEventListener("change", () => {
     attach([...files, ...picker.files]);
     picker.value = "";
@@ -98,7 +135,11 @@ function composer(id, send) {
     { class: "composer", onsubmit },
     attached,
     picker,
-    h("button", { type: "button", class: "quiet", "aria-label": "Attach files", onclick: () => picker.click() }, "📎"),
+    h(
+      "button",
+      { type: "button", class: "quiet", "aria-label": "Attach files", onclick: () => picker.click() },
+      "📎",
+    ),
     field,
     h("button", { type: "button", onclick: () => send("!stop") }, "Stop"),
     h("button", { class: "primary" }, "Send"),

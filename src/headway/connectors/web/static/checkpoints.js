@@ -8,14 +8,30 @@ import { codeBlock } from "./replies.js";
 const PATHS_SHOWN = 30;
 
 export function checkpointList(id, checkpoints, onRestored) {
-  if (!checkpoints.length) return h("p", { class: "muted" }, "There are none yet. ", h("code", {}, "!checkpoint"), " saves the state and the working files.");
+  if (!checkpoints.length)
+    return h(
+      "p",
+      { class: "muted" },
+      "There are none yet. ",
+      h("code", {}, "!checkpoint"),
+      " saves the state and the working files.",
+    );
   const row = (checkpoint) => {
     const [title, onclick] = [checkpoint.label ?? checkpoint.name, () => inspect(id, checkpoint, onRestored)];
     return h(
       "li",
       {},
-      h("div", { class: "clip" }, title, h("div", { class: "muted" }, moment(checkpoint.created_at), !checkpoint.files && " · state only")),
-      h("button", { type: "button", "data-key": checkpoint.name, "aria-label": `Compare ${title}`, onclick }, "Compare"),
+      h(
+        "div",
+        { class: "clip" },
+        title,
+        h("div", { class: "muted" }, moment(checkpoint.created_at), !checkpoint.files && " · state only"),
+      ),
+      h(
+        "button",
+        { type: "button", "data-key": checkpoint.name, "aria-label": `Compare ${title}`, onclick },
+        "Compare",
+      ),
     );
   };
   return h("ul", { class: "listing" }, checkpoints.map(row));
@@ -33,7 +49,12 @@ async function inspect(id, checkpoint, onRestored) {
     h("h2", {}, `${checkpoint.label ?? "Checkpoint"} · ${moment(checkpoint.created_at)}`),
     body,
     outcome,
-    h("div", { class: "actions" }, h("button", { type: "button", autofocus: true, onclick: () => dialog.close() }, "Close"), restore),
+    h(
+      "div",
+      { class: "actions" },
+      h("button", { type: "button", autofocus: true, onclick: () => dialog.close() }, "Close"),
+      restore,
+    ),
   );
   restore.addEventListener("click", async () => {
     restore.disabled = true;
@@ -52,7 +73,12 @@ async function inspect(id, checkpoint, onRestored) {
   try {
     const preview = await get(path);
     const explanation = "A restore undoes the changes below. The present is checkpointed first.";
-    show(body, preview.diff ? [h("p", {}, explanation), changes(preview), codeBlock(preview.diff, "diff")] : h("p", {}, "Nothing has changed since."));
+    show(
+      body,
+      preview.diff
+        ? [h("p", {}, explanation), changes(preview), codeBlock(preview.diff, "diff")]
+        : h("p", {}, "Nothing has changed since."),
+    );
     if (preview.diff_is_cut) show(outcome, "The diff is cut here. `headway checkpoint diff` has all of it.");
     restore.disabled = !preview.diff;
   } catch (error) {
@@ -69,6 +95,12 @@ function changes({ state_changes: state, written, deleted, kept }) {
   };
   const line = ([title, paths]) =>
     paths.length > 0 &&
-    h("p", {}, h("strong", {}, `${title}: `), paths.slice(0, PATHS_SHOWN).join(", "), paths.length > PATHS_SHOWN && ` and ${paths.length - PATHS_SHOWN} more`);
+    h(
+      "p",
+      {},
+      h("strong", {}, `${title}: `),
+      paths.slice(0, PATHS_SHOWN).join(", "),
+      paths.length > PATHS_SHOWN && ` and ${paths.length - PATHS_SHOWN} more`,
+    );
   return Object.entries(groups).map(line);
 }

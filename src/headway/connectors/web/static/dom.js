@@ -11,7 +11,8 @@ function fill(element, attributes, children) {
 
 const present = (children) => children.flat(Infinity).filter((child) => child || child === 0);
 
-export const h = (tag, attributes = {}, ...children) => fill(document.createElement(tag), attributes, children);
+export const h = (tag, attributes = {}, ...children) =>
+  fill(document.createElement(tag), attributes, children);
 
 export const svg = (tag, attributes = {}, ...children) =>
   fill(document.createElementNS("http://www.w3.org/2000/svg", tag), attributes, children);

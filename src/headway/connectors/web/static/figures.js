@@ -20,13 +20,30 @@ export function sized(element, property, share) {
 export function gauge(facts) {
   const context = liveContext(facts);
   if (!context) {
-    const why = facts.session?.expired ? "Session expired" : facts.session ? "Not measured yet" : "No active session";
-    return h("div", { class: "gauge" }, h("div", { class: "track" }), h("div", { class: "caption muted" }, why));
+    const why = facts.session?.expired
+      ? "Session expired"
+      : facts.session
+        ? "Not measured yet"
+        : "No active session";
+    return h(
+      "div",
+      { class: "gauge" },
+      h("div", { class: "track" }),
+      h("div", { class: "caption muted" }, why),
+    );
   }
   const { tokens, window, compacts_at: compactsAt } = context;
   const size = `${context.estimated ? "~" : ""}${number(tokens)} / ${number(window)}`;
-  const notes = [context.estimated && "estimate", context.window_assumed && "window assumed", context.stale && "stale"];
-  const meter = { role: "meter", "aria-label": "Context used", "aria-valuenow": 100 - context.percent_remaining };
+  const notes = [
+    context.estimated && "estimate",
+    context.window_assumed && "window assumed",
+    context.stale && "stale",
+  ];
+  const meter = {
+    role: "meter",
+    "aria-label": "Context used",
+    "aria-valuenow": 100 - context.percent_remaining,
+  };
   return h(
     "div",
     { class: `gauge ${context.level}` },
@@ -34,7 +51,12 @@ export function gauge(facts) {
       "div",
       { class: "track", ...meter },
       sized(h("div", { class: "fill" }), "width", tokens / window),
-      compactsAt && sized(h("div", { class: "point", title: `Auto-compact at ${number(compactsAt)}` }), "left", compactsAt / window),
+      compactsAt &&
+        sized(
+          h("div", { class: "point", title: `Auto-compact at ${number(compactsAt)}` }),
+          "left",
+          compactsAt / window,
+        ),
     ),
     h(
       "div",

@@ -10,7 +10,11 @@ const linkTo = (id) => `#/c/${encodeURIComponent(id)}`;
 export function overview(fleet, on) {
   let limit = PAGE;
   const list = h("div", { class: "card" });
-  const search = h("input", { type: "search", placeholder: "Filter", "aria-label": "Filter the conversations" });
+  const search = h("input", {
+    type: "search",
+    placeholder: "Filter",
+    "aria-label": "Filter the conversations",
+  });
   const showMore = () => {
     limit += PAGE;
     refresh();
@@ -39,20 +43,36 @@ function agentCard({ name, description, folder }) {
   return h(
     "li",
     { class: "card agent" },
-    h("div", { class: "clip" }, h("strong", {}, name), h("div", { class: "muted clip", title: folder }, description ?? folder)),
-    h("button", { class: "primary", type: "button", "aria-label": `New chat with ${name}`, onclick }, "New chat"),
+    h(
+      "div",
+      { class: "clip" },
+      h("strong", {}, name),
+      h("div", { class: "muted clip", title: folder }, description ?? folder),
+    ),
+    h(
+      "button",
+      { class: "primary", type: "button", "aria-label": `New chat with ${name}`, onclick },
+      "New chat",
+    ),
   );
 }
 
 function rows({ conversations, total }, filter, showMore) {
   if (!total) {
-    const advice = "Start a chat above, or write to an agent in Slack or Discord. Its context then shows here, live.";
-    return h("div", { class: "empty" }, h("h3", {}, filter ? "Nothing matches that" : "No conversations yet"), !filter && h("p", { class: "muted" }, advice));
+    const advice =
+      "Start a chat above, or write to an agent in Slack or Discord. Its context then shows here, live.";
+    return h(
+      "div",
+      { class: "empty" },
+      h("h3", {}, filter ? "Nothing matches that" : "No conversations yet"),
+      !filter && h("p", { class: "muted" }, advice),
+    );
   }
   const more = h("button", { type: "button", "data-key": "more", onclick: showMore }, "Show more");
   return [
     h("ul", { class: "rows" }, conversations.map(row)),
-    total > conversations.length && h("p", { class: "more muted" }, `${number(conversations.length)} of ${number(total)} `, more),
+    total > conversations.length &&
+      h("p", { class: "more muted" }, `${number(conversations.length)} of ${number(total)} `, more),
   ];
 }
 
@@ -63,11 +83,21 @@ function row(facts) {
     h(
       "a",
       { class: "row", href: linkTo(facts.id), "data-key": facts.id },
-      h("div", { class: "who clip" }, h("strong", {}, nameOf(facts)), h("div", { class: "muted clip" }, `${facts.agent} · ${facts.platform}`)),
+      h(
+        "div",
+        { class: "who clip" },
+        h("strong", {}, nameOf(facts)),
+        h("div", { class: "muted clip" }, `${facts.agent} · ${facts.platform}`),
+      ),
       gauge(facts),
       h("div", { class: "level" }, levelBadge(facts)),
       h("div", { class: "doing" }, stateBadge(facts)),
-      h("div", { class: "place clip" }, branch(facts), h("div", { class: "muted" }, dollars(facts.session?.cost_usd))),
+      h(
+        "div",
+        { class: "place clip" },
+        branch(facts),
+        h("div", { class: "muted" }, dollars(facts.session?.cost_usd)),
+      ),
     ),
   );
 }

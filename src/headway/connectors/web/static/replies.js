@@ -4,16 +4,37 @@ import { request } from "./api.js";
 import { h } from "./dom.js";
 import { moment } from "./figures.js";
 
-const TAGS = new Set("a blockquote br code em h1 h2 h3 h4 h5 h6 hr li ol p pre s strong table tbody td th thead tr ul".split(" "));
+const TAGS = new Set(
+  "a blockquote br code em h1 h2 h3 h4 h5 h6 hr li ol p pre s strong table tbody td th thead tr ul".split(
+    " ",
+  ),
+);
 
 export function replyParts(reply, send) {
-  const button = ({ label, command, danger }) => h("button", { type: "button", class: danger ? "danger" : "", onclick: () => send(command) }, label);
+  const button = ({ label, command, danger }) =>
+    h("button", { type: "button", class: danger ? "danger" : "", onclick: () => send(command) }, label);
   return [
     reply.title && h("h3", {}, [reply.icon, reply.title].filter(Boolean).join(" ")),
-    reply.sections.map(({ title, lines }) => h("section", {}, title && h("h4", {}, title), lines.map((line) => h("div", { class: "line" }, line.map(span))))),
+    reply.sections.map(({ title, lines }) =>
+      h(
+        "section",
+        {},
+        title && h("h4", {}, title),
+        lines.map((line) => h("div", { class: "line" }, line.map(span))),
+      ),
+    ),
     reply.code && codeBlock(reply.code.text, reply.code.language),
     reply.markdown.length > 0 && h("div", { class: "markdown" }, reply.markdown.map(node)),
-    reply.file && h("p", {}, h("button", { type: "button", onclick: (event) => download(reply.file, event.currentTarget) }, `⬇ ${reply.file.name}`)),
+    reply.file &&
+      h(
+        "p",
+        {},
+        h(
+          "button",
+          { type: "button", onclick: (event) => download(reply.file, event.currentTarget) },
+          `⬇ ${reply.file.name}`,
+        ),
+      ),
     reply.footer && h("p", { class: "footer muted" }, reply.footer),
     reply.buttons.length > 0 && h("div", { class: "actions" }, reply.buttons.map(button)),
   ];
@@ -32,7 +53,10 @@ function span(part) {
 
 function node(part) {
   if (typeof part === "string") return part;
-  const link = part.tag === "a" ? { href: part.href, title: part.href, target: "_blank", rel: "noopener noreferrer" } : {};
+  const link =
+    part.tag === "a"
+      ? { href: part.href, title: part.href, target: "_blank", rel: "noopener noreferrer" }
+      : {};
   return h(TAGS.has(part.tag) ? part.tag : "span", { start: part.start, ...link }, part.children.map(node));
 }
 

@@ -1,0 +1,152 @@
+import asyncio
+import re
+
+import pytest
+
+from headway.demo.model import Step
+from headway.errors import HeadwayError
+from tests.peers.slack import BOT, BOT_TOKEN
+from tests.support.people import OnSlack
+from tests.support.waiting import until
+
+
+def slack(**settings):
+    return {"chat": {"slack": settings}}
+
+
+MENTION = slack(channels=[{"id": "C1"}])
+
+
+async def test_the_status_has_its_documented_shape(world):
+    person = await world.start(mcp_servers={"search": {"command": "false"}})
+    (world.repo / "new.txt").touch()
+    world.model.plan(Step("ok", tokens=110_003), Step("ok", tokens=122_003))
+    await person.ask("One")
+    await person.ask("Two")
+    shown = re.sub(r"<!date\^\d+\^\{date_short_pretty\} \{time\}\|[^>]+>", "TIME", await person.status())
+    assert re.sub(r"\b\d+s$", "SECONDS", shown, flags=re.MULTILINE) == (
+        "📊 *coder Status*\n\n"
+        "*Connection*\n🟢 connected\nBot: coder-bot\nUptime: SECONDS\n\n"
+        f"*Session*\nID: `{world.transcripts()[0].stem}`\nStarted: TIME\nDuration: SECONDS\nLast activity: TIME\n"
+        "Messages: 2 (2 prompts)\nCost: $0.11\n\n"
+        "*Context Window*\n▰▰▰▰▰▰▱▱▱▱ 122,003 / 200,000 tokens\n39% remaining\n"
+        "Auto-compact at 167,000 (about 4 turns at this pace)\nLast updated: TIME\n\n"
+        f"*Workspace*\nBranch: `main`\nUncommitted changes: 1\nPath: {world.repo}\n\n"
+        "*Configuration*\nModel: claude-sonnet-4-6\nPermissions: acceptEdits\nMCP Servers: search (failed)"
+    )
+
+
+@pytest.mark.parametrize("variable", ["SLACK_BOT_TOKEN", "SLACK_APP_TOKEN"])
+@pytest.mark.parametrize("value", ["xoxb-wrong", ""])
+async def test_a_bad_token_stops_the_start_and_is_named(world, variable, value):
+    world.env[variable] = value
+    with pytest.raises(HeadwayError, match=variable):
+        await world.start()
+
+
+async def test_a_mention_runs_once_however_often_it_is_delivered(world):
+    person = await world.start(**MENTION)
+    await person.say("Not for the bot")
+    message = await person.say(f"<@{BOT}> see <http://a.invalid|a.invalid> &amp; <#C9|dev>")
+    assert await world.slack.event(message)
+    await world.slack.event({**message, "ts": "1.1", "subtype": "message_changed"})
+    await world.slack.event({**message, "ts": "1.2", "bot_id": "B9"})
+    await person.sees("ok")
+    assert "Messages: 1 (1 prompt)" in await person.ask(f"<@{BOT}> !status", " Status")
+    assert world.model.calls[0].prompt == "[name-of-U1 (U1) writes]\nsee a.invalid & #dev"
+    assert (len(world.slack.posts()), message["reactions"]) == (2, ["eyes"])
+    assert not world.slack.called("chat.update")
+
+
+async def test_answers_go_where_the_message_was_written(world):
+    person = await world.start(**MENTION)
+    parent = world.slack.write("A thread")
+    await person.ask(f"<@{BOT}> in the channel")
+    await person.ask(f"<@{BOT}> in the thread", thread_ts=parent["ts"])
+    await person.ask("and no mention is needed now", thread_ts=parent["ts"])
+    assert [each.get("thread_ts") for each in world.slack.posts()] == [None, parent["ts"], parent["ts"]]
+    assert len(world.transcripts()) == 1
+
+
+async def test_thread_scope_gives_each_thread_a_session(world):
+    person = await world.start(
+        **slack(scope="thread", channels=[{"id": "C1", "mode": "auto", "context_messages": 0}])
+    )
+    await person.ask("First topic")
+    await person.ask("Second topic")
+    await person.ask("More", thread_ts=world.slack.posts()[0]["thread_ts"])
+    assert "First topic" in world.sent() and "Second topic" not in world.sent()
+
+
+async def test_agents_on_one_token_share_a_connection(world):
+    other = {"name": "writer", **slack(channels=[{"id": "C3", "mode": "auto"}, {"id": "C1"}])}
+    person = await world.start(others=[other])
+    assert "writer Status" in await OnSlack(world.slack, "C3").status()
+    assert "coder Status" in await person.status()
+    await person.ask("writer: !status", "writer Status")
+    assert len(world.slack.sockets) == 1
+
+
+@pytest.mark.parametrize(
+    ("settings", "channel", "user", "is_heard"),
+    [
+        ({}, "C9", "U1", False),
+        ({"allowed_users": ["U2"]}, "C1", "U1", False),
+        ({"allowed_users": ["U2"]}, "C1", "U2", True),
+        ({"allowed_users": []}, "C1", "U1", False),
+        (slack(allowed_users=["U2"]), "C1", "U1", False),
+        ({}, "D1", "U1", False),
+        (slack(dm={"enabled": True, "allowlist": []}), "D1", "U1", False),
+        (slack(dm={"allowlist": ["U1"]}), "D1", "U1", True),
+        (slack(dm={"allow_everyone": True}), "D1", "U1", True),
+        (slack(dm={"allow_everyone": True, "blocklist": ["U1"]}), "D1", "U1", False),
+    ],
+)
+async def test_who_is_heard(world, settings, channel, user, is_heard):
+    await world.start("slack", **settings)
+    await world.slack.say("!help", channel, user)  # It returns once the message is stored, or dropped.
+    assert (world.stored(f"coder:slack:{channel}") is not None) == is_heard
+    assert ("payload" not in await world.slack.slash("status", channel, user)) == is_heard
+
+
+async def test_buttons_outlive_a_restart_and_pass_the_access_check(world):
+    person = await world.start(allowed_users=["U1"])
+    await person.ask("Hello")
+    await world.slack.slash("status")
+    await person.sees("coder Status")
+    await world.restart()
+    await OnSlack(world.slack, user="U2").press("Checkpoint")
+    await person.press("Checkpoint")
+    await person.sees("saved")
+    assert world.labels().count(None) == 1
+
+
+async def test_history_is_from_permitted_users_and_never_from_before_a_reset(world):
+    world.slack.write("from a colleague", user="U2")
+    world.slack.write("from a stranger", user="U3")
+    person = await world.start(allowed_users=["U1", "U2"], **MENTION)
+    await person.ask(f"<@{BOT}> first")
+    assert "name-of-U2: from a colleague" in world.sent() and "stranger" not in world.sent()
+    await person.ask("!reset", "reset")
+    await person.say("after the reset")
+    await person.ask(f"<@{BOT}> second")
+    assert "after the reset" in world.sent() and "colleague" not in world.sent()
+
+
+async def test_the_token_goes_only_to_slack_s_file_host(world):
+    person = await world.start(**slack(attachments={"max_file_size_mb": 0.001}))
+    elsewhere = {"name": "a", "url_private_download": f"http://{world.discord.host}/cdn/1"}
+    understated = {**world.slack.attachment("b", b"x" * 2000), "size": 1}
+    await world.slack.say("Look", files=[elsewhere, understated], subtype="file_share")
+    await person.sees("ok")
+    assert "not on Slack's own file host" in person.text and "the limit is" in person.text
+    assert (world.discord.downloads, world.slack.downloads) == ([], [f"Bearer {BOT_TOKEN}"])
+
+
+async def test_concurrent_drafts_share_the_edit_budget(world):
+    await world.start(instances={"max_concurrent": 2})
+    world.model.plan(Step("word " * 80 + "end", pace=0.05, times=2))
+    people = [OnSlack(world.slack, channel) for channel in ("C1", "C2")]
+    await asyncio.gather(*(each.ask("Go", "word end") for each in people))
+    await until(lambda: all(len(each.messages) == 1 and "Writing" not in each.text for each in people))
+    assert world.slack.called("chat.update") and world.slack.edit_limit.refusals == 0

@@ -1,0 +1,143 @@
+"""The brief, through compaction, handoff and a crash."""
+
+import asyncio
+
+from headway.demo.model import Step
+from headway.project import pins
+from headway.project.folder import Folder
+from tests.support.people import OnSlack
+from tests.support.waiting import until
+
+PINS = [f"Rule {number}: keep `thing_{number}` “as it is”, café." for number in range(20)]
+LIST = [("Bash", {"command": "ls"})]
+
+
+def check_brief(text, request):
+    assert text.count("<headway-brief>") == 1
+    brief = text.partition("<headway-brief>")[2].partition("</headway-brief>")[0]
+    assert [pin for pin in PINS if pin not in brief] == []
+    assert f"## Latest request\n{request}\n" in brief
+
+
+def after_last_compaction(world):
+    calls = list(world.model.calls)
+    return "\n".join(calls[max(index for index, call in enumerate(calls) if call.is_compaction) + 1].texts)
+
+
+async def test_20_pins_and_the_request_outlive_10_compactions_3_handoffs_and_a_kill(world):
+    world.configure()
+    world.slack.post_limit.per_second = 1000
+    gateway, person = await world.spawn("start"), OnSlack(world.slack)
+    for pin in PINS[:10]:
+        pins.pin(Folder(world.repo), pin)
+    for pin in PINS[10:]:
+        await person.ask(f"!pin {pin}", "Pinned")
+    await person.ask("Warm up")
+    for number in range(10):
+        request = f"Request {number},\nover two lines."
+        (world.repo / "app.py").write_text(str(number))
+        if number % 3 == 0:
+            await person.ask(request)
+            await person.ask("!compact", "Context compacted")
+            await person.ask("Go on")
+        else:  # In the middle of a turn.
+            world.model.plan(Step(tools=LIST, tokens=170_000), Step("ok", tokens=30_000))
+            await person.ask(request)
+        check_brief(after_last_compaction(world), request)
+    assert sum(call.is_compaction for call in world.model.calls) == world.labels().count("compaction") == 10
+    for number in range(3):
+        await person.ask(request := f"Before handoff {number}")
+        world.model.plan(Step(f"Note {number}"))
+        await person.ask("!handoff ship it", "Handed off")
+        check_brief(world.sent(), request)
+        assert f"Note {number}" in world.sent() and "ship it" in world.sent()
+    world.model.plan(Step("Working", hold=asyncio.Event()))
+    await person.ask("The last request", "Working")
+    await gateway.kill()
+    await world.spawn("start")
+    await person.ask("Where were we?")
+    assert "The last request" in world.sent() and [world.sent().count(pin) for pin in PINS] == [1] * 20
+    assert (await person.status()).count("(on request)") == 3
+
+
+async def test_a_pin_reaches_the_agent_once_and_an_unpin_is_told(world):
+    person = await world.start()
+    await person.ask("One")
+    await person.ask("!pin Use tabs", "Pinned")
+    await person.ask("Two")
+    await person.ask("Three")
+    assert world.sent().count("Use tabs") == 1
+    await person.ask("!pin " + "x" * 3000, "does not fit")
+    await person.ask("!unpin 1", "Unpinned")
+    await person.ask("Four")
+    assert "no longer apply:\n- Use tabs" in world.sent()
+
+
+async def test_the_brief_has_the_open_tasks_the_files_and_the_project(world):
+    world.project.init("shop")
+    person = await world.start()
+    steps = [
+        ("TaskCreate", {"subject": "Finished task", "description": "-"}),
+        ("TaskCreate", {"subject": "Open task", "description": "-"}),
+        ("TaskUpdate", {"taskId": "1", "status": "completed"}),
+        ("Write", {"file_path": str(world.repo / "new.py"), "content": "1"}),
+        ("mcp__headway__update_state", {"updates": {"nextStep": "Ship it"}}),
+        ("mcp__headway__checkpoint", {"label": "by the agent"}),
+    ]
+    world.model.plan(*(Step(tools=[step]) for step in steps))
+    await person.ask("Go")
+    brief = await person.ask("!brief", "<headway-brief>")
+    assert all(fact in brief for fact in ("- Open task", "- new.py", "Next step: Ship it", "(by the agent)"))
+    assert "Finished task" not in brief
+
+
+async def test_a_handoff_without_a_note_goes_on_with_the_brief(world):
+    person = await world.start()
+    await person.ask("The request")
+    world.model.improvise = lambda call: (
+        Step(error=(400, "no")) if "handoff note" in call.prompt else Step("ok")
+    )
+    assert "brief alone" in await person.ask("!handoff", "Handed off")
+    assert "## Latest request\nThe request" in world.sent()
+
+
+async def test_a_failed_handoff_leaves_the_old_session_in_use(world):
+    person = await world.start()
+    await person.ask("About walruses")
+    old = world.stored()[1].id
+    world.model.improvise = lambda call: (
+        Step(error=(400, "no")) if "taking over" in call.prompt else Step("ok")
+    )
+    await person.ask("!handoff", "old session stays in use")
+    await person.ask("Go on")
+    assert world.stored()[1].id == old and "About walruses" in world.sent()
+
+
+async def test_an_automatic_handoff_cannot_loop(world):
+    person = await world.start(handoff={"at_percent": 50})
+    world.model.plan(Step("ok", tokens=80_000))
+    await person.ask("One")
+    assert "Next automatic handoff at 83,500" in await person.status()
+    world.model.improvise = lambda _: Step("ok", tokens=90_000)
+    assert "will not hand off by itself" in await person.ask("Two", "Handed off")
+    await person.ask("Three")
+    await until(lambda: world.stored()[0].state == "idle")
+    assert len(world.stored()[0].handoffs) == 1
+
+
+async def test_a_restore_is_confirmed_and_refused_while_a_turn_runs(world):
+    person, neighbour = await world.start(), OnSlack(world.slack, "C2")
+    await person.ask("!checkpoint clean", "saved")
+    (world.repo / "app.py").write_text("broken\n")
+    assert "+broken" in await person.ask("!diff", "uncommitted change")
+    assert "clean" in await person.ask("!checkpoints", "Latest checkpoints")
+    await person.ask("!restore clean", "would change")
+    await OnSlack(world.slack, user="U2").ask("!confirm", "Only whoever asked")
+    world.model.plan(Step("Working", hold=asyncio.Event()))
+    await neighbour.ask("Go", "Working")
+    await person.ask("!confirm", "turn is running")
+    await neighbour.ask("!stop", "Stopped")
+    assert (world.repo / "app.py").read_text() == "broken\n"
+    await person.ask("!restore clean", "would change")
+    await person.ask("!confirm", "Restored")
+    assert (world.repo / "app.py").read_text() == "print('hello')\n"

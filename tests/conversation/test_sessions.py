@@ -1,0 +1,134 @@
+import asyncio
+import re
+
+import pytest
+
+from headway.demo.model import Step
+from headway.errors import HeadwayError
+from tests.support.people import OnSlack
+from tests.support.shell import headway_async
+from tests.support.waiting import until
+
+
+async def test_a_session_and_its_cost_survive_a_restart(world):
+    person = await world.start()
+    world.model.plan(Step("ok", tokens=100_000, times=2))
+    await person.ask("Remember the walrus")
+    await world.restart()
+    assert "100,000 / 200,000" in await person.status()
+    await person.ask("And now?")
+    assert "walrus" in world.sent() and len(world.transcripts()) == 1
+    assert "Cost: $0.10\nInput: 6 tokens\nCache: 189,994 tokens read" in await person.ask("!usage", "Usage")
+
+
+async def test_the_state_is_private_and_has_one_gateway(world):
+    await world.start()
+    state = world.root / ".headway"
+    assert (state.stat().st_mode & 0o777, (state / "headway.db").stat().st_mode & 0o777) == (0o700, 0o600)
+    assert (state / ".gitignore").read_text() == "*\n"
+    assert "already running" in (await headway_async("start", cwd=world.root, env=world.env, status=1)).stderr
+
+
+async def test_an_expired_session_is_replaced_with_a_notice_and_the_brief(world):
+    person = await world.start(chat={"slack": {"session_expiry_hours": 0.0001}})
+    await person.ask("The first request")
+    await until(lambda: (loaded := world.stored())[0].has_expired(loaded[1]))
+    assert "No active session" in await person.status()
+    await person.ask("The second")
+    assert "expired" in person.text and "## Latest request\nThe first request" in world.sent()
+
+
+async def test_a_lost_transcript_is_told_and_the_message_is_answered(world):
+    person = await world.start()
+    await person.ask("The first request")
+    await world.stop()
+    world.transcripts()[0].unlink()
+    await world.start()
+    await person.ask("The second")
+    assert "transcript is gone" in person.text and world.sent().count("<headway-brief>") == 1
+
+
+async def test_a_reset_holds_mid_turn_and_leaves_the_pins_only(world):
+    person = await world.start()
+    await person.ask("!pin Keep this", "Pinned")
+    world.model.plan(Step("Working", hold=asyncio.Event()))
+    await person.ask("The old request", "Working")
+    await person.ask("!reset", "Session reset")
+    assert "No active session" in await person.status()
+    await person.ask("The new request")
+    assert "Keep this" in world.sent()
+    assert "old request" not in world.sent() and "<headway-brief>" not in world.sent()
+
+
+async def test_turns_run_one_at_a_time_in_order(world):
+    world.model.improvise = lambda call: Step(f"re: {call.prompt.splitlines()[-1]}")
+    person = await world.start()
+    for number in range(8):
+        await person.say(f"m{number}")
+    await person.sees("re: m7")
+    assert re.findall(r"re: m(\d)", person.text) == list("01234567")
+
+
+async def test_max_concurrent_holds_other_channels_back(world):
+    first, second = await world.start(), OnSlack(world.slack, "C2")
+    world.model.plan(Step("Busy", hold=(hold := asyncio.Event())))
+    await first.ask("Go", "Busy")
+    await second.ask("Me too", "Queued behind the agent's other work")
+    assert len(world.model.calls) == 1
+    hold.set()
+    await second.sees("ok")
+
+
+async def test_processes_stay_warm_within_a_cap_and_an_idle_time(world):
+    person = await world.start(fleet={"gateway": {"max_warm_agents": 1, "idle_timeout_minutes": 0.04}})
+    await person.ask("One")
+    warm = world.agent_processes("claude")
+    await person.ask("Two")
+    assert world.agent_processes("claude") == warm
+    await OnSlack(world.slack, "C2").ask("Three")
+    assert len(now := world.agent_processes("claude")) == 1 and now != warm
+    await until(lambda: not world.agent_processes())
+    await person.ask("Four")
+    assert "Two" in world.sent()
+
+
+async def test_sessions_can_be_listed_and_resumed_but_only_one_s_own(world):
+    person, neighbour = await world.start(), OnSlack(world.slack, "C2")
+    world.model.plan(Step("ok", tokens=50_000))
+    await person.ask("About walruses")
+    first = world.stored()[1].id
+    await person.ask("!reset", "reset")
+    await person.ask("About otters")
+    listing = await person.ask("!sessions", "Sessions")
+    assert first[:8] in listing and "50,000" in listing and "claude --resume" in listing
+    assert "50,000 / 200,000" in await person.ask(f"!status {first[:8]}", " Status")
+    for command in ("status", "resume"):
+        await neighbour.ask(f"!{command} {first}", "No session of this conversation")
+    await person.ask(f"!resume {first[:8]}", "Resumed")
+    await person.ask("Go on")
+    assert "walruses" in world.sent() and "otters" not in world.sent()
+
+
+async def test_model_footer_and_context(world):
+    person = await world.start()
+    await person.ask("!footer always", "every answer")
+    await person.ask("!model claude-haiku-4-5", "next message")
+    await world.restart()
+    world.model.plan(Step("ok", tokens=50_000))
+    assert "75% remaining" in await person.ask("Go")
+    assert world.model.calls[-1].body["model"] == "claude-haiku-4-5"
+    table = await person.ask("!context", "System prompt")
+    assert sum(int(each.replace(",", "")) for each in re.findall(r" ([\d,]+) +\d+%\n", table)) == 200_000
+
+
+@pytest.mark.parametrize("text", ["/clear", "see @secret.txt"])
+async def test_a_message_is_never_a_claude_code_command(world, text):
+    (world.repo / "secret.txt").write_text("never asked for")
+    person = await world.start("web")
+    await person.ask(text)
+    assert text in world.sent() and "never asked for" not in str(world.model.calls[-1].body)
+
+
+async def test_a_missing_working_directory_stops_the_start(world):
+    with pytest.raises(HeadwayError, match="working_directory"):
+        await world.start(working_directory="nowhere")

@@ -1,0 +1,256 @@
+"""A loopback Slack: the Web API and Socket Mode, with the limits that Slack documents."""
+
+import asyncio
+import json
+import time
+import uuid
+from collections import defaultdict
+from contextlib import suppress
+
+from aiohttp import web
+
+from headway.connectors.slack.manifest import SCOPES
+from tests.peers.server import Buckets, Server
+
+BOT, BOT_TOKEN, APP_TOKEN = "UBOT", "xoxb-1234567890-secret", "xapp-1234567890-secret"
+
+
+class Refused(Exception):
+    """Becomes HTTP 200 with ok=false, which is how Slack reports most errors."""
+
+
+class FakeSlack(Server):
+    def __init__(self):
+        self.calls, self.sockets, self.files, self.downloads = [], [], {}, []
+        self.channels = defaultdict(list)
+        self.gone = set()  # Channels that the bot cannot reach.
+        self.scopes = set(SCOPES)
+        self.is_down = False
+        # Method -> what befalls its next calls: "429", "500", "500-after" or "drop" (done, but unanswered).
+        self.faults = defaultdict(list)
+        self.post_limit, self.edit_limit = Buckets(40, 1), Buckets(10, 50 / 60)
+        self.on_post = lambda message: None
+        self._acks, self._last_ts = {}, 0
+
+    def routes(self):
+        return [
+            web.route("*", "/api/{method}", self._api),
+            web.get("/link", self._link),
+            web.post("/upload/{id}", self._upload),
+            web.get("/files/{id}", self._download),
+        ]
+
+    @property
+    def environment(self):
+        url = f"http://{self.host}/api/"
+        return {"HEADWAY_SLACK_API_URL": url, "SLACK_BOT_TOKEN": BOT_TOKEN, "SLACK_APP_TOKEN": APP_TOKEN}
+
+    # What a test drives.
+
+    def posts(self, channel="C1"):
+        return [message for message in self.channels[channel] if message["user"] == BOT]
+
+    def called(self, method):
+        return [arguments for name, arguments in self.calls if name == method]
+
+    def write(self, text, channel="C1", user="U1", **extra):
+        """A message in the history, with no event."""
+        message = {
+            "type": "message",
+            "channel": channel,
+            "user": user,
+            "text": text,
+            "ts": self._ts(),
+            **extra,
+        }
+        for parent in self.channels[channel] if "thread_ts" in extra else []:
+            if parent["ts"] == extra["thread_ts"]:
+                parent.update(thread_ts=parent["ts"], reply_count=parent.get("reply_count", 0) + 1)
+        self.channels[channel].append(message)
+        return message
+
+    async def say(self, text, channel="C1", user="U1", **extra):
+        message = self.write(text, channel, user, **extra)
+        await self.event({**message, "channel_type": "im" if channel.startswith("D") else "channel"})
+        if f"<@{BOT}>" in text and not channel.startswith("D"):
+            await self.event({**message, "type": "app_mention"})
+        return message
+
+    def attachment(self, name, content, kind="text/plain"):
+        self.files[key := uuid.uuid4().hex] = {"name": name, "content": content}
+        url = f"http://{self.host}/files/{key}"
+        return {"id": key, "name": name, "mimetype": kind, "size": len(content), "url_private_download": url}
+
+    async def event(self, event, **options):
+        return await self.deliver("events_api", {"type": "event_callback", "event": event}, **options)
+
+    async def slash(self, text, channel="C1", user="U1"):
+        payload = {"command": "/headway", "text": text, "user_id": user, "channel_id": channel}
+        return await self.deliver("slash_commands", {**payload, "trigger_id": uuid.uuid4().hex})
+
+    async def click(self, message, button, user="U1"):
+        action = {**button, "action_ts": self._ts()}
+        payload = {"type": "block_actions", "user": {"id": user}, "channel": {"id": message["channel"]}}
+        return await self.deliver("interactive", {**payload, "message": message, "actions": [action]})
+
+    async def deliver(self, kind, payload, deadline=3.0):
+        """Returns the acknowledgement, or None if there is no link or the deadline passes."""
+        if not self.sockets:
+            return None
+        key = str(uuid.uuid4())
+        self._acks[key] = ack = asyncio.get_running_loop().create_future()
+        with suppress(ConnectionError):
+            await self.sockets[-1].send_json({"type": kind, "envelope_id": key, "payload": payload})
+            await asyncio.wait([ack], timeout=deadline)
+        del self._acks[key]
+        return ack.result() if ack.done() else None
+
+    async def refresh(self):
+        await self.sockets[-1].send_json({"type": "disconnect", "reason": "refresh_requested"})
+
+    def cut(self):
+        for socket in self.sockets[:]:
+            self.sockets.remove(socket)
+            socket.transport.abort()
+
+    # The wire.
+
+    def _ts(self):
+        self._last_ts = max(self._last_ts + 1, time.time_ns() // 1000)
+        return f"{self._last_ts // 10**6}.{self._last_ts % 10**6:06}"
+
+    async def _link(self, request):
+        socket = web.WebSocketResponse()
+        await socket.prepare(request)
+        socket.transport = request.transport
+        self.sockets.append(socket)
+        with suppress(ConnectionError):
+            await socket.send_json({"type": "hello"})
+            async for frame in socket:
+                if frame.type is web.WSMsgType.TEXT and (ack := self._acks.get(frame.json()["envelope_id"])):
+                    ack.set_result(frame.json())
+        with suppress(ValueError):
+            self.sockets.remove(socket)
+        return socket
+
+    async def _upload(self, request):
+        self.files[request.match_info["id"]]["content"] = await request.read()
+        return web.Response(text="OK")
+
+    async def _download(self, request):
+        self.downloads.append(request.headers.get("Authorization"))
+        if self.downloads[-1] != f"Bearer {BOT_TOKEN}":
+            raise web.HTTPFound("/sign-in")
+        return web.Response(body=self.files[request.match_info["id"]]["content"])
+
+    async def _api(self, request):
+        method = request.match_info["method"]
+        is_json = request.content_type == "application/json"
+        given = {**request.query, **(await request.json() if is_json else await request.post())}
+        self.calls.append((method, given))
+        fault = self.faults[method].pop(0) if self.faults[method] else None
+        is_over = (method == "chat.postMessage" and not self.post_limit.admit(given["channel"])) or (
+            method == "chat.update" and not self.edit_limit.admit("app")
+        )
+        if fault == "429" or is_over:
+            return web.json_response(
+                {"ok": False, "error": "ratelimited"}, status=429, headers={"Retry-After": "1"}
+            )
+        if fault == "500" or self.is_down:
+            return web.Response(status=503, text="<html>Service unavailable</html>", content_type="text/html")
+        try:
+            token = APP_TOKEN if method == "apps.connections.open" else BOT_TOKEN
+            if request.headers.get("Authorization") != f"Bearer {token}":
+                raise Refused("invalid_auth")
+            if given.get("channel") in self.gone:
+                raise Refused("channel_not_found")
+            body = {"ok": True, **self._call(method, given)}
+        except Refused as error:
+            body = {"ok": False, "error": str(error)}
+        if fault == "drop" and request.transport:
+            request.transport.abort()
+        if fault == "500-after":
+            return web.json_response({"ok": False, "error": "internal_error"}, status=500)
+        return web.json_response(body, headers={"X-OAuth-Scopes": ",".join(self.scopes)})
+
+    def _call(self, method, given):
+        match method:
+            case "auth.test":
+                return {"team_id": "T1", "user_id": BOT, "user": "coder-bot", "bot_id": "B1"}
+            case "apps.connections.open":
+                return {"url": f"ws://{self.host}/link"}
+            case "users.info":
+                return {
+                    "user": {"id": given["user"], "profile": {"display_name": f"name-of-{given['user']}"}}
+                }
+            case "chat.postMessage":
+                _check(given, 40_000)
+                self.on_post(message := self.write(**given, user=BOT, bot_id="B1"))
+                return {"ts": message["ts"], "channel": given["channel"]}
+            case "chat.update":
+                _check(given, 4000)
+                self._message(given["channel"], given["ts"]).update({"blocks": [], **given})
+                return {"ts": given["ts"]}
+            case "reactions.add":
+                self._message(given["channel"], given["timestamp"]).setdefault("reactions", []).append(
+                    given["name"]
+                )
+                return {}
+            case "conversations.history" | "conversations.replies":
+                return self._page(given)
+            case "files.getUploadURLExternal":
+                self.files[key := uuid.uuid4().hex] = {"name": given["filename"]}
+                return {"file_id": key, "upload_url": f"http://{self.host}/upload/{key}"}
+            case "files.completeUploadExternal":
+                files = [
+                    {**each, "name": self.files[each["id"]]["name"]} for each in json.loads(given["files"])
+                ]
+                thread = {"thread_ts": given["thread_ts"]} if "thread_ts" in given else {}
+                self.write("", given["channel_id"], BOT, files=files, **thread)
+                return {"files": files}
+        raise Refused("unknown_method")
+
+    def _message(self, channel, ts):
+        if message := next((each for each in self.channels[channel] if each["ts"] == ts), None):
+            return message
+        raise Refused("message_not_found")
+
+    def _page(self, given):
+        messages = self.channels[given["channel"]]
+        if "ts" in given:
+            messages = [each for each in messages if given["ts"] in (each["ts"], each.get("thread_ts"))]
+        else:
+            messages = [
+                each for each in reversed(messages) if each.get("thread_ts", each["ts"]) == each["ts"]
+            ]
+        messages = [
+            each for each in messages if given.get("oldest", "0") < each["ts"] < given.get("latest", "9")
+        ]
+        hidden = {"channel"} | (set() if given.get("include_all_metadata") in ("1", "true") else {"metadata"})
+        start = int(given.get("cursor", 0))
+        end = start + min(int(given.get("limit", 100)), 15)  # Slack may give fewer than were asked for.
+        return {
+            "messages": [{key: each[key] for key in each.keys() - hidden} for each in messages[start:end]],
+            "response_metadata": {"next_cursor": str(end) if end < len(messages) else ""},
+        }
+
+
+def buttons_of(message):
+    return [button for block in message.get("blocks", []) for button in block.get("elements", [])]
+
+
+def _check(given, limit):
+    blocks = given.get("blocks", [])
+    if not (given.get("text") or blocks):
+        raise Refused("no_text")
+    if len(given["text"]) > limit:
+        raise Refused("msg_too_long")
+    sections = [block["text"]["text"] for block in blocks if block["type"] == "section"]
+    buttons = buttons_of(given)
+    if (
+        len(blocks) > 50
+        or any(len(text) > 3000 for text in sections)
+        or any(len(each["text"]["text"]) > 75 or len(each["value"]) > 2000 for each in buttons)
+        or len({each["action_id"] for each in buttons}) < len(buttons)
+    ):
+        raise Refused("invalid_blocks")

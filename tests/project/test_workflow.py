@@ -1,0 +1,70 @@
+import json
+import os
+import time
+from functools import partial
+
+import pytest
+
+from headway.project import Project
+from headway.project.summary import Summary, tips
+from tests.support.shell import headway
+
+
+@pytest.fixture
+def run(repo):
+    Project(repo).init("shop")
+    return partial(headway, cwd=repo)
+
+
+def test_a_chunk_is_done_only_on_green(run, repo):
+    run("chunk", "start", "login")
+    assert "stays open" in run("chunk", "done", "--test", "exit 3", status=1).stderr
+    [error] = json.loads(run("error", "list", "--json").stdout)
+    assert (error["chunk"], Project(repo).read()["errors"]["active"]) == ("login", 1)
+    run("chunk", "done", "--test", "test -f app.py")
+    state = Project(repo).read()
+    assert (state["completedChunks"], state["currentChunk"], state["errors"]["active"]) == (
+        ["login"],
+        None,
+        0,
+    )
+    assert [each.label for each in Project(repo).checkpoints()] == ["error-001", "chunk-login"]
+
+
+def test_the_go_no_go(run):
+    run("phase", "add", "Write the spec")
+    run("error", "add", "It crashes", "--severity", "critical")
+    refusal = run("phase", "next", status=1).stderr
+    assert "Write the spec" in refusal and "It crashes" in refusal
+    run("error", "resolve", "1")
+    assert "Go:" in run("phase", "tick", "1").stdout
+    assert "Strategy" in run("phase", "next").stdout
+    run("phase", "add", "Never done")
+    assert "Design" in run("phase", "next", "--force").stdout
+
+
+def test_resume_restores_the_checkpoint_unless_the_state_is_newer(run, repo):
+    project, path = Project(repo), repo / ".epct/state.json"
+    old = path.read_text()
+    run("chunk", "start", "login")
+    run("chunk", "done")
+    project.update({"nextStep": "Add logout"})
+    shown = run("resume", input="y\n").stdout
+    assert all(
+        fact in shown for fact in ("Discovery (1/7)", "login", "0 active", "Add logout", "Last session")
+    )
+    assert project.read()["nextStep"] == "Add logout"
+    path.write_text(old)
+    os.utime(path, (0, 0))
+    run("resume", input="n\n")
+    assert project.read()["completedChunks"] == []
+    run("resume", "--yes")
+    assert project.read()["completedChunks"] == ["login"]
+
+
+def test_each_tip_names_its_command():
+    now = time.time()
+    assert tips(Summary(errors=0, active_at=now), 30, now - 7000) == []
+    found = tips(Summary(errors=2, checklist_complete=True, active_at=now - 90_000), 29, now - 7300)
+    commands = ["state checkpoint", "error list", "phase next", "state checkpoint", "resume"]
+    assert [tip.command for tip in found] == [f"headway {each}" for each in commands]

@@ -1,0 +1,161 @@
+"""A person on each platform, all with the same few abilities."""
+
+import asyncio
+import html
+import json
+import uuid
+from contextlib import suppress
+
+import aiohttp
+
+from tests.peers import discord, slack
+from tests.support.waiting import until
+
+
+class Person:
+    """`messages` is what the bot's messages show now, oldest first."""
+
+    @property
+    def text(self):
+        return "\n".join(self.messages)
+
+    async def sees(self, text, times=1, seconds=30):
+        """Returns the last message that has `text`."""
+        await until(
+            lambda: self.text.count(text) >= times, seconds, lambda: f"Expected {text!r} in:\n{self.text}"
+        )
+        return next(each for each in reversed(self.messages) if text in each)
+
+    async def ask(self, text, expecting="ok", **options):
+        """Returns the new message that has `expecting`."""
+        before = self.text.count(expecting)
+        await self.say(text, **options)
+        return await self.sees(expecting, before + 1)
+
+    async def status(self):
+        return await self.ask("!status", " Status")
+
+
+class OnSlack(Person):
+    def __init__(self, server, channel="C1", user="U1"):
+        self.server, self.channel, self.user = server, channel, user
+
+    @property
+    def messages(self):
+        return [html.unescape(each["text"]).replace("\u200b", "") for each in self.server.posts(self.channel)]
+
+    async def say(self, text, files=(), **extra):
+        if files:
+            extra |= {"subtype": "file_share", "files": [self.server.attachment(*each) for each in files]}
+        return await self.server.say(text, self.channel, self.user, **extra)
+
+    async def press(self, label):
+        posts = reversed(self.server.posts(self.channel))
+        found = next(
+            (post, each) for post in posts for each in slack.buttons_of(post) if each["text"]["text"] == label
+        )
+        return await self.server.click(*found, self.user)
+
+    async def files(self):
+        shared = [
+            self.server.files[each["id"]]
+            for post in self.server.posts(self.channel)
+            for each in post.get("files", [])
+        ]
+        return {each["name"]: each["content"] for each in shared}
+
+
+class OnDiscord(Person):
+    def __init__(self, server, channel="30", user="1"):
+        self.server, self.channel, self.user = server, channel, user
+
+    @property
+    def messages(self):
+        return [discord.text_of(each) for each in self.server.posts(self.channel)]
+
+    async def say(self, text, files=()):
+        attachments = [self.server.attachment(*each) for each in files]
+        return await self.server.say(text, self.channel, self.user, attachments=attachments)
+
+    async def press(self, label):
+        posts = reversed(self.server.posts(self.channel))
+        found = next(
+            (post, each) for post in posts for each in discord.buttons_of(post) if each["label"] == label
+        )
+        return await self.server.click(*found, self.user)
+
+    async def files(self):
+        shared = [each for post in self.server.posts(self.channel) for each in post["attachments"]]
+        return {each["filename"]: self.server.files[each["id"]] for each in shared}
+
+
+class OnWeb(Person):
+    """Through the routes and events that the page uses."""
+
+    def __init__(self, world, conversation="coder:web:main"):
+        self.world, self.path, self.replies = world, f"/api/conversations/{conversation}/messages", {}
+
+    async def listen(self):
+        async def read(stream):
+            with suppress(aiohttp.ClientError):
+                async for line in stream.content:
+                    if (
+                        line.strip()
+                        and (event := json.loads(line.removeprefix(b"data: ")))["type"] == "reply"
+                    ):
+                        self.replies[event["entry"]["key"]] = event["entry"]["reply"]
+
+        reading = asyncio.create_task(read(await self.world.request("GET", "/api/events")))
+        self.world.stack.callback(reading.cancel)
+        return self
+
+    @property
+    def messages(self):
+        return [
+            _words([each[key] for key in ("title", "sections", "code", "markdown", "footer")])
+            for each in self.replies.values()
+        ]
+
+    async def say(self, text, files=()):
+        form = aiohttp.FormData({"text": text, "id": uuid.uuid4().hex})
+        for name, content, kind in files:
+            form.add_field("file", content, filename=name, content_type=kind)
+        assert (await self.world.request("POST", self.path, data=form)).status == 202
+
+    async def press(self, label):
+        buttons = [
+            each for reply in self.replies.values() for each in reply["buttons"] if each["label"] == label
+        ]
+        await self.say(buttons[-1]["command"])
+
+    async def files(self):
+        shared = [each["file"] for each in self.replies.values() if each["file"]]
+        fetch = self.world.request
+        return {
+            each["name"]: await (await fetch("GET", "/api/file", params={"key": each["key"]})).read()
+            for each in shared
+        }
+
+
+class InTerminal(Person):
+    def __init__(self, terminal, capsys, downloads):
+        self.terminal, self.capsys, self.downloads, self.printed = terminal, capsys, downloads, []
+
+    @property
+    def messages(self):
+        self.printed += filter(None, [self.capsys.readouterr().out])
+        return [*self.printed, self.terminal.draft]
+
+    async def say(self, text):
+        await self.terminal.say(text)
+
+    async def files(self):
+        return {path.name: path.read_bytes() for path in self.downloads.glob("*/*")}
+
+
+def _words(part):
+    if isinstance(part, dict):
+        return "".join(
+            _words(part[key]) for key in ("title", "lines", "mono", "text", "children") if key in part
+        ) + "\n" * ("mono" not in part)
+    return "".join(map(_words, part)) if isinstance(part, list) else part or ""
