@@ -1,10 +1,12 @@
 import os
+import shutil
 from pathlib import Path
 
 import pytest
 from hypothesis import settings
 
 from headway.demo import sandbox
+from tests.support.postgres import Postgres, find_programs
 from tests.support.world import World
 
 settings.register_profile("seeded", derandomize=True, database=None, deadline=None, max_examples=100)
@@ -12,6 +14,7 @@ settings.load_profile("seeded")
 
 SAMPLES = Path(__file__).parents[2] / "shared" / "samples"
 INHERITED = ("ANTHROPIC_", "CLAUDE", "HEADWAY_", "SLACK_", "DISCORD_", "GIT_", "XDG_")
+NEEDS_EVERYTHING = "HEADWAY_TEST_EVERYTHING" in os.environ
 
 
 @pytest.fixture(autouse=True)
@@ -46,3 +49,19 @@ async def world(tmp_path, caplog):
 @pytest.fixture
 def repo(tmp_path):
     return sandbox.repository(tmp_path.resolve() / "repo", "main", {"app.py": "print('hello')\n"})
+
+
+@pytest.fixture(scope="session")
+def postgres():
+    with Postgres(find_programs() or missing("PostgreSQL")) as server:
+        yield server
+
+
+@pytest.fixture(scope="session")
+def chromium():
+    names = ("chromium", "chromium-browser", "google-chrome")
+    return next(filter(None, map(shutil.which, names)), None) or missing("Chromium")
+
+
+def missing(program):
+    (pytest.fail if NEEDS_EVERYTHING else pytest.skip)(f"{program} is not installed")

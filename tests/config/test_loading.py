@@ -96,10 +96,12 @@ def test_layers_variables_and_sub_fleets(load, tmp_path):
     (tmp_path / ".env").write_text("MODE=plan\nMODEL=from-file\n")
     os.environ["MODEL"] = "from-environment"
     config = load(
-        "defaults: {max_turns: 1, allowed_tools: [A, B], docker: {memory: 1g}}\nfleets: [{path: sub.yaml, name: team}]",
+        "defaults: {max_turns: 1, allowed_tools: [A, B], docker: {memory: 1g}}\n"
+        "fleets: [{path: sub.yaml, name: team}]",
         sub="defaults: {max_turns: 2, description: sub}\n"
         "agents: [{path: a.yaml, overrides: {description: '${NONE:-last}', docker: {pids_limit: 9}}}]",
-        a="name: a\nworkspace: ./work\nallowed_tools: [C]\npermission_mode: ${MODE}\nmodel: ${MODEL}\nschedules: {x: 1}",
+        a="name: a\nworkspace: ./work\nallowed_tools: [C]\n"
+        "permission_mode: ${MODE}\nmodel: ${MODEL}\nschedules: {x: 1}",
     )
     agent = config.agents["team.a"]
     assert (agent.max_turns, agent.allowed_tools, agent.description) == (2, ["C"], "last")

@@ -76,7 +76,7 @@ async def test_a_tool_runs_only_once_it_is_allowed(world, person):
     await person.ask("Tag it", "git tag approved\n")
     await person.ask("!deny not today", "Refused.")
     assert not was_run(world)
-    assert "not today" in str(world.model.calls[-1].body["messages"])
+    assert "not today" in world.sent()
     await person.ask("Tag it", "asks to use")
     await (person.say("!allow") if isinstance(person, InTerminal) else person.press("Allow"))
     await person.sees("Tagged.")
@@ -90,7 +90,7 @@ async def test_a_question_is_answered(world, person):
     await person.ask("Paint it", "2. Blue: cold")
     await (person.say("!answer 2") if isinstance(person, InTerminal) else person.press("Blue"))
     await person.sees("Painted.")
-    assert '"Which colour?"="Blue"' in str(world.model.calls[-1].body["messages"])
+    assert '"Which colour?"="Blue"' in world.sent()
 
 
 async def test_the_agent_sends_a_file(world, person):

@@ -21,7 +21,7 @@ async def test_every_command_is_a_slash_command_and_the_status_is_a_private_embe
         == COMMANDS.keys()
         >= {"new", "cancel", "session", "config"}
     )
-    world.model.plan(Step("ok @everyone", tokens=160_000))
+    world.model.plan(Step("Okay. @everyone", tokens=160_000))
     await person.ask("Hello", "CRITICAL")
     assert (await world.discord.slash("status"))["data"]["flags"] == PRIVATE
     assert "<t:" in await person.sees("coder Status")
@@ -42,7 +42,7 @@ async def test_a_thread_inherits_its_parent_and_thread_scope_opens_one(world):
     await in_thread.ask("<@10> Hello")
     assert "Messages: 1 (1 prompt)" in await OnDiscord(world.discord).status()
     opener = await world.discord.say("A new topic", "31")
-    await OnDiscord(world.discord, opener["id"]).sees("ok")
+    await OnDiscord(world.discord, opener["id"]).sees("Okay.")
     assert world.discord.threads[opener["id"]]["name"] == "A new topic"
 
 

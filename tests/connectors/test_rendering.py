@@ -66,7 +66,7 @@ RUNS = st.builds(
 )
 LIVE = {
     "slack": re.compile(r"<(?!https?://|mailto:|!date\^)", re.IGNORECASE),
-    "discord": re.compile(r"@everyone|@here|<@"),
+    "discord": re.compile(r"@everyone|@here|<@[!&]?\w"),
 }
 LIMITS = {"slack": 3000, "discord": 2000}
 platforms = pytest.mark.parametrize("platform", LIMITS)

@@ -20,14 +20,15 @@ MENTION = slack(channels=[{"id": "C1"}])
 async def test_the_status_has_its_documented_shape(world):
     person = await world.start(mcp_servers={"search": {"command": "false"}})
     (world.repo / "new.txt").touch()
-    world.model.plan(Step("ok", tokens=110_003), Step("ok", tokens=122_003))
+    world.model.plan(Step("Okay.", tokens=110_003), Step("Okay.", tokens=122_003))
     await person.ask("One")
     await person.ask("Two")
     shown = re.sub(r"<!date\^\d+\^\{date_short_pretty\} \{time\}\|[^>]+>", "TIME", await person.status())
     assert re.sub(r"\b\d+s$", "SECONDS", shown, flags=re.MULTILINE) == (
         "📊 *coder Status*\n\n"
         "*Connection*\n🟢 connected\nBot: coder-bot\nUptime: SECONDS\n\n"
-        f"*Session*\nID: `{world.transcripts()[0].stem}`\nStarted: TIME\nDuration: SECONDS\nLast activity: TIME\n"
+        f"*Session*\nID: `{world.transcripts()[0].stem}`\n"
+        "Started: TIME\nDuration: SECONDS\nLast activity: TIME\n"
         "Messages: 2 (2 prompts)\nCost: $0.11\n\n"
         "*Context Window*\n▰▰▰▰▰▰▱▱▱▱ 122,003 / 200,000 tokens\n39% remaining\n"
         "Auto-compact at 167,000 (about 4 turns at this pace)\nLast updated: TIME\n\n"
@@ -51,7 +52,7 @@ async def test_a_mention_runs_once_however_often_it_is_delivered(world):
     assert await world.slack.event(message)
     await world.slack.event({**message, "ts": "1.1", "subtype": "message_changed"})
     await world.slack.event({**message, "ts": "1.2", "bot_id": "B9"})
-    await person.sees("ok")
+    await person.sees("Okay.")
     assert "Messages: 1 (1 prompt)" in await person.ask(f"<@{BOT}> !status", " Status")
     assert world.model.calls[0].prompt == "[name-of-U1 (U1) writes]\nsee a.invalid & #dev"
     assert (len(world.slack.posts()), message["reactions"]) == (2, ["eyes"])
@@ -138,7 +139,7 @@ async def test_the_token_goes_only_to_slack_s_file_host(world):
     elsewhere = {"name": "a", "url_private_download": f"http://{world.discord.host}/cdn/1"}
     understated = {**world.slack.attachment("b", b"x" * 2000), "size": 1}
     await world.slack.say("Look", files=[elsewhere, understated], subtype="file_share")
-    await person.sees("ok")
+    await person.sees("Okay.")
     assert "not on Slack's own file host" in person.text and "the limit is" in person.text
     assert (world.discord.downloads, world.slack.downloads) == ([], [f"Bearer {BOT_TOKEN}"])
 

@@ -1,3 +1,5 @@
+import re
+
 import pytest
 
 from headway.demo.model import Step
@@ -34,7 +36,7 @@ async def test_no_answer_and_a_stale_button_are_denials(world):
 
 async def test_allowing_for_the_session_lasts_exactly_as_long(world):
     person = await world.start()
-    world.model.plan(tag("one"), Step("ok"), tag("two"), Step("ok"), tag("three"))
+    world.model.plan(tag("one"), Step("Okay."), tag("two"), Step("Okay."), tag("three"))
     await person.ask("Go", "asks to use")
     await person.ask("!allow session")
     await world.restart()
@@ -47,8 +49,14 @@ async def test_allowing_for_the_session_lasts_exactly_as_long(world):
 async def test_an_edit_is_shown_exactly_and_a_plan_is_approved(world):
     person = await world.start(permission_mode="plan")
     write = ("Write", {"file_path": str(world.repo / "new.py"), "content": "x = 1\u202e"})
-    world.model.plan(Step(tools=[("ExitPlanMode", {"plan": "Add **new.py**"})]), Step(tools=[write]))
-    await person.ask("Go", "approve its plan")
+
+    def write_the_plan(call):
+        path = re.search(r"\S+/plans/\S+\.md", "\n".join(call.texts))[0]
+        world.model.plan(Step(tools=[("ExitPlanMode", {})]), Step(tools=[write]))
+        return Step(tools=[("Write", {"file_path": path, "content": "Add **new.py**"})])
+
+    world.model.improvise = write_the_plan
+    assert "Add *new.py*" in await person.ask("Go", "approve its plan")
     assert "+x = 1\\u202e" in await person.ask("!allow", "asks to use `Write`")
     await person.ask("!stop", "Stopped")
     assert not (world.repo / "new.py").exists()
@@ -62,7 +70,7 @@ async def test_only_files_inside_the_working_directory_can_be_sent(world):
     )
     await person.ask("Go")
     assert await person.files() == {}
-    assert str(world.model.calls[-1].body["messages"]).count("Only a file inside") == 2
+    assert world.sent().count("Only a file inside") == 2
 
 
 async def test_the_start_warns_when_anyone_can_run_commands(world, caplog):

@@ -41,7 +41,7 @@ async def test_20_pins_and_the_request_outlive_10_compactions_3_handoffs_and_a_k
             await person.ask("!compact", "Context compacted")
             await person.ask("Go on")
         else:  # In the middle of a turn.
-            world.model.plan(Step(tools=LIST, tokens=170_000), Step("ok", tokens=30_000))
+            world.model.plan(Step(tools=LIST, tokens=170_000), Step("Okay.", tokens=30_000))
             await person.ask(request)
         check_brief(after_last_compaction(world), request)
     assert sum(call.is_compaction for call in world.model.calls) == world.labels().count("compaction") == 10
@@ -95,7 +95,7 @@ async def test_a_handoff_without_a_note_goes_on_with_the_brief(world):
     person = await world.start()
     await person.ask("The request")
     world.model.improvise = lambda call: (
-        Step(error=(400, "no")) if "handoff note" in call.prompt else Step("ok")
+        Step(error=(400, "no")) if "handoff note" in call.prompt else Step("Okay.")
     )
     assert "brief alone" in await person.ask("!handoff", "Handed off")
     assert "## Latest request\nThe request" in world.sent()
@@ -106,7 +106,7 @@ async def test_a_failed_handoff_leaves_the_old_session_in_use(world):
     await person.ask("About walruses")
     old = world.stored()[1].id
     world.model.improvise = lambda call: (
-        Step(error=(400, "no")) if "taking over" in call.prompt else Step("ok")
+        Step(error=(400, "no")) if "taking over" in call.prompt else Step("Okay.")
     )
     await person.ask("!handoff", "old session stays in use")
     await person.ask("Go on")
@@ -115,10 +115,10 @@ async def test_a_failed_handoff_leaves_the_old_session_in_use(world):
 
 async def test_an_automatic_handoff_cannot_loop(world):
     person = await world.start(handoff={"at_percent": 50})
-    world.model.plan(Step("ok", tokens=80_000))
+    world.model.plan(Step("Okay.", tokens=80_000))
     await person.ask("One")
     assert "Next automatic handoff at 83,500" in await person.status()
-    world.model.improvise = lambda _: Step("ok", tokens=90_000)
+    world.model.improvise = lambda _: Step("Okay.", tokens=90_000)
     assert "will not hand off by itself" in await person.ask("Two", "Handed off")
     await person.ask("Three")
     await until(lambda: world.stored()[0].state == "idle")

@@ -12,7 +12,7 @@ from tests.support.waiting import until
 
 async def test_a_session_and_its_cost_survive_a_restart(world):
     person = await world.start()
-    world.model.plan(Step("ok", tokens=100_000, times=2))
+    world.model.plan(Step("Okay.", tokens=100_000, times=2))
     await person.ask("Remember the walrus")
     await world.restart()
     assert "100,000 / 200,000" in await person.status()
@@ -76,7 +76,7 @@ async def test_max_concurrent_holds_other_channels_back(world):
     await second.ask("Me too", "Queued behind the agent's other work")
     assert len(world.model.calls) == 1
     hold.set()
-    await second.sees("ok")
+    await second.sees("Okay.")
 
 
 async def test_processes_stay_warm_within_a_cap_and_an_idle_time(world):
@@ -94,7 +94,7 @@ async def test_processes_stay_warm_within_a_cap_and_an_idle_time(world):
 
 async def test_sessions_can_be_listed_and_resumed_but_only_one_s_own(world):
     person, neighbour = await world.start(), OnSlack(world.slack, "C2")
-    world.model.plan(Step("ok", tokens=50_000))
+    world.model.plan(Step("Okay.", tokens=50_000))
     await person.ask("About walruses")
     first = world.stored()[1].id
     await person.ask("!reset", "reset")
@@ -114,7 +114,7 @@ async def test_model_footer_and_context(world):
     await person.ask("!footer always", "every answer")
     await person.ask("!model claude-haiku-4-5", "next message")
     await world.restart()
-    world.model.plan(Step("ok", tokens=50_000))
+    world.model.plan(Step("Okay.", tokens=50_000))
     assert "75% remaining" in await person.ask("Go")
     assert world.model.calls[-1].body["model"] == "claude-haiku-4-5"
     table = await person.ask("!context", "System prompt")

@@ -51,7 +51,7 @@ async def test_a_subagent_does_not_move_it_and_its_work_is_delivered(world):
 )
 async def test_the_window_is_what_claude_code_reports(world, model, lines):
     person = await world.start(model=model)
-    world.model.plan(Step("ok", tokens=160_000))
+    world.model.plan(Step("Okay.", tokens=160_000))
     await person.ask("Go")
     status = await person.status()
     assert [line for line in lines if line not in status] == []
@@ -61,7 +61,7 @@ async def test_each_level_is_posted_once_for_each_crossing_and_never_to_the_mode
     world.project.init("shop")
     person = await world.start()
     for tokens in (126_000, 127_000, 151_000, 152_000, 159_000):
-        world.model.plan(Step("ok", tokens=tokens))
+        world.model.plan(Step("Okay.", tokens=tokens))
         await person.ask("Go")
     await person.sees("CRITICAL: Auto-compact imminent")
     assert [person.text.count(each) for each in ("filling up", "WARNING", "CRITICAL")] == [1, 1, 1]
@@ -71,7 +71,7 @@ async def test_each_level_is_posted_once_for_each_crossing_and_never_to_the_mode
     await person.ask("!compact keep the API", "Context compacted: 159,000 → ~")
     assert "keep the API" in world.model.calls[-1].prompt
     assert "(estimate, until the next call)" in await person.status()
-    world.model.plan(Step("ok", tokens=30_000), Step("ok", tokens=126_000))
+    world.model.plan(Step("Okay.", tokens=30_000), Step("Okay.", tokens=126_000))
     await person.ask("Go")
     assert "Context compacted: 159,000 → 30,000 tokens (1 compaction)" in await person.status()
     await person.ask("Go", "filling up")
@@ -124,7 +124,7 @@ async def test_the_shell_tells_the_same_running_or_not(world):
         return json.loads(done.stdout)
 
     person = await world.start("slack", "web")
-    world.model.plan(Step("ok", tokens=122_003))
+    world.model.plan(Step("Okay.", tokens=122_003))
     await person.ask("Go")
     running = await listed()
     assert running == await (await world.request("GET", "/api/conversations")).json()

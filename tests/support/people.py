@@ -26,7 +26,7 @@ class Person:
         )
         return next(each for each in reversed(self.messages) if text in each)
 
-    async def ask(self, text, expecting="ok", **options):
+    async def ask(self, text, expecting="Okay.", **options):
         """Returns the new message that has `expecting`."""
         before = self.text.count(expecting)
         await self.say(text, **options)

@@ -115,7 +115,7 @@ class World:
         log = self.root / f"{uuid.uuid4().hex}.log"
         with log.open("w") as file:
             child = await asyncio.create_subprocess_exec(
-                *HEADWAY, *arguments, cwd=self.root, env=self.env, stdout=file, stderr=file, **options
+                *HEADWAY, *arguments, cwd=self.root, stdout=file, stderr=file, **{"env": self.env, **options}
             )
         process = Process(child, log)
         self.stack.push_async_callback(process.kill)
@@ -149,7 +149,7 @@ class World:
         for process in psutil.process_iter():
             with suppress(psutil.Error):
                 env = process.environ()
-                is_ours = VARIABLE in env and env.get("HOME") == str(self.home)
+                is_ours = VARIABLE in env and env.get("HOME", "").startswith(f"{self.root}/")
                 if is_ours and name in (None, Path(process.exe()).name):
                     found.append(process)
         return found

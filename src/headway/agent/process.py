@@ -55,6 +55,10 @@ class Claude:
         self._ending = False
         self._life = asyncio.create_task(self._live())
 
+    @property
+    def is_running(self) -> bool:
+        return not self._ending
+
     async def started(self) -> None:
         await asyncio.shield(self._connected)
 

@@ -42,6 +42,15 @@ class Tasks:
             log.error("A background task failed: %s", error, exc_info=error)
 
 
+async def uninterrupted(work: Coroutine[Any, Any, None]) -> None:
+    """For clean-up. A cancellation takes effect once the work is done."""
+    task = asyncio.create_task(work)
+    try:
+        await asyncio.shield(task)
+    finally:
+        await task
+
+
 def back_off(first: float, longest: float) -> Iterator[float]:
     while True:
         yield first

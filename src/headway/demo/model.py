@@ -37,7 +37,8 @@ class Call(NamedTuple):
 
     @property
     def texts(self) -> list[str]:
-        return [text for message in self.body["messages"] for text in _texts(message)]
+        """Tool results too: in mid-turn, that is where Claude Code puts what a hook adds."""
+        return [text for message in self.body["messages"] for text in _texts(message, with_results=True)]
 
     @property
     def prompt(self) -> str:
@@ -49,7 +50,7 @@ class Call(NamedTuple):
 
 
 class ScriptedModel:
-    def __init__(self, improvise: Callable[[Call], Step] = lambda _: Step("ok")) -> None:
+    def __init__(self, improvise: Callable[[Call], Step] = lambda _: Step("Okay.")) -> None:
         """Planned steps answer first, in order. `improvise` answers when there are none."""
         self.planned: deque[Step] = deque()
         self.improvise = improvise
@@ -120,13 +121,13 @@ def _session(body: Json) -> str:
     return str(body.get("metadata"))
 
 
-def _texts(message: Json) -> list[str]:
-    content = message["content"]
-    return (
-        [content]
-        if isinstance(content, str)
-        else [each["text"] for each in content if each["type"] == "text"]
-    )
+def _texts(message: Json, with_results: bool = False) -> Iterator[str]:
+    content = message.get("content", [])
+    for block in [{"type": "text", "text": content}] if isinstance(content, str) else content:
+        if block["type"] == "text":
+            yield block["text"]
+        elif block["type"] == "tool_result" and with_results:
+            yield from _texts(block)
 
 
 def _message(body: Json, step: Step, tokens: int) -> Json:

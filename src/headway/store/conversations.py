@@ -114,7 +114,7 @@ def count(db: Connection, matching: str = "") -> int:
 def queue_depths(db: Connection) -> dict[str, int]:
     waiting = inbox.c.status.in_([Status.PREPARING, Status.QUEUED]) & (inbox.c.kind != Kind.COMMAND)
     query = select(inbox.c.conversation, func.count()).where(waiting).group_by(inbox.c.conversation)
-    return dict(db.execute(query).tuples().all())
+    return {row[0]: row[1] for row in db.execute(query)}
 
 
 def unfinished(db: Connection, agents: Collection[str], platforms: Collection[str]) -> list[str]:

@@ -13,7 +13,7 @@ from headway.conversation.engine.job import Job
 from headway.conversation.engine.ledger import Ledger
 from headway.conversation.engine.parts import Parts
 from headway.conversation.engine.services import Services
-from headway.conversation.tasks import wait_for
+from headway.conversation.tasks import uninterrupted, wait_for
 from headway.store import inbox
 from headway.store.conversations import Superseded
 from headway.store.records import Kind, Message, State, Status
@@ -54,7 +54,7 @@ class Conversation:
                     await wait_for(self._woken, self._next_deadline())
                 committer.cancel()
         finally:
-            await self._wind_down()
+            await uninterrupted(self._wind_down())
 
     async def stop_work(self) -> bool:
         """End the turn and any background work, for a person. False if there was none."""

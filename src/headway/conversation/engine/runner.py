@@ -144,10 +144,13 @@ class Runner:
         if session is None:
             session = await self.start_fresh()
             self._ledger.record.session_id = session.id
-        elif not (self.is_warm and self._claude and self._claude.launch.model == self._model):
+        elif not (self.is_warm and self._is_fit(self._claude)):
             await self.stop()
             await self._launch(session, resume=True)
         return session
+
+    def _is_fit(self, claude: Claude | None) -> bool:
+        return claude is not None and claude.is_running and claude.launch.model == self._model
 
     @property
     def _model(self) -> str | None:

@@ -1,0 +1,131 @@
+"""One gateway and several workers, as real processes on a real PostgreSQL."""
+
+import asyncio
+import random
+import re
+import shutil
+import signal
+
+import pytest
+
+from headway.demo.model import Step
+from tests.faults.soak import echo, fates, is_in_order
+from tests.support.people import OnSlack
+from tests.support.shell import headway_async
+from tests.support.waiting import until
+
+pytestmark = pytest.mark.timeout(300)
+
+
+@pytest.fixture
+def person(world, postgres):
+    world.env["HEADWAY_DATABASE_URL"] = postgres.new_database()
+    channels = [{"id": f"C{number}", "mode": "auto"} for number in range(1, 7)]
+    world.configure(chat={"slack": {"channels": channels}}, instances={"max_concurrent": 2})
+    world.model.improvise = echo
+    return OnSlack(world.slack)
+
+
+async def new_worker(world):
+    """With a home of its own, as on another machine, and with no chat tokens."""
+    (home := world.root / f"home-{random.randbytes(4).hex()}").mkdir()
+    env = {name: value for name, value in world.env.items() if not name.endswith("_TOKEN")}
+    return await world.spawn(
+        "worker", env=env | {"HOME": str(home), "CLAUDE_CONFIG_DIR": str(home / ".claude")}
+    )
+
+
+async def test_a_message_waits_for_a_worker_and_then_everything_crosses(world, person):
+    gateway = await world.spawn("start", "--no-agents")
+    assert "already running" in (await headway_async("start", cwd=world.root, env=world.env, status=1)).stderr
+    await person.ask("m0", "No worker runs coder now")
+    assert "Worker: none" in await person.status()
+    worker = await new_worker(world)
+    await person.sees("re: m0.")
+    assert re.search(rf"Worker: .+:{worker.child.pid}\n.*30,000 / 200,000", await person.status(), re.DOTALL)
+    world.model.plan(
+        Step(tools=[("Bash", {"command": "env > env.txt"})]), Step("Streaming", hold=asyncio.Event())
+    )
+    await person.ask("m1", "asks to use")
+    await person.ask("!allow", "Streaming")
+    await person.ask("!stop", "Stopped")
+    assert "database-password" not in (world.repo / "env.txt").read_text() + gateway.output + worker.output
+    assert (await worker.stop(), await gateway.stop()) == (0, 0)
+
+
+@pytest.mark.parametrize("how", [signal.SIGKILL, signal.SIGSTOP])
+async def test_another_worker_takes_over_from_a_dead_or_paused_one(world, person, how):
+    await world.spawn("start", "--no-agents")
+    first = await new_worker(world)
+    await person.ask("m0", "re: m0.")
+    world.model.plan(Step("Half done", hold=(hold := asyncio.Event())))
+    await person.ask("m1", "Half done")
+    await person.say("m2")
+    second = await new_worker(world)
+    first.child.send_signal(how)
+    await person.sees("re: m2.", seconds=60)
+    assert "“m1”, so that was interrupted" in person.text and "from its stored transcript" in person.text
+    assert "re: m0." in world.sent() and sum(call.prompt.endswith("m1") for call in world.model.calls) == 1
+    if how == signal.SIGSTOP:
+        before = person.messages
+        hold.set()
+        first.child.send_signal(signal.SIGCONT)
+        await until(lambda: "Another worker has taken over" in first.output)
+        assert person.messages == before
+    assert f":{second.child.pid}\n" in await person.status()
+    assert len(world.agent_processes("claude")) == 1
+
+
+async def test_a_database_restart_does_not_even_cut_a_turn(world, person, postgres):
+    await world.spawn("start")
+    world.model.plan(Step("Steady", hold=(hold := asyncio.Event())))
+    await person.ask("m0", "Steady")
+    await asyncio.to_thread(postgres.crash)
+    hold.set()
+    await person.say("m1")
+    await asyncio.to_thread(postgres.start)
+    await person.sees("re: m1.")
+    assert "interrupted" not in person.text and "Writing" not in person.text
+
+
+async def test_kills_pauses_and_a_database_crash_under_load(world, person, postgres):
+    chance, people = random.Random(1), [OnSlack(world.slack, f"C{number}") for number in range(1, 7)]
+    gateway = await world.spawn("start", "--no-agents")
+    workers = [await new_worker(world) for _ in range(3)]
+    for number in range(90):
+        await until(lambda sent=number: sent - len(fates(people)) < 25, 90, lambda: gateway.output)
+        await chance.choice(people).say(f"m{number}")
+        await asyncio.sleep(0.1)
+        if number == 20:
+            await workers[0].kill()
+            workers[0] = await new_worker(world)
+        elif number in (30, 80):
+            workers[1].child.send_signal(signal.SIGSTOP if number == 30 else signal.SIGCONT)
+        elif number == 50:
+            await asyncio.to_thread(postgres.crash)
+            await asyncio.to_thread(postgres.start)
+        elif number == 70:
+            await workers[2].stop()
+            workers[2] = await new_worker(world)
+    await until(
+        lambda: len(fates(people)) == 90,
+        90,
+        lambda: str(fates(people)) + "".join(each.output for each in workers),
+    )
+    for each in (*workers, gateway):
+        await each.stop()
+    assert set(fates(people).values()) == {1} and all(map(is_in_order, people))
+    assert not world.agent_processes()
+
+
+async def test_a_sqlite_store_moves_with_its_transcripts(world, person):
+    url = world.env.pop("HEADWAY_DATABASE_URL")
+    gateway = await world.spawn("start")
+    await person.ask("m0", "re: m0.")
+    await gateway.stop()
+    await headway_async("copy-store", "--database", url, cwd=world.root, env=world.env)
+    shutil.rmtree(world.home / ".claude")
+    await world.spawn("start", "--database", url)
+    assert "30,000 / 200,000" in await person.status()
+    await person.ask("m1", "re: m1.")
+    assert "re: m0." in world.sent() and "gone" not in person.text

@@ -1,0 +1,99 @@
+import asyncio
+import re
+
+import pytest
+
+from headway.conversation.gateway.admission import MAX_CHARACTERS, MAX_WAITING
+from headway.demo.model import Step
+from tests.support.people import OnSlack
+from tests.support.waiting import until
+
+WORDS = [f"w{number}" for number in range(1500)]
+
+
+@pytest.mark.parametrize(
+    ("platform", "faults"),
+    [
+        ("slack", ["429", None, "500", "drop", None, "500-after"]),
+        ("discord", ["429", None, "503", "drop", None, "503-after"]),
+    ],
+)
+async def test_replies_arrive_once_and_in_order(world, platform, faults):
+    person = await world.start(platform, chat={platform: {"output": {"progress_indicator": False}}})
+    (world.slack.faults["chat.postMessage"] if platform == "slack" else world.discord.faults).extend(faults)
+    world.model.plan(Step(" ".join(WORDS)), Step("Same", times=3), Step("The end"))
+    for _ in range(5):
+        await person.say("Go")
+    await person.sees("The end")
+    assert re.findall(r"\bw\d+|Same|The end", person.text) == [*WORDS, "Same", "Same", "Same", "The end"]
+
+
+async def test_on_discord_an_earlier_reply_with_the_same_words_is_not_taken_for_this_one(world):
+    person = await world.start("discord")
+    await person.ask("One")
+    world.discord.faults += ["503"]
+    await person.ask("Two")
+
+
+async def test_a_deleted_channel_blocks_nothing(world, caplog):
+    person = await world.start()
+    world.slack.gone.add("C1")
+    await person.say("One")
+    await OnSlack(world.slack, "C2").ask("Two")
+    await until(lambda: "cannot be delivered: channel_not_found" in caplog.text)
+    world.slack.gone.clear()
+    await person.ask("!help", "Headway commands")
+
+
+async def test_slack_reconnects_after_a_refresh_a_cut_and_an_outage(world):
+    world.model.improvise = lambda call: Step(f"re: {call.prompt.splitlines()[-1]}")
+    person = await world.start()
+    parent = world.slack.write("!pins")
+    await person.ask("m0", "re: m0", thread_ts=parent["ts"])
+    await world.slack.refresh()
+    await person.ask("m1", "re: m1")
+    world.slack.is_down = True
+    world.slack.cut()
+    await person.say("m2")
+    await person.say("m3", thread_ts=parent["ts"])
+    asked = len(world.slack.called("apps.connections.open"))
+    await until(lambda: len(world.slack.called("apps.connections.open")) >= asked + 2)
+    world.slack.is_down = False
+    await until(lambda: world.slack.sockets)
+    await person.ask("m4", "re: m4")
+    assert re.findall(r"re: m(\d)", person.text) == list("01234")
+
+
+@pytest.mark.parametrize("resumable", [True, False])
+async def test_discord_resumes_or_catches_up(world, resumable):
+    person = await world.start("discord")
+    await person.ask("!pin one", "Pinned as 1")
+    await world.discord.cut(resumable)
+    await person.ask("!pin two", "Pinned as 2")
+    assert len(person.messages) == 2
+
+
+@pytest.mark.parametrize("platform", ["slack", "discord"])
+async def test_only_what_came_since_the_first_start_is_caught_up_on(world, platform):
+    server = getattr(world, platform)
+    server.write("!pin from before Headway")
+    await asyncio.sleep(0.01)
+    person = await world.start(platform)
+    await person.ask("!pin first", "Pinned as 1")
+    await world.stop()
+    server.write("!pin while it was down")
+    await world.start()
+    pins = await person.ask("!pins", "This conversation")
+    assert "2. while it was down" in pins and "before" not in pins
+
+
+async def test_a_flood_and_a_huge_message_are_refused_at_their_limits(world):
+    person = await world.start()
+    world.slack.post_limit.per_second = 1000
+    await person.ask("x" * (MAX_CHARACTERS + 1), "the limit is 100,000")
+    world.model.plan(Step("Busy", hold=asyncio.Event()))
+    for number in range(MAX_WAITING + 20):
+        await person.say(f"m{number}")
+    await person.sees("100 messages are already waiting")
+    assert f"Queued: {MAX_WAITING - 1}\n" in await person.status()
+    assert person.text.count("already waiting") <= 2

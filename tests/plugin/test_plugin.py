@@ -1,0 +1,108 @@
+"""The plugin, in the real Claude Code with no gateway."""
+
+import asyncio
+import json
+import subprocess
+
+import pytest
+
+from headway.demo.model import Step
+from headway.project import pins
+from headway.project.folder import Folder
+from tests.conversation.test_memory import LIST, PINS, after_last_compaction, check_brief
+from tests.support.shell import CLAUDE, headway
+
+
+@pytest.fixture
+def claude(world):
+    headway("install", cwd=world.repo, env=world.env)
+
+    async def run(prompt, *options, model="claude-sonnet-4-6"):
+        command = [CLAUDE, "--print", prompt, "--model", model, *options]
+        done = await asyncio.to_thread(
+            subprocess.run, command, cwd=world.repo, env=world.env, input="", capture_output=True, text=True
+        )
+        assert done.returncode == 0, done.stdout + done.stderr
+        return done.stdout
+
+    return run
+
+
+async def test_20_pins_and_the_request_outlive_a_compaction(world, claude):
+    world.project.init("shop")
+    for pin in PINS:
+        pins.pin(Folder(world.repo), pin)
+    await claude("Warm up")
+    assert [world.sent().count(pin) for pin in PINS] == [1] * 20
+    world.model.plan(Step(tools=LIST, tokens=170_000), Step("Okay.", tokens=30_000))
+    await claude("The request,\nword for word.", "--continue")
+    check_brief(after_last_compaction(world), "The request,\nword for word.")
+    assert "compaction" in world.labels()
+    current = json.loads((world.repo / ".epct/session/current.json").read_text())
+    assert (current["tokensUsed"], current["active"]) == (30_000, False)
+    told = await claude("A new day", "--output-format", "stream-json", "--verbose")
+    check_brief(world.sent(), "The request,\nword for word.")
+    assert "/headway:resume" in told
+
+
+async def test_low_context_is_measured_against_the_window_that_claude_code_uses(world, claude):
+    await claude("Little")
+    assert not (world.repo / ".epct").exists()
+    world.model.plan(Step(tools=LIST, tokens=290_000, times=2), Step("Okay.", tokens=291_000))
+    await claude("Much", model="opus")
+    assert world.labels() == ["low-context"] and "% of the context" not in world.sent()
+
+
+async def test_the_slash_commands_and_the_agent(world, claude):
+    world.project.init("shop")
+    headway("error", "add", "The walrus escaped", cwd=world.repo)
+    await claude("/headway:pin Keep `$(this)` as it's written")
+    assert pins.project_pins(Folder(world.repo)) == ["Keep `$(this)` as it's written"]
+    for command, shown in {
+        "status": "Discovery (1/7)",
+        "fix": "walrus escaped",
+        "next": "Go:",
+        "resume": "Last session",
+    }.items():
+        await claude(f"/headway:{command}")
+        assert shown in world.sent().rpartition("<command-name>")[2]
+    world.model.plan(Step(tools=[("Bash", {"command": "headway checkpoint create mine"})]))
+    await claude("/headway:checkpoint mine")
+    assert "mine" in world.labels() and "headway:context-manager" in str(world.model.calls[-1].body)
+
+
+async def test_it_does_not_act_twice_under_the_gateway(world, claude):
+    pins.pin(Folder(world.repo), "Only once")
+    person = await world.start(setting_sources=["user", "project", "local"])
+    await person.ask("Go")
+    assert world.sent().count("Only once") == 1
+
+
+@pytest.mark.parametrize("given", ["", "{", "[]", '{"hook_event_name": "Stop"}'])
+def test_a_hook_never_fails(given):
+    assert headway("hook", input=given).stdout == ""
+
+
+@pytest.mark.parametrize("scope", [[], ["--user"]])
+def test_installing_is_repeatable_and_keeps_other_settings(repo, home, scope):
+    path = home / ".claude/settings.json" if scope else repo / ".claude/settings.local.json"
+    own = {
+        "model": "opus",
+        "statusLine": {"type": "command", "command": "mine"},
+        "enabledPlugins": {"a@b": True},
+    }
+    path.parent.mkdir()
+    path.write_text(json.dumps(own), encoding="utf-8-sig")
+    for options, is_kept in (([], True), ([], True), (["--replace-statusline"], False), ([], False)):
+        headway("install", *scope, *options, cwd=repo)
+        assert (json.loads(path.read_text())["statusLine"] == own["statusLine"]) == is_kept
+    line = json.loads(path.read_text())["statusLine"]["command"]
+    assert (
+        "main"
+        in subprocess.run(line, shell=True, input="{}", cwd=repo, capture_output=True, text=True).stdout
+    )
+    for _ in range(2):
+        headway("uninstall", *scope, cwd=repo)
+        assert json.loads(path.read_text()) == own and not (home / ".claude/skills/headway").exists()
+    path.write_text("{broken")
+    assert "Nothing was changed" in headway("install", *scope, cwd=repo, status=1).stderr
