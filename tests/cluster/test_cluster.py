@@ -21,7 +21,11 @@ pytestmark = pytest.mark.timeout(300)
 def person(world, postgres):
     world.env["HEADWAY_DATABASE_URL"] = postgres.new_database()
     channels = [{"id": f"C{number}", "mode": "auto"} for number in range(1, 7)]
-    world.configure(chat={"slack": {"channels": channels}}, instances={"max_concurrent": 2})
+    world.configure(
+        chat={"slack": {"channels": channels}},
+        instances={"max_concurrent": 2},
+        fleet={"gateway": {"shutdown_grace_seconds": 20}},
+    )
     world.model.improvise = echo
     return OnSlack(world.slack)
 
@@ -114,7 +118,8 @@ async def test_kills_pauses_and_a_database_crash_under_load(world, person, postg
     )
     for each in (*workers, gateway):
         await each.stop()
-    assert set(fates(people).values()) == {1} and all(map(is_in_order, people))
+    assert set(fates(people).values()) == {1}, [each.messages for each in people]
+    assert all(map(is_in_order, people))
     assert not world.agent_processes()
 
 

@@ -4,7 +4,7 @@ import time
 from collections.abc import Collection
 from typing import NamedTuple
 
-from sqlalchemy import ColumnElement, Connection, bindparam, case, func, select, true
+from sqlalchemy import ColumnElement, Connection, bindparam, case, func, or_, select, true
 
 from headway.store.database import StoreError, insert
 from headway.store.records import Conversation, Json, Kind, Mark, Session, State, Status
@@ -129,16 +129,13 @@ def unfinished(db: Connection, agents: Collection[str], platforms: Collection[st
 
 
 def _matches(text: str) -> ColumnElement[bool]:
-    title = func.coalesce(conversations.c.body["title"].as_string(), "")
-    return (
-        conversations.c.id.icontains(text, autoescape=True) | title.icontains(text, autoescape=True)
-        if text
-        else true()
-    )
+    columns = (conversations.c.id, conversations.c.title)
+    return or_(*(column.icontains(text, autoescape=True) for column in columns)) if text else true()
 
 
 def _columns(body: Json) -> Json:
-    return {name: body[name] for name in _COLUMNS} | {"body": body}
+    title = body["title"] and body["title"].replace("\0", "")
+    return {name: body[name] for name in _COLUMNS} | {"title": title, "body": body}
 
 
 def _records(conversation: Json, session: Json | None) -> tuple[Conversation, Session | None]:

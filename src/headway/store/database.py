@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any, Concatenate, ParamSpec, TypeVar
 
 from sqlalchemy import URL, Connection, Engine, Table, create_engine, event, make_url
-from sqlalchemy.exc import ArgumentError, DBAPIError, IntegrityError, ProgrammingError
+from sqlalchemy.exc import ArgumentError, DataError, DBAPIError, IntegrityError, ProgrammingError
 
 from headway.errors import HeadwayError
 
@@ -49,7 +49,7 @@ class Store:
         try:
             with self._engine.begin() as db:
                 return work(db, *args, **kwargs)
-        except (IntegrityError, ProgrammingError):
+        except (DataError, IntegrityError, ProgrammingError):
             raise  # Our mistake, which waiting would not cure.
         except DBAPIError as error:
             raise StoreUnavailable(self._explain(error)) from None

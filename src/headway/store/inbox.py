@@ -85,11 +85,12 @@ def was_asked_in(db: Connection, conversation: str, thread: str) -> bool:
 
 def recent_addresses(db: Connection, agents: Collection[str], platform: str, since: float) -> list[Address]:
     """The channels and threads that people have written in lately."""
-    bodies = db.scalars(select(inbox.c.body["address"]).where(inbox.c.received_at > since))
-    ours = (body for body in bodies if body["agent"] in agents and body["platform"] == platform)
+    query = select(inbox.c.conversation, inbox.c.thread).where(inbox.c.received_at > since).distinct()
+    places = ((*key.split(":")[:3], thread) for key, thread in db.execute(query))
     return [
-        Address(**body).public()
-        for body in {(each["channel"], each["thread"]): each for each in ours}.values()
+        Address(agent=agent, platform=platform, channel=channel, thread=thread)
+        for agent, written_on, channel, thread in places
+        if agent in agents and written_on == platform
     ]
 
 

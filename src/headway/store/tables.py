@@ -1,5 +1,7 @@
 """The schema. A column exists where a query needs it; the rest of a record is JSON in `body`.
 
+No query looks inside `body`: PostgreSQL's JSON operators fail on text that holds a NUL.
+
 A change here needs a migration in `migrations/versions/` and a new entry in `REVISIONS`.
 """
 
@@ -28,6 +30,7 @@ conversations = Table(
     Column("id", Text, primary_key=True),
     Column("agent", Text, nullable=False),
     Column("platform", Text, nullable=False),
+    Column("title", Text),
     Column("session_id", Text),
     Column("state", Text, nullable=False),
     Column("fullness", Double, nullable=False),

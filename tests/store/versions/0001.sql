@@ -9,6 +9,7 @@ CREATE TABLE conversations (
 	id TEXT NOT NULL,
 	agent TEXT NOT NULL,
 	platform TEXT NOT NULL,
+	title TEXT,
 	session_id TEXT,
 	state TEXT NOT NULL,
 	fullness DOUBLE NOT NULL,
@@ -18,14 +19,14 @@ CREATE TABLE conversations (
 	body JSON NOT NULL,
 	PRIMARY KEY (id)
 );
-INSERT INTO "conversations" VALUES('c','coder','slack','current','idle',0.0,0.0,1.79822995493181943889e+09,NULL,'{"id": "c", "address": {"agent": "coder", "platform": "slack", "channel": "C1", "thread": null, "reply_token": null, "private": false}, "title": null, "session_id": "current", "state": "idle", "fullness": 0.0, "expires_at": 0.0, "updated_at": 1798229954.9318194, "worker": null, "pins": ["nul \u0000, quote '', percent %, caf\u00e9 \ud83d\ude00"], "footer": "low", "model": null, "reset_at": 0.0, "inheritance": null, "handoffs": [], "confirmation": null, "workspace": null}');
+INSERT INTO "conversations" VALUES('c','coder','slack',NULL,'current','idle',0.0,0.0,1.79823031814052367209e+09,NULL,'{"id": "c", "address": {"agent": "coder", "platform": "slack", "channel": "C1", "thread": null, "reply_token": null, "private": false}, "title": null, "session_id": "current", "state": "idle", "fullness": 0.0, "expires_at": 0.0, "updated_at": 1798230318.1405237, "worker": null, "pins": ["nul \u0000, quote '', percent %, caf\u00e9 \ud83d\ude00"], "footer": "low", "model": null, "reset_at": 0.0, "inheritance": null, "handoffs": [], "confirmation": null, "workspace": null}');
 CREATE TABLE files (
 	"key" TEXT NOT NULL,
 	created_at DOUBLE NOT NULL,
 	content BLOB NOT NULL,
 	PRIMARY KEY ("key")
 );
-INSERT INTO "files" VALUES('file',1.79822995495044541357e+09,X'00FF');
+INSERT INTO "files" VALUES('file',1.79823031816294288641e+09,X'00FF');
 CREATE TABLE inbox (
 	id INTEGER NOT NULL PRIMARY KEY AUTOINCREMENT,
 	"key" TEXT NOT NULL,
@@ -38,9 +39,9 @@ CREATE TABLE inbox (
 	body JSON NOT NULL,
 	UNIQUE ("key")
 );
-INSERT INTO "inbox" VALUES(1,'z','c','prompt',NULL,'done',NULL,1790000000.0,'{"key": "z", "conversation": "c", "kind": "prompt", "address": {"agent": "coder", "platform": "slack", "channel": "C1", "thread": null, "reply_token": null, "private": false}, "text": "nul \u0000, quote '', percent %, caf\u00e9 \ud83d\ude00", "author": "U1", "author_name": null, "platform_id": null, "attachments": [], "history_wanted": 0, "history": [], "bot_name": null, "connected_since": null, "status": "done", "sent_at": 1798229954.9437106, "received_at": 1790000000.0}');
-INSERT INTO "inbox" VALUES(2,'y','c','prompt',NULL,'queued',NULL,1790000000.0,'{"key": "y", "conversation": "c", "kind": "prompt", "address": {"agent": "coder", "platform": "slack", "channel": "C1", "thread": null, "reply_token": null, "private": false}, "text": "nul \u0000, quote '', percent %, caf\u00e9 \ud83d\ude00", "author": "U1", "author_name": null, "platform_id": null, "attachments": [], "history_wanted": 0, "history": [], "bot_name": null, "connected_since": null, "status": "queued", "sent_at": 1798229954.9489548, "received_at": 1790000000.0}');
-INSERT INTO "inbox" VALUES(3,'x','c','prompt',NULL,'queued',NULL,1790000000.0,'{"key": "x", "conversation": "c", "kind": "prompt", "address": {"agent": "coder", "platform": "slack", "channel": "C1", "thread": null, "reply_token": null, "private": false}, "text": "nul \u0000, quote '', percent %, caf\u00e9 \ud83d\ude00", "author": "U1", "author_name": null, "platform_id": null, "attachments": [], "history_wanted": 0, "history": [], "bot_name": null, "connected_since": null, "status": "queued", "sent_at": 1798229954.9494572, "received_at": 1790000000.0}');
+INSERT INTO "inbox" VALUES(1,'z','c','prompt',NULL,'done',NULL,1790000000.0,'{"key": "z", "conversation": "c", "kind": "prompt", "address": {"agent": "coder", "platform": "slack", "channel": "C1", "thread": null, "reply_token": null, "private": false}, "text": "nul \u0000, quote '', percent %, caf\u00e9 \ud83d\ude00", "author": "U1", "author_name": null, "platform_id": null, "attachments": [], "history_wanted": 0, "history": [], "bot_name": null, "connected_since": null, "status": "done", "sent_at": 1798230318.157182, "received_at": 1790000000.0}');
+INSERT INTO "inbox" VALUES(2,'y','c','prompt',NULL,'queued',NULL,1790000000.0,'{"key": "y", "conversation": "c", "kind": "prompt", "address": {"agent": "coder", "platform": "slack", "channel": "C1", "thread": null, "reply_token": null, "private": false}, "text": "nul \u0000, quote '', percent %, caf\u00e9 \ud83d\ude00", "author": "U1", "author_name": null, "platform_id": null, "attachments": [], "history_wanted": 0, "history": [], "bot_name": null, "connected_since": null, "status": "queued", "sent_at": 1798230318.160998, "received_at": 1790000000.0}');
+INSERT INTO "inbox" VALUES(3,'x','c','prompt',NULL,'queued',NULL,1790000000.0,'{"key": "x", "conversation": "c", "kind": "prompt", "address": {"agent": "coder", "platform": "slack", "channel": "C1", "thread": null, "reply_token": null, "private": false}, "text": "nul \u0000, quote '', percent %, caf\u00e9 \ud83d\ude00", "author": "U1", "author_name": null, "platform_id": null, "attachments": [], "history_wanted": 0, "history": [], "bot_name": null, "connected_since": null, "status": "queued", "sent_at": 1798230318.161738, "received_at": 1790000000.0}');
 CREATE TABLE marks (
 	conversation TEXT NOT NULL,
 	at DOUBLE NOT NULL,
@@ -66,9 +67,9 @@ CREATE TABLE outbox (
 	body JSON NOT NULL,
 	UNIQUE ("key")
 );
-INSERT INTO "outbox" VALUES(1,'z','c',0,'sent',1,'1.1',1790000000.0,'{"key": "z", "conversation": "c", "address": {"agent": "coder", "platform": "slack", "channel": "C1", "thread": null, "reply_token": null, "private": false}, "reply": {"markdown": "nul \u0000, quote '', percent %, caf\u00e9 \ud83d\ude00"}, "urgent": false, "pieces_sent": 0, "begun_at": 1798229954.9479425, "created_at": 1790000000.0}');
-INSERT INTO "outbox" VALUES(2,'y','c',0,'pending',0,NULL,1790000000.0,'{"key": "y", "conversation": "c", "address": {"agent": "coder", "platform": "slack", "channel": "C1", "thread": null, "reply_token": null, "private": false}, "reply": {"markdown": "nul \u0000, quote '', percent %, caf\u00e9 \ud83d\ude00"}, "urgent": false, "pieces_sent": 0, "begun_at": 1798229954.9492788, "created_at": 1790000000.0}');
-INSERT INTO "outbox" VALUES(3,'x','c',0,'pending',0,NULL,1790000000.0,'{"key": "x", "conversation": "c", "address": {"agent": "coder", "platform": "slack", "channel": "C1", "thread": null, "reply_token": null, "private": false}, "reply": {"markdown": "nul \u0000, quote '', percent %, caf\u00e9 \ud83d\ude00"}, "urgent": false, "pieces_sent": 0, "begun_at": 1798229954.9496706, "created_at": 1790000000.0}');
+INSERT INTO "outbox" VALUES(1,'z','c',0,'sent',1,'1.1',1790000000.0,'{"key": "z", "conversation": "c", "address": {"agent": "coder", "platform": "slack", "channel": "C1", "thread": null, "reply_token": null, "private": false}, "reply": {"markdown": "nul \u0000, quote '', percent %, caf\u00e9 \ud83d\ude00"}, "urgent": false, "pieces_sent": 0, "begun_at": 1798230318.1597636, "created_at": 1790000000.0}');
+INSERT INTO "outbox" VALUES(2,'y','c',0,'pending',0,NULL,1790000000.0,'{"key": "y", "conversation": "c", "address": {"agent": "coder", "platform": "slack", "channel": "C1", "thread": null, "reply_token": null, "private": false}, "reply": {"markdown": "nul \u0000, quote '', percent %, caf\u00e9 \ud83d\ude00"}, "urgent": false, "pieces_sent": 0, "begun_at": 1798230318.161462, "created_at": 1790000000.0}');
+INSERT INTO "outbox" VALUES(3,'x','c',0,'pending',0,NULL,1790000000.0,'{"key": "x", "conversation": "c", "address": {"agent": "coder", "platform": "slack", "channel": "C1", "thread": null, "reply_token": null, "private": false}, "reply": {"markdown": "nul \u0000, quote '', percent %, caf\u00e9 \ud83d\ude00"}, "urgent": false, "pieces_sent": 0, "begun_at": 1798230318.1620555, "created_at": 1790000000.0}');
 CREATE TABLE sessions (
 	id TEXT NOT NULL,
 	conversation TEXT NOT NULL,
@@ -94,8 +95,8 @@ INSERT INTO "transcripts" VALUES(4,'ended','','ended//2','{"uuid": "2", "text": 
 CREATE INDEX ix_sessions_conversation ON sessions (conversation);
 CREATE INDEX ix_inbox_conversation ON inbox (conversation, received_at);
 CREATE INDEX ix_inbox_status ON inbox (status, conversation);
-CREATE INDEX ix_outbox_conversation ON outbox (conversation, created_at);
 CREATE INDEX ix_outbox_status ON outbox (status, conversation);
+CREATE INDEX ix_outbox_conversation ON outbox (conversation, created_at);
 CREATE INDEX ix_transcripts_session_id ON transcripts (session_id);
 DELETE FROM "sqlite_sequence";
 INSERT INTO "sqlite_sequence" VALUES('inbox',3);

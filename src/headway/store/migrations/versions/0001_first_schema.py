@@ -15,6 +15,7 @@ def upgrade() -> None:
         "conversations",
         sa.Column("id", sa.Text, primary_key=True),
         *_required(agent=sa.Text, platform=sa.Text),
+        sa.Column("title", sa.Text),
         sa.Column("session_id", sa.Text),
         *_required(state=sa.Text, fullness=sa.Double, expires_at=sa.Double, updated_at=sa.Double),
         sa.Column("owner", sa.Text),

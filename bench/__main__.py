@@ -1,0 +1,38 @@
+"""Usage: python -m bench [NAME…]"""
+
+import asyncio
+import os
+import sys
+import tempfile
+from pathlib import Path
+
+from bench import commands, local, turns
+from tests.support.world import World
+
+BENCHMARKS = [
+    turns.warm_turn,
+    turns.first_turn,
+    turns.cluster_turn,
+    turns.start_up,
+    commands.small_status,
+    commands.large_status,
+    commands.many_conversations,
+    local.transcript,
+    local.hooks,
+    local.state_read,
+]
+
+
+async def main(names):
+    print("| Work | Headway | Baseline | Ratio | Target |\n|---|---|---|---|---|")
+    for benchmark in (each for each in BENCHMARKS if not names or each.__name__ in names):
+        with tempfile.TemporaryDirectory() as folder:
+            async with World(Path(folder).resolve()) as world:
+                os.environ.clear()  # The bare SDK client passes this process's environment on.
+                os.environ.update(world.env)
+                world.slack.post_limit.per_second = 10**6
+                async for row in benchmark(world):
+                    print(row, flush=True)
+
+
+asyncio.run(main(sys.argv[1:]))
