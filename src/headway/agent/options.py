@@ -1,6 +1,7 @@
 """A `Launch` in the SDK's terms. The SDK takes a second to import, so this module is loaded late."""
 
 import json
+import os
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, cast
@@ -17,6 +18,9 @@ from headway.errors import HeadwayError
 
 MAX_FRAME_BYTES = 256 << 20  # The default of 1 MiB ends a turn that reads a large image.
 HOOK_SECONDS = 300
+
+# The SDK is pinned with its own Claude Code. Its check would start one more process, or container, each time.
+os.environ["CLAUDE_AGENT_SDK_SKIP_VERSION_CHECK"] = "1"
 
 
 def build_options(

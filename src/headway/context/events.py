@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 Row = dict[str, Any]
 
+NUMBER = (int, float)
 INPUT_FIELDS = ("input_tokens", "cache_creation_input_tokens", "cache_read_input_tokens")
 # Claude Code writes these as user rows, but no person asked them.
 NOT_PROMPT_FLAGS = ("isMeta", "isSynthetic", "isReplay")
@@ -80,13 +81,15 @@ def decode(row: Row, now: float | None = None) -> Event | None:
     """The event in a row, if any. A live stream passes `now`; a file's rows carry their own times."""
     if row.get("isSidechain") or row.get("parent_tool_use_id"):
         return None
+    kind, message = row.get("type"), row.get("message")
+    # The two common kinds go first, without the cost of a pattern.
+    if kind == "assistant" and isinstance(message, dict):
+        return None if row.get("isApiErrorMessage") else _call(message, row, now, has_message=True)
+    if kind == "user" and isinstance(message, dict):
+        return _user(message.get("content"), row, now)
     match row:
-        case {"type": "assistant", "message": dict(message)} if not row.get("isApiErrorMessage"):
-            return _call(message, row, now, has_message=True)
         case {"type": "stream_event", "event": {"type": "message_start", "message": dict(message)}}:
             return _call(message, row, now, has_message=False)
-        case {"type": "user", "message": {"content": content}}:
-            return _user(content, row, now)
         case {"type": "system", "subtype": "init", "session_id": str(session_id), "model": str(model)}:
             return Began(session_id, model)
         case {"type": "system", "subtype": "compact_boundary"}:
@@ -98,20 +101,20 @@ def decode(row: Row, now: float | None = None) -> Event | None:
 
 def input_sum(usage: object) -> int:
     """The size of a call's context. With a warm cache, `input_tokens` alone is nearly nothing."""
-    return sum(_count(usage, field) or 0 for field in INPUT_FIELDS)
+    total = 0
+    for field in INPUT_FIELDS:
+        total += _count(usage, field) or 0
+    return total
 
 
 def _call(message: Row, row: Row, now: float | None, has_message: bool) -> Called | None:
     model = _text(message, "model")
     if model == "<synthetic>" or row.get("error"):
         return None
+    message_id = _text(message, "id") or _text(row, "uuid") or ""
+    session_id = _text(row, "sessionId") or _text(row, "session_id")
     return Called(
-        message_id=_text(message, "id") or _text(row, "uuid") or "",
-        tokens=input_sum(message.get("usage")),
-        model=model,
-        session_id=_text(row, "sessionId") or _text(row, "session_id"),
-        at=now or _time(row),
-        has_message=has_message,
+        message_id, input_sum(message.get("usage")), model, session_id, now or _time(row), has_message
     )
 
 
@@ -160,7 +163,7 @@ def _text(mapping: object, key: str) -> str | None:
 
 def _count(mapping: object, key: str) -> int | None:
     value = mapping.get(key) if isinstance(mapping, dict) else None
-    return int(value) if isinstance(value, int | float) and 0 < value < 1e12 else None
+    return int(value) if isinstance(value, NUMBER) and 0 < value < 1e12 else None
 
 
 def _time(row: Row) -> float | None:

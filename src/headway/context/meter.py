@@ -69,12 +69,12 @@ class Meter(NamedTuple):
 
 def fold(meter: Meter, event: Event) -> Meter:
     match event:
+        case Called():
+            return _call(meter, event)
+        case Prompted():
+            return _touch(meter, event.at, prompts=meter.prompts + 1, turn_is_new=True)
         case Began():
             return _begin(meter, event)
-        case Prompted(at):
-            return _touch(meter, at)._replace(prompts=meter.prompts + 1, turn_is_new=True)
-        case Called():
-            return _call(_touch(meter, event.at), event)
         case Compacted():
             return _compact(_touch(meter, event.at), event)
         case Summarised(characters) if meter.awaits_summary:
@@ -94,15 +94,15 @@ def _begin(meter: Meter, event: Began) -> Meter:
     return meter._replace(session_id=event.session_id, model=event.model, model_is_announced=True)
 
 
-def _touch(meter: Meter, at: float | None) -> Meter:
-    return meter._replace(started_at=meter.started_at or at, active_at=at or meter.active_at)
+def _touch(meter: Meter, at: float | None, **changes: Any) -> Meter:
+    return meter._replace(started_at=meter.started_at or at, active_at=at or meter.active_at, **changes)
 
 
 def _call(meter: Meter, call: Called) -> Meter:
-    if call.has_message and call.message_id != meter.last_message_id:
-        meter = meter._replace(messages=meter.messages + 1, last_message_id=call.message_id)
+    is_new = call.has_message and call.message_id != meter.last_message_id
+    messages, last_id = meter.messages + is_new, call.message_id if is_new else meter.last_message_id
     if not call.tokens:
-        return meter
+        return _touch(meter, call.at, messages=messages, last_message_id=last_id)
     previous = None if meter.estimated else meter.tokens
     same_session = call.session_id is None or meter.session_id in (None, call.session_id)
     if meter.estimated and meter.compaction:
@@ -111,7 +111,11 @@ def _call(meter: Meter, call: Called) -> Meter:
         meter = _count_compaction(meter, Compaction(previous, call.tokens, "inferred", call.at))
     elif previous and meter.turn_is_new:
         meter = meter._replace(turn_sizes=(*meter.turn_sizes, previous)[-PACE_TURNS:])
-    return meter._replace(
+    return meter._replace(  # One copy for all of it: a long transcript has very many calls.
+        started_at=meter.started_at or call.at,
+        active_at=call.at or meter.active_at,
+        messages=messages,
+        last_message_id=last_id,
         session_id=call.session_id or meter.session_id,
         model=meter.model if meter.model_is_announced else call.model,
         tokens=call.tokens,

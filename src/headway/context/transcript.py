@@ -10,18 +10,23 @@ from headway.context.meter import Meter, fold
 
 StrPath = str | os.PathLike[str]
 
-# Most of a transcript's bytes are in other rows, and a search is far cheaper than a parse.
-WORTH_PARSING = re.compile(rb'"type"\s*:\s*"(?:assistant|user|system|result|message_start)"')
+# Most of a transcript's bytes are tool results and progress, and a short search is far cheaper than a parse.
+# Whichever of these comes first tells those rows from an agent's message that only quotes one.
+FIRST_SIGN = re.compile(rb'"(?:(assistant|input|result)"|tool_use_id"|type": ?"(?:progress|tool_result)")')
+SIGN_WITHIN = 1000
+READ_BUFFER = 1 << 18
 REMEMBERED_ROWS = 20_000
 TAIL_BLOCK = 1 << 16
 FOLDER_NAME_LIMIT = 200
+
+_parse = json.JSONDecoder().raw_decode
 
 
 def measure(path: StrPath) -> Meter:
     """Fold a whole transcript or stream-json recording."""
     meter = Meter()
-    with open(path, "rb") as file:
-        for row in _without_replays(rows(file)):
+    with open(path, "rb", READ_BUFFER) as file:
+        for row in _without_replays(rows(filter(_may_move_the_meter, file))):
             if meter.session_id is None and isinstance(row.get("sessionId"), str):
                 meter = meter._replace(session_id=row["sessionId"])
             if event := decode(row):
@@ -32,7 +37,7 @@ def measure(path: StrPath) -> Meter:
 def measure_tail(path: StrPath, meter: Meter) -> Meter:
     """Fold from the last call on. The size is right; the counts cover only that part."""
     events = []
-    for row in rows(lines_backwards(path)):
+    for row in rows(filter(_may_move_the_meter, lines_backwards(path))):
         if event := decode(row):
             events.append(event)
             if isinstance(event, Called) and event.tokens:
@@ -46,9 +51,9 @@ def measure_tail(path: StrPath, meter: Meter) -> Meter:
 
 
 def rows(lines: Iterable[bytes]) -> Iterator[Row]:
-    for line in filter(WORTH_PARSING.search, lines):
+    for line in lines:
         try:
-            row = json.loads(line)
+            row = _parse(line.decode(errors="replace").lstrip("\ufeff \t"))[0]
         except (ValueError, RecursionError):
             continue  # A row that is half written, or was torn by a crash.
         if isinstance(row, dict):
@@ -89,6 +94,11 @@ def transcripts(folder: StrPath, home: StrPath | None = None) -> list[str]:
 def find_transcript(session_id: str, folder: StrPath, home: StrPath | None = None) -> str | None:
     name = f"{session_id}.jsonl"
     return next((path for path in transcripts(folder, home) if os.path.basename(path) == name), None)
+
+
+def _may_move_the_meter(line: bytes) -> bool:
+    sign = FIRST_SIGN.search(line, 0, SIGN_WITHIN)
+    return sign is None or sign[1] is not None
 
 
 def _first_call(path: StrPath) -> int | None:

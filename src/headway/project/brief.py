@@ -5,12 +5,11 @@ It says nothing of how full the context is. Agents that are told give up early.
 
 import os
 from contextlib import suppress
-from hashlib import sha256
+from zlib import crc32
 
 from headway.project import workspace
-from headway.project.folder import LOCAL, Folder, ProjectError
+from headway.project.folder import LOCAL, OWN_FOLDERS, Folder, ProjectError
 from headway.project.pins import bullets, size
-from headway.project.snapshots import OWN_FOLDERS
 from headway.project.summary import Summary, summarise
 
 BUDGET_BYTES = 8000  # About 2,000 tokens.
@@ -83,7 +82,7 @@ def _request(folder: Folder, request: str, room: int) -> str:
     if size(section) <= room:
         return section
     content = request.encode(errors="replace")
-    name = f"{LOCAL}/requests/{sha256(content).hexdigest()[:12]}.txt"
+    name = f"{LOCAL}/requests/{crc32(content):08x}-{len(content)}.txt"
     try:
         folder.write_bytes(name, content)
         mark = f"\n[Cut here. The full text is in {folder.path(name)}]"

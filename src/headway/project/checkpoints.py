@@ -8,13 +8,15 @@ import os
 import re
 import time
 from collections import Counter
-from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from pathlib import Path
+from typing import TYPE_CHECKING, NamedTuple
 
 from headway.project.folder import Folder, Json, ProjectError, parse_time, timestamp
-from headway.project.snapshots import Snapshot
 from headway.project.state_file import CHECKPOINTS
+
+if TYPE_CHECKING:
+    from headway.project.snapshots import Snapshot
 
 DETAILS = "history/details"
 KEPT_OF_EACH_KIND = 20
@@ -22,15 +24,14 @@ MAX_LABEL = 200
 LISTED_IN_ERRORS = 20
 
 
-@dataclass(frozen=True)
-class Checkpoint:
+class Checkpoint(NamedTuple):
     name: str
     path: Path
     created_at: float
     label: str | None = None
     automatic: bool = False
     tree: str | None = None  # The snapshot of the working files, if it has one.
-    left_out: dict[str, str] = field(default_factory=dict)
+    left_out: dict[str, str] = {}
 
     def __str__(self) -> str:
         return f"{self.name} ({self.label})" if self.label else self.name
@@ -96,7 +97,12 @@ class History:
         return self._folder.read_strictly(str(checkpoint.path))
 
     def add(
-        self, state: Json, label: str | None, automatic: bool, snapshot: Snapshot | None, why_not: str | None
+        self,
+        state: Json,
+        label: str | None,
+        automatic: bool,
+        snapshot: "Snapshot | None",
+        why_not: str | None,
     ) -> Checkpoint:
         name = self._free_name()
         details = {

@@ -18,7 +18,9 @@ Json = dict[str, Any]
 StrPath = str | os.PathLike[str]
 
 NAMES = (".epct", ".act")
+OWN_FOLDERS = {*NAMES, ".headway"}
 LOCAL = "local"  # What belongs to this machine alone, and is never committed.
+REBUILT = "session/"  # Rewritten after every action, so not worth a wait for the disk.
 IGNORE_ITSELF = "# Made by Headway. Nothing in this folder belongs in git.\n*\n"
 DISK_FULL = "The disk is full. Nothing stored was damaged. Free some space: `headway checkpoint prune`."
 
@@ -93,6 +95,7 @@ class Folder:
                 os.path.join(self.make_directory(os.path.dirname(name)), os.path.basename(name)),
                 content,
                 staging,
+                is_precious=not name.startswith(REBUILT),
             )
 
     def remove(self, name: str) -> None:
@@ -146,7 +149,7 @@ class Folder:
             raise ProjectError(f"Cannot write {error.filename or self.path()}: {error.strerror}.") from error
 
 
-def replace_file(path: str, content: bytes, staging: str) -> None:
+def replace_file(path: str, content: bytes, staging: str, is_precious: bool = True) -> None:
     """Readers, and whoever comes after a crash, see the old content or the new."""
     temporary = os.path.join(staging, f".{os.urandom(8).hex()}.tmp")
     try:
@@ -155,7 +158,8 @@ def replace_file(path: str, content: bytes, staging: str) -> None:
                 os.fchmod(file.fileno(), os.stat(path).st_mode)
             file.write(content)
             file.flush()
-            os.fsync(file.fileno())
+            if is_precious:  # It must outlive a power cut too.
+                os.fsync(file.fileno())
         os.replace(temporary, path)
     finally:
         with suppress(FileNotFoundError):

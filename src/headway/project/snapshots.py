@@ -11,12 +11,11 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from headway.project.folder import LOCAL, NAMES, Folder
+from headway.project.folder import LOCAL, OWN_FOLDERS, Folder
 from headway.project.git import GitError, fields, git
 
 MAX_FILE_BYTES = 10 << 20
 MAX_TOTAL_BYTES = 1 << 30
-OWN_FOLDERS = {*NAMES, ".headway"}
 STORE = f"{LOCAL}/snapshots"
 # Overrides the project's .gitattributes, so that the bytes that go in are the bytes that come out.
 VERBATIM = "* -text -eol -filter -ident -working-tree-encoding\n"

@@ -1,5 +1,6 @@
 """What git says about a working directory: its branch and its uncommitted changes."""
 
+import os
 from typing import NamedTuple
 
 from headway.project.folder import StrPath
@@ -53,4 +54,6 @@ def uncommitted_patch(folder: StrPath, workspace: Workspace) -> str:
 
 def prefix(folder: StrPath) -> str:
     """The way from the top of the repository to `folder`: empty, or ending in a slash."""
+    if os.path.exists(os.path.join(folder, ".git")):
+        return ""
     return git(folder, "rev-parse", "--show-prefix").decode(errors="replace").removesuffix("\n")

@@ -15,7 +15,6 @@ from headway.conversation.site import PATIENCE_SECONDS
 from headway.conversation.status.facts import Facts, Link
 from headway.conversation.status.view import short_status, status_reply
 from headway.errors import HeadwayError
-from headway.project import triggers
 from headway.store import conversations
 from headway.store.records import Json
 
@@ -31,7 +30,7 @@ async def status(call: Call) -> Reply:
     facts = Facts(
         ledger.agent.name, session, ledger.record, ledger.agent, link, glance, project, queued, asked_at
     )
-    parts.vigil.checkpoint_later(triggers.USER_STATUS)
+    parts.vigil.status_was_asked()
     return short_status(facts) if is_short else status_reply(facts)
 
 

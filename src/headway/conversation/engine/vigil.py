@@ -1,6 +1,7 @@
 """What follows from the meter: warnings, the footer, checkpoints and the project's session files."""
 
 import logging
+import time
 
 from headway.context.reading import Level, read
 from headway.conversation import notices, words
@@ -11,6 +12,7 @@ from headway.conversation.tasks import Tasks
 from headway.project import triggers
 from headway.project.checkpoints import Checkpoint
 from headway.project.folder import ProjectError
+from headway.project.project import STATUS_CHECKPOINT_SECONDS
 from headway.project.recovery import record_session
 from headway.store.records import Session
 
@@ -23,6 +25,7 @@ class Vigil:
         self._site = site
         self._tasks = tasks
         self._problem: str | None = None
+        self._status_at = -float("inf")
 
     def review(self) -> None:
         """Act on each threshold once for each crossing. Falling back below one arms it again."""
@@ -48,6 +51,12 @@ class Vigil:
                 folder, key, read(meter), started_at=meter.started_at, action=action, active=active
             )
         )
+
+    def status_was_asked(self) -> None:
+        """The project has the same limit. Knowing it here spares most statuses a look at the disk."""
+        if time.monotonic() - self._status_at >= STATUS_CHECKPOINT_SECONDS:
+            self._status_at = time.monotonic()
+            self.checkpoint_later(triggers.USER_STATUS)
 
     def checkpoint_later(self, label: str) -> None:
         self._tasks.start(self.checkpoint(label))
