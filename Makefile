@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt
 
-.PHONY: demo run test lint bench pins
+.PHONY: demo run test lint bench soak docs pins
 
 demo: .venv/installed
 	$(BIN)/headway demo
@@ -21,6 +21,13 @@ lint: .venv/installed-dev
 
 bench: .venv/installed-dev
 	$(BIN)/python -m bench
+
+soak: .venv/installed-dev
+	$(BIN)/python -m tests.faults.soak
+
+# Rewrites docs/commands.md from the code.
+docs: .venv/installed-dev
+	$(BIN)/python -m tests.support.reference
 
 # Needs uv. Rewrites the pinned versions after a change of dependencies.
 pins:

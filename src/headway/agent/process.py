@@ -30,6 +30,8 @@ log = logging.getLogger(__name__)
 
 LIMITS_SECONDS = 60  # Claude Code's own settings can move the window while it runs.
 CONTROL_SECONDS = 3
+QUICK_ANSWER_SECONDS = 0.1
+LAST_MEASURE_SECONDS = 0.5
 # A leading slash would run a command, and `@path` would pull in a file with no approval.
 INTERPRETED = re.compile(r"^\s*/|(?<!\S)@\S")
 NOT_CONTENT = ("free", "buffer", "deferred")
@@ -51,6 +53,7 @@ class Claude:
         self._connected: asyncio.Future[ClaudeSDKClient] = asyncio.get_running_loop().create_future()
         self._measuring: asyncio.Task[None] | None = None
         self._measured_at = -float("inf")
+        self._is_wanted = asyncio.Event()
         self._stopped = False
         self._ending = False
         self._life = asyncio.create_task(self._live())
@@ -98,11 +101,15 @@ class Claude:
             self._listener.learn(limits, used)
 
     async def measured(self) -> None:
-        if self._measuring:
+        """Returns once the limits that are due have been reported."""
+        if self._measuring and not self._measuring.done():
+            self._is_wanted.set()
             await asyncio.wait([self._measuring])
 
     async def stop(self) -> None:
         """Returns once the process, and all that it started, has ended."""
+        with suppress(TimeoutError):  # The session keeps its limits for as long as it lasts.
+            await asyncio.wait_for(self.measured(), LAST_MEASURE_SECONDS)
         if not (self._stopped or self._ending):
             self._life.cancel()
         self._stopped = True
@@ -167,15 +174,20 @@ class Claude:
             options.env |= container.environment(launch)
         return ClaudeSDKClient(options)
 
+    async def _measure_shortly(self) -> None:
+        """Claude Code is busy with this for some 25 ms, which a quick answer should not wait for."""
+        with suppress(TimeoutError):
+            await asyncio.wait_for(self._is_wanted.wait(), QUICK_ANSWER_SECONDS)
+        await self.measure()
+
     async def _read(self) -> None:
         async for frame in self._query.receive_messages():
             # Before a process's first call, Claude Code can report a window that it will not use.
             is_call = frame.get("type") == "stream_event" and not frame.get("parent_tool_use_id")
             if is_call and time.monotonic() - self._measured_at > LIMITS_SECONDS:
                 self._measured_at = time.monotonic()
-                self._measuring = asyncio.create_task(self.measure())
-            if frame.get("type") == "result":
-                await self.measured()  # So that a finished turn's figures are never provisional.
+                self._is_wanted.clear()
+                self._measuring = asyncio.create_task(self._measure_shortly())
             try:
                 self._listener.hear(frame)
             except Exception:

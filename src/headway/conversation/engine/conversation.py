@@ -59,8 +59,8 @@ class Conversation:
     async def stop_work(self) -> bool:
         """End the turn and any background work, for a person. False if there was none."""
         job, runner = self.job, self.parts.runner
-        was_working = job is not None and not job.task.done()
-        if job and was_working:
+        was_working = job is not None and not job.task.done() and (runner.is_reserved or not job.has_begun)
+        if job and not job.task.done():
             await job.stop(by_person=True)
         if runner.is_busy:
             await runner.stop()

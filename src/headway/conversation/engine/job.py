@@ -77,8 +77,8 @@ class Job:
         self._is_settled = True
         ledger.settle(message, Status.INTERRUPTED if failure else Status.DONE)
         parts.vigil.review()
-        hands_off = message.kind is Kind.PROMPT and not parts.services.closing and handoff.is_due(parts)
-        if not (hands_off or parts.runner.has_turn):
+        parts.runner.is_reserved = self._hands_off()
+        if not (parts.runner.is_reserved or parts.runner.has_turn):
             ledger.record.state = State.IDLE
         await ledger.commit()
         outcome, seconds = failure.cause if failure else "ok", time.monotonic() - began
@@ -86,8 +86,17 @@ class Job:
         parts.services.front.measured(
             Measurement(kind="turn", agent=ledger.agent.name, label=outcome, seconds=seconds)
         )
-        if hands_off:
+        await parts.runner.measured()  # A quick answer goes out ahead of this.
+        parts.vigil.review()
+        if ledger.session and message.kind is Kind.PROMPT:
+            parts.vigil.record(ledger.session, "A turn failed" if failure else "Answered a message")
+        if self._hands_off():
+            ledger.record.state, parts.runner.is_reserved = State.WORKING, True
             await self._attempt(handoff.hand_off(parts, message, automatic=True), None)
+
+    def _hands_off(self) -> bool:
+        parts = self._parts
+        return self.message.kind is Kind.PROMPT and not parts.services.closing and handoff.is_due(parts)
 
     async def _attempt(
         self, doing: Coroutine[None, None, Failure | None], to_retry: Message | None

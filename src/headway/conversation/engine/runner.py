@@ -96,6 +96,8 @@ class Runner:
         try:
             await send(claude)
             failure = await self._outcome(turn)
+            if turn.quiet or not self._vigil.is_far_from_any_limit():
+                await claude.measured()
         except asyncio.CancelledError:
             with suppress(TimeoutError):
                 async with asyncio.timeout(INTERRUPT_SECONDS):

@@ -18,6 +18,8 @@ from headway.store.records import Session
 
 log = logging.getLogger(__name__)
 
+SMALL_CONTEXT = 45_000  # No threshold is this low in a window of 100,000 or more.
+
 
 class Vigil:
     def __init__(self, ledger: Ledger, site: Site, tasks: Tasks) -> None:
@@ -38,6 +40,11 @@ class Vigil:
             self.record(session)
             self.checkpoint_later(triggers.LOW_CONTEXT)
         session.warned, session.is_low = reading.level, reading.is_low
+
+    def is_far_from_any_limit(self) -> bool:
+        """Whether an answer can go out before the window is known: it would show nothing of it."""
+        reading = self._ledger.reading
+        return self._ledger.record.footer != "always" and (reading is None or reading.tokens < SMALL_CONTEXT)
 
     def footer(self) -> str | None:
         reading, wanted = self._ledger.reading, self._ledger.record.footer

@@ -32,7 +32,6 @@ async def answer(parts: Parts, message: Message) -> Failure | None:
         prompts.discard_attachments(ledger, parts.site, message)
     footer = [turn.summary() if ledger.chat.output.result_summary else None, parts.vigil.footer()]
     turn.post(" · ".join(filter(None, footer)) or None, always=failure is None)
-    parts.vigil.record(session, "Answered a message")
     return failure
 
 

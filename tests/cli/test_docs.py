@@ -1,0 +1,35 @@
+import re
+
+import pytest
+
+from headway.config import settings
+from headway.config.loader import load_config
+from tests.support.reference import DOCS, page
+
+PAGES = [DOCS.parent / "README.md", *sorted(DOCS.glob("*.md"))]
+
+
+def test_the_command_reference_is_current():
+    assert (DOCS / "commands.md").read_text(encoding="utf-8") == page(), "Run `make docs`."
+
+
+def test_the_config_reference_has_every_key_and_no_other():
+    text = (DOCS / "config.md").read_text(encoding="utf-8")
+    first_cells = " ".join(re.findall(r"^\| (`.*?) \|", text, re.MULTILINE))
+    documented = set(re.findall(r"\w+", " ".join(re.findall(r"`(.*?)`", first_cells))))
+    sections, keys = [settings.Section], {"NAME"}
+    for section in sections:
+        sections += section.__subclasses__()
+        keys |= section.model_fields.keys()
+    assert documented == keys
+
+
+@pytest.mark.parametrize("path", PAGES, ids=lambda path: path.name)
+def test_links_lead_somewhere_and_example_configs_load(path, tmp_path):
+    text = path.read_text(encoding="utf-8")
+    assert [
+        each for each in re.findall(r"\]\((?!http)([^)#]+)", text) if not (path.parent / each).exists()
+    ] == []
+    for example in re.findall(r"```yaml\n(agents:.*?)```", text, re.DOTALL):
+        (file := tmp_path / "headway.yaml").write_text(example, encoding="utf-8")
+        assert load_config(file).warnings == []
