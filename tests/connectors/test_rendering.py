@@ -139,3 +139,9 @@ def test_markdown_in_discord():
 
 def test_an_agent_cannot_drive_the_terminal():
     assert "\x1b" not in ansi.render(Reply(markdown="\x1b]52;c;eA==\x07 and &#27;[2J"))
+
+
+def test_a_bare_address_is_a_link_and_is_not_escaped():
+    reply = Reply(markdown="See (https://example.invalid/~a_/b_c~d).")
+    assert pieces("slack", reply) == ["See (<https://example.invalid/~a_/b_c~d>)."]
+    assert pieces("discord", reply) == [reply.markdown]

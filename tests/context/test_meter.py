@@ -123,3 +123,8 @@ def test_the_breakdown_adds_up_to_the_window(tokens, fixed):
     parts = breakdown([("part", size) for size in fixed], Reading(tokens, 200_000))
     assert sum(size for _, size in parts) == 200_000
     assert min(size for _, size in parts) >= 0
+
+
+@pytest.mark.parametrize(("first", "estimate"), [(30_000, 33_000), (151_000, 23_000)])
+def test_with_no_reported_overhead_the_first_call_stands_in_unless_it_was_huge(first, estimate):
+    assert folded(call(first), call(160_000), boundary(postTokens=3000)).tokens == estimate

@@ -19,6 +19,7 @@ from headway.context.events import (
 
 CHARACTERS_PER_TOKEN = 4
 PACE_TURNS = 5
+USUAL_OVERHEAD = 20_000  # Claude Code's own system prompt and tools.
 
 
 class Compaction(NamedTuple):
@@ -141,7 +142,10 @@ def _count_compaction(meter: Meter, compaction: Compaction) -> Meter:
 
 def _estimate(meter: Meter, kept: int) -> Meter:
     """Add the fixed overhead to what a compaction kept. No call can be smaller than the overhead."""
-    bounds = (meter.limits and meter.limits.overhead, meter.smallest_call)
+    overhead = meter.limits and meter.limits.overhead
+    # A session that was large from its first call says nothing of the overhead.
+    was_always_large = meter.smallest_call and meter.smallest_call * 2 > meter.largest_call
+    bounds = (overhead or (was_always_large and USUAL_OVERHEAD), meter.smallest_call)
     tokens = min((bound for bound in bounds if bound), default=0) + kept or None
     compaction = meter.compaction and meter.compaction._replace(after=tokens)
     return meter._replace(tokens=tokens, estimated=True, compaction=compaction)

@@ -14,6 +14,7 @@ from headway.connectors.markup.blocks import Block, Fence, Row, Run, rows
 
 MAX_NESTING = 40
 SAFE_LINK = re.compile(r"(https?://|mailto:)\S{1,500}", re.IGNORECASE)
+BARE_ADDRESS = re.compile(r"(https?://[^\s<>`|\"]{1,400}[\w/])(?=[^\w/]*(?:\s|$))")
 LANGUAGE = re.compile(r"[\w+#.-]{0,20}", re.ASCII)
 CELL_BORDER = re.compile(r"(?<!\\)\|")
 INDENT = "    "
@@ -101,7 +102,8 @@ def _runs(parent: SyntaxTreeNode, style: Run) -> Iterator[Run]:
     for node in parent.children:
         match node.type:
             case "text" | "text_special":
-                yield style._replace(text=node.content)
+                for index, part in enumerate(BARE_ADDRESS.split(node.content)):
+                    yield style._replace(text=part, link=part if index % 2 else None)
             case "code_inline":
                 yield style._replace(text=node.content, code=True)
             case "softbreak" | "hardbreak":

@@ -27,7 +27,9 @@ class Mrkdwn:
         text = escape(run.text, quote=False)
         if run.at is not None:
             return f"<!date^{int(run.at)}^{{date_short_pretty}} {{time}}|{text}>"
-        if run.link:
+        if run.link == run.text and "|" not in text:
+            text = f"<{without_fences(text)}>"
+        elif run.link:
             text = f"<{escape(run.link, quote=False).replace('|', '%7C')}|{without_fences(text)}>"
         elif run.code and "`" not in text:
             text = f"`{text}`"

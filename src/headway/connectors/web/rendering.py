@@ -2,7 +2,7 @@
 
 from markdown_it.tree import SyntaxTreeNode
 
-from headway.connectors.markup.markdown import SAFE_LINK, parse, plain
+from headway.connectors.markup.markdown import BARE_ADDRESS, SAFE_LINK, parse, plain
 from headway.conversation.reply import Reply
 from headway.store.records import Json, Kind, Message
 
@@ -30,7 +30,8 @@ def _children(parent: SyntaxTreeNode) -> list[Node]:
 def _nodes(node: SyntaxTreeNode) -> list[Node]:
     match node.type:
         case "text" | "text_special":
-            return [node.content]
+            parts = enumerate(BARE_ADDRESS.split(node.content))
+            return [_link(part, part) if index % 2 else part for index, part in parts]
         case "inline":
             return _children(node)
         case "softbreak" | "hardbreak":
@@ -42,6 +43,10 @@ def _nodes(node: SyntaxTreeNode) -> list[Node]:
         case "link" | "image":  # An image is a link too: loading it would tell its host what the agent saw.
             target, label = str(node.attrs.get("href") or node.attrs.get("src") or ""), plain(node)
             if SAFE_LINK.fullmatch(target):
-                return [{"tag": "a", "href": target, "children": [label or target]}]
+                return [_link(target, label or target)]
             return [label + f" ({target})" * bool(target)]
     return [{"tag": node.tag, "start": node.attrs.get("start"), "children": _children(node)}]
+
+
+def _link(target: str, label: str) -> Node:
+    return {"tag": "a", "href": target, "children": [label]}
