@@ -131,17 +131,23 @@ def test_an_empty_access_list_admits_nobody(load, written):
 
 
 def test_check_hides_secrets(load, tmp_path):
-    (tmp_path / ".env").write_text("TRACKER=tracker-secret\n")
+    (tmp_path / ".env").write_text(
+        "TRACKER=tracker-secret\nMODEL=sonnet\nHEADWAY_DATABASE_URL=postgres://a:b[c@d/e"
+    )
     servers = {
         "a": {
             "url": "https://me:url-secret@tracker.invalid/?key=query-secret",
             "headers": {"X": "header-secret"},
         },
-        "b": {"command": "run", "args": ["--with=${TRACKER}"], "env": {"Y": "env-secret"}},
+        "b": {
+            "command": "run",
+            "args": ["--with=${TRACKER}", "--api-key", "flag-secret", "--password=inline-secret"],
+            "env": {"Y": "env-secret"},
+        },
     }
-    load(json.dumps({"agents": [{"name": "a", "mcp_servers": servers}]}))
+    load(json.dumps({"agents": [{"name": "a", "model": "${MODEL}", "mcp_servers": servers}]}))
     shown = headway("config", "check", cwd=tmp_path).stdout
-    assert "tracker.invalid" in shown and "-secret" not in shown
+    assert "model: sonnet" in shown and "tracker.invalid" in shown and "-secret" not in shown
 
 
 def test_the_schema_refuses_a_typo():

@@ -132,4 +132,5 @@ async def test_the_shell_tells_the_same_running_or_not(world):
     [before], [after] = running["conversations"], (await listed())["conversations"]
     assert (before["running"], after["running"], after["context"]["tokens"]) == (True, False, 122_003)
     shutil.rmtree(world.root / ".headway")
+    world.transcripts()[0].with_name("newer.jsonl").write_text('{"type": "file-history-snapshot"}\n')
     assert "122,003 / 200,000" in (await headway_async("status", cwd=world.repo)).stdout

@@ -7,7 +7,7 @@ import subprocess
 import pytest
 
 from headway.demo.model import Step
-from headway.project import pins
+from headway.project import Project, pins
 from headway.project.folder import Folder
 from tests.conversation.test_memory import LIST, PINS, after_last_compaction, check_brief
 from tests.support.shell import CLAUDE, headway
@@ -106,3 +106,16 @@ def test_installing_is_repeatable_and_keeps_other_settings(repo, home, scope):
         assert json.loads(path.read_text()) == own and not (home / ".claude/skills/headway").exists()
     path.write_text("{broken")
     assert "Nothing was changed" in headway("install", *scope, cwd=repo, status=1).stderr
+
+
+def test_a_repair_is_told_and_a_pin_may_begin_on_the_next_line(repo):
+    def hook(event, **given):
+        return headway(
+            "hook", input=json.dumps({"hook_event_name": event, "session_id": "s", "cwd": str(repo), **given})
+        ).stdout
+
+    Project(repo).init("shop")
+    Project(repo).checkpoint()
+    (repo / ".epct/state.json").write_text("{")
+    assert "is damaged" in json.loads(hook("SessionStart", source="startup"))["systemMessage"]
+    assert "- A rule" in hook("UserPromptSubmit", prompt="/headway:pin\nA rule")

@@ -1,9 +1,11 @@
 import json
+import os
 import resource
 import shutil
 import signal
 import subprocess
 import sys
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -141,3 +143,24 @@ def test_a_folder_that_nobody_initialised_ignores_itself(repo):
     assert git(repo, "status", "--porcelain") == ""
     Project(repo).init("shop")
     assert git(repo, "status", "--porcelain") == "?? .epct/\n"
+
+
+def test_the_newest_checkpoint_is_found_by_time_and_is_never_a_rejected_state(project):
+    def after_damage():
+        (project.root / ".epct/state.json").write_text("{")
+        return json.loads(state(project.root, "read", env={**os.environ, "TZ": "EAST-9"}).stdout)
+
+    good = project.update({"nextStep": "good"})
+    saved = project.checkpoint()
+    an_hour_ago_in_the_east = time.strftime("%Y-%m-%dT%H-%M-%S.json", time.gmtime(time.time() + 8 * 3600))
+    saved.path.with_name(an_hour_ago_in_the_east).write_text('{"phase": {"current": 1}}')
+    assert after_damage() == good
+    project.update({"nextStep": "bad"})
+    project.restore(saved.name)
+    assert after_damage() == good
+
+
+def test_only_a_state_can_be_recovered_from_elsewhere(project):
+    (project.root / "package.json").write_text('{"name": "shop", "version": "1.0.0"}')
+    refusal = state(project.root, "recover", "--checkpoint-file", "package.json", status=1)
+    assert "not a project's state" in refusal.stderr

@@ -68,3 +68,28 @@ def test_each_tip_names_its_command():
     found = tips(Summary(errors=2, checklist_complete=True, active_at=now - 90_000), 29, now - 7300)
     commands = ["state checkpoint", "error list", "phase next", "state checkpoint", "resume"]
     assert [tip.command for tip in found] == [f"headway {each}" for each in commands]
+
+
+def test_resume_does_not_undo_a_phase_change(run, repo):
+    run("phase", "next")
+    os.utime(repo / ".epct/state.json", (0, 0))  # As if the snapshot had taken long.
+    run("resume", "--yes")
+    assert Project(repo).read()["phase"]["current"] == 2
+
+
+def test_the_errors_come_back_with_the_state(run):
+    run("checkpoint", "create", "clean")
+    run("error", "add", "It crashes", "--blocking")
+    run("checkpoint", "restore", "clean", "--yes")
+    assert "Go:" in run("phase", "show").stdout
+    run("checkpoint", "restore", "error-001", "--yes")
+    assert "001: It crashes" in run("phase", "show").stdout
+    run("state", "init", "--force")
+    assert "It crashes" in run("error", "list", "--resolved").stdout and "Go:" in run("phase", "show").stdout
+
+
+def test_a_state_typed_by_hand_loses_nothing(run, repo):
+    typed = {"phase": {"current": 1.0}, "errors": {"active": "2"}, "checklists": {"1": ["One", "Two"]}}
+    (repo / ".epct/state.json").write_text(json.dumps(typed))
+    assert "[x] 1. One\n  [ ] 2. Two" in run("phase", "tick", "1").stdout
+    assert "2 active" in run("resume", "--show").stdout

@@ -12,6 +12,7 @@ from typing import Literal, NamedTuple
 
 from headway.app import agents, review
 from headway.app.installation import Installation
+from headway.config.secrets import SECRET_NAME, Secrets
 from headway.config.settings import Agent
 from headway.connectors.discord.connector import DiscordConnector
 from headway.connectors.platforms import chat_connectors
@@ -128,10 +129,11 @@ def _secrets(installation: Installation) -> Iterator[Finding]:
     config = installation.config
     on_host: list[Agent] = [agent for agent in config.agents.values() if not agent.docker.enabled]
     files = [config.folder / ".env", *filter(None, [config.file])]
+    secrets = Secrets(config, [value for name, value in config.dotenv.items() if SECRET_NAME.search(name)])
     holding = [
         path
         for path in files
-        if path.is_file() and installation.secrets.scrub(text := path.read_text(errors="replace")) != text
+        if path.is_file() and secrets.scrub(text := path.read_text(errors="replace")) != text
     ]
     exposed = [(path, agent) for path in holding for agent in on_host if path.is_relative_to(agent.folder)]
     for path, agent in exposed:

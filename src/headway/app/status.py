@@ -1,12 +1,14 @@
 """Gathering a status with no gateway: from the store, from a transcript, or from the current folder."""
 
 import asyncio
+import codecs
 import os
 import time
 from contextlib import closing, suppress
 from dataclasses import replace
 from pathlib import Path
 
+from headway.context.meter import Meter
 from headway.context.transcript import measure, transcripts
 from headway.conversation import words
 from headway.conversation.notices import HEADLINES
@@ -28,11 +30,15 @@ def of_transcript(path: Path, window: int | None) -> Facts:
         meter = measure(path)
     except OSError as error:
         raise HeadwayError(f"Cannot read {path}: {error.strerror}.") from error
-    if not (meter.session_id or meter.prompts or meter.messages) and path.stat().st_size:
+    if not (meter.session_id or meter.prompts or meter.messages or _is_json_lines(path)):
         raise HeadwayError(f"{path} has no rows of Claude Code's. It must be JSON Lines, saved as UTF-8.")
-    if window:
-        meter = meter._replace(limits=None, model_window=window)
-    return Facts(path.name, Session(id=meter.session_id or "", conversation="", meter=meter))
+    return Facts(path.name, _session(meter, window))
+
+
+def _is_json_lines(path: Path) -> bool:
+    """Or is yet to be: its first row may be only half written."""
+    with path.open("rb") as file:
+        return file.read(100).removeprefix(codecs.BOM_UTF8).lstrip()[:2] in (b"", b"{", b'{"')
 
 
 def of_conversations(config_file: Path | None, state_dir: Path | None, database: str | None) -> list[Facts]:
@@ -53,9 +59,10 @@ def of_this_folder(window: int | None) -> Facts:
     asked_at, folder = time.time(), Folder.find(".", or_repository=True)
     with closing(Site(Path.cwd())) as site:
         glance, project = asyncio.run(site.look(patience=None))
-    session = None
-    if found := transcripts(".") or transcripts(folder.root):
-        session = of_transcript(Path(found[0]), window).session
+    # Claude Code also leaves transcripts in which nothing was said.
+    meters = map(measure, transcripts(".") or transcripts(folder.root))
+    meter = next((each for each in meters if each.prompts or each.messages), None)
+    session = _session(meter, window) if meter else None
     if session and not window and (learned := windows.expected(session.id, "", None)):
         session.meter = session.meter._replace(model_window=learned)
     return Facts(os.path.basename(folder.root), session, workspace=glance, project=project, asked_at=asked_at)
@@ -78,6 +85,11 @@ def checkpoint_this_project() -> None:
     if (folder := Folder.find(".")).exists():
         with suppress(ProjectError):
             Project(folder.root).auto_checkpoint(triggers.USER_STATUS)
+
+
+def _session(meter: Meter, window: int | None) -> Session:
+    meter = meter._replace(limits=None, model_window=window) if window else meter
+    return Session(id=meter.session_id or "", conversation="", meter=meter)
 
 
 def _row(facts: Facts, width: int) -> str:

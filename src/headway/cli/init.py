@@ -6,6 +6,7 @@ from pathlib import Path
 
 import click
 
+from headway.cli.options import warn
 from headway.connectors.slack.manifest import manifest
 
 CONFIG = """\
@@ -51,7 +52,7 @@ def init(name: str) -> None:
 
     A file that exists is left as it is.
     """
-    from headway.config.loader import FILE_NAMES
+    from headway.config.loader import FILE_NAMES, find_config
     from headway.config.schema import json_schema
     from headway.config.settings import NAME_PATTERN
 
@@ -59,6 +60,8 @@ def init(name: str) -> None:
         raise click.BadParameter("use letters, digits, `-` and `_`.", param_hint="--name")
     # A new headway.yaml would hide a herdctl.yaml.
     config = next((each for each in FILE_NAMES if Path(each).exists()), FILE_NAMES[0])
+    if (above := find_config(Path.cwd())) and above.parent != Path.cwd():
+        warn(f"In this folder, the new config takes the place of {above}.")
     files = {
         config: CONFIG.format(name=name),
         ".env.example": ENV_EXAMPLE,

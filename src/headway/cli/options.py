@@ -7,7 +7,7 @@ from headway.project.folder import Folder, to_text
 project_path = click.option(
     "--path",
     "folder",
-    type=click.Path(file_okay=False),
+    type=click.Path(exists=True, file_okay=False),
     metavar="DIR",
     callback=lambda _, __, path: Folder(path) if path else Folder.find(".", or_repository=True),
     help="The project's folder. By default it is searched for upward, as git does.",

@@ -8,7 +8,7 @@ from headway.cli.options import project_path, warn
 from headway.project import resuming
 from headway.project.folder import Folder
 from headway.project.project import Project
-from headway.project.recovery import read_recovery
+from headway.project.recovery import RECOVERY, read_recovery
 from headway.project.summary import Summary, summarise, tips
 
 BOX_WIDTH = 72
@@ -21,6 +21,7 @@ BOX_WIDTH = 72
 def resume(yes: bool, show: bool, folder: Folder) -> None:
     """See where the last session ended, and continue from there."""
     if (recovery := read_recovery(folder)) is None:
+        folder.read_strictly(RECOVERY)
         click.echo("There is nothing to resume in this project.")
         return
     summary = summarise(folder, warn) or Summary()

@@ -4,7 +4,7 @@ import os
 import re
 from collections.abc import Iterable
 from typing import Any
-from urllib.parse import unquote, urlsplit
+from urllib.parse import unquote
 
 from headway.config.loader import Config
 from headway.config.problems import ConfigError
@@ -14,7 +14,9 @@ WEB_TOKEN = "HEADWAY_WEB_TOKEN"
 DATABASE_URL = "HEADWAY_DATABASE_URL"
 ALWAYS_SECRET = (WEB_TOKEN, DATABASE_URL, "SLACK_BOT_TOKEN", "SLACK_APP_TOKEN", "DISCORD_BOT_TOKEN")
 SECRET_NAME = re.compile("TOKEN|KEY|SECRET|PASS|AUTH|CREDENTIAL", re.IGNORECASE)
-URL_SECRETS = re.compile(r"(?<=://)[^/@\s]+(?=@)|(?<=key=)[^&\s]+|(?<=token=)[^&\s]+", re.IGNORECASE)
+SECRET_FLAG = re.compile(rf"--[\w-]*(?:{SECRET_NAME.pattern}|HEADER)[\w-]*", re.IGNORECASE)
+INLINE_SECRET = re.compile(rf"(://)[^/@\s]+(?=@)|((?:{SECRET_NAME.pattern})\w*=)[^&\s]+", re.IGNORECASE)
+URL_PASSWORD = re.compile(r"postgres\w*://[^:/@]*:(.*)@")
 HIDDEN = "[hidden]"
 SHORTEST = 6  # Hiding a shorter value would mangle ordinary words.
 
@@ -32,8 +34,7 @@ def secret_names(config: Config) -> set[str]:
 def redacted(config: Config, agent: Agent) -> dict[str, Any]:
     """An agent's settings, fit to show: without headers, variables, or what came from a secret variable."""
     env = {**config.dotenv, **os.environ}
-    values = [value for name, value in env.items() if name in config.dotenv or SECRET_NAME.search(name)]
-    secrets = Secrets(config, values)
+    secrets = Secrets(config, [value for name, value in env.items() if SECRET_NAME.search(name)])
 
     def hide(value: Any, key: str) -> Any:
         if isinstance(value, dict):
@@ -42,8 +43,14 @@ def redacted(config: Config, agent: Agent) -> dict[str, Any]:
                 for name, each in value.items()
             }
         if isinstance(value, list):
-            return [hide(each, key) for each in value]
-        return secrets.scrub(URL_SECRETS.sub(HIDDEN, value)) if isinstance(value, str) else value
+            before = ["", *map(str, value)]
+            return [
+                HIDDEN if SECRET_FLAG.fullmatch(flag) else hide(each, key)
+                for flag, each in zip(before, value, strict=False)
+            ]
+        if key in ("args", "url"):  # What a server is given from .env is a secret, whatever its name.
+            value = Secrets(config, config.dotenv.values()).scrub(value)
+        return secrets.scrub(INLINE_SECRET.sub(rf"\1\2{HIDDEN}", value)) if isinstance(value, str) else value
 
     shown = agent.model_dump(mode="json", exclude_unset=True) | {"permission_mode": agent.permission_mode}
     return dict(hide(shown, ""))
@@ -59,7 +66,7 @@ class Secrets:
             self.add(value or "")
 
     def add(self, value: str) -> None:
-        password = urlsplit(value).password or "" if value.startswith("postgres") else ""
+        password = found[1] if (found := URL_PASSWORD.match(value)) else ""
         values = {*self._values, value, password, unquote(password)}
         self._values = sorted((each for each in values if len(each) >= SHORTEST), key=len, reverse=True)
 

@@ -15,7 +15,7 @@ from headway.project.recovery import estimate, record_session
 from headway.project.state import dig
 
 UNDER_GATEWAY = "HEADWAY_RUN"  # The gateway does all of this itself.
-PIN_COMMAND = "/headway:pin "
+PIN_COMMAND = "/headway:pin"
 EVENTS = (
     "SessionStart",
     "UserPromptSubmit",
@@ -70,7 +70,7 @@ class Hook:
 
     def _prompted(self, prompt: str) -> Json | None:
         """`/headway:pin` is done here, so that its text passes through no model and no shell."""
-        if prompt.startswith(PIN_COMMAND):
+        if prompt.split(maxsplit=1)[:1] == [PIN_COMMAND]:
             pins.pin(self._folder, prompt.removeprefix(PIN_COMMAND))
         elif not prompt.startswith(("/headway:", "/compact", *NOT_PROMPT_OPENINGS)):
             memo.remember(self._session, "request", prompt)

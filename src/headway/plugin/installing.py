@@ -36,7 +36,8 @@ class Installer:
             [project / ".claude/settings.json", project / ".claude/settings.local.json"] if project else []
         )
         self.settings = self._layers[-1]
-        self._record = self.plugin / "installs.json"  # Settings file -> the status line that we displaced.
+        self._record = self.plugin / "installs.json"  # The settings files that use the plugin.
+        self._displaced = self.settings.with_name("statusline-before-headway.json")
 
     def install(self, replace_status_line: bool) -> bool:
         """False if someone else's status line was left in place."""
@@ -49,13 +50,15 @@ class Installer:
                 f"In {self.settings}, `enabledPlugins` must be an object. Nothing was changed."
             )
         settings["enabledPlugins"][PLUGIN_ID] = True
-        installs.setdefault(str(self.settings), None)
+        installs[str(self.settings)], displaced = True, None
         if takes_line := replace_status_line or not lines or _is_ours(lines[-1]):
             if "statusLine" in settings and not _is_ours(settings["statusLine"]):
-                installs[str(self.settings)] = settings["statusLine"]
+                displaced = {"statusLine": settings["statusLine"]}
             settings["statusLine"] = {"type": "command", "command": _command("statusline")}
         with _writing():
             _write(self._record, installs)
+            if displaced:
+                _write(self._displaced, displaced)
             self._write_plugin()
             _write(self.settings, settings)
         return takes_line
@@ -63,10 +66,10 @@ class Installer:
     def uninstall(self) -> bool:
         """False if there was nothing to take out."""
         before, settings, installs = _read(self.settings), _read(self.settings), _read(self._record)
-        displaced = installs.pop(str(self.settings), None)
+        installs.pop(str(self.settings), None)
         if _is_ours(settings.get("statusLine")):
             del settings["statusLine"]
-            settings |= {"statusLine": displaced} if displaced else {}
+            settings |= _read(self._displaced)
         if isinstance(plugins := settings.get("enabledPlugins"), dict) and PLUGIN_ID in plugins:
             del plugins[PLUGIN_ID]
             if not plugins:
@@ -76,6 +79,7 @@ class Installer:
                 _write(
                     self.settings, settings
                 ) if settings or self.settings.is_symlink() else self.settings.unlink()
+            self._displaced.unlink(missing_ok=True)
             if installs:
                 _write(self._record, installs)
             elif self._record.exists():

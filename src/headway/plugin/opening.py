@@ -9,6 +9,8 @@ from headway.plugin import memo
 from headway.project import pins, resuming
 from headway.project.folder import Folder
 from headway.project.recovery import CURRENT, read_recovery, record_session
+from headway.project.state_file import warn_on_stderr
+from headway.project.summary import Summary, summarise
 
 
 def open_session(
@@ -17,17 +19,21 @@ def open_session(
     """Text for the model, and text for the person."""
     memo.forget_old()
     previous = str(folder.read_or_empty(CURRENT).get("sessionId") or "")
+    summary = summarise(folder, warn_on_stderr) or Summary()
+    problem = summary.problem and f"Headway: {summary.problem}"
     record_session(folder, session_id, None)
     if source in ("resume", "fork"):  # It still has what it was told.
-        return None, None
+        return None, problem
     pinned = pins.project_pins(folder)
     memo.remember(session_id, "pins", pinned or None)
     if source == "compact":
-        return _brief(folder, pinned, session_id, transcript), None
+        return _brief(folder, pinned, session_id, transcript), problem
     if source == "clear" or not folder.exists():
-        return pins.pin_news([], pinned), None
+        return pins.pin_news([], pinned), problem
     earlier = os.path.join(os.path.dirname(transcript), f"{os.path.basename(previous)}.jsonl")
-    return _brief(folder, pinned, previous, earlier), _offer(folder)
+    return _brief(folder, pinned, previous, earlier), "\n".join(
+        filter(None, [problem, _offer(folder, summary)])
+    )
 
 
 def _brief(folder: Folder, pinned: list[str], session_id: str, transcript: str) -> str:
@@ -44,11 +50,9 @@ def _brief(folder: Folder, pinned: list[str], session_id: str, transcript: str) 
     return build_brief(folder, pinned, request, activity.open_tasks, activity.files)
 
 
-def _offer(folder: Folder) -> str | None:
-    from headway.project.summary import Summary, summarise
-
+def _offer(folder: Folder, summary: Summary) -> str | None:
     if (recovery := read_recovery(folder)) is None:
         return None
-    facts = resuming.facts(recovery, summarise(folder, lambda _: None) or Summary())
+    facts = resuming.facts(recovery, summary)
     lines = [f"  {name}: {value}" for name, value in facts.items()]
     return "\n".join(["Headway can resume the last session, with /headway:resume.", *lines])

@@ -10,6 +10,7 @@ from zlib import crc32
 from headway.project import workspace
 from headway.project.folder import LOCAL, OWN_FOLDERS, Folder, ProjectError
 from headway.project.pins import bullets, size
+from headway.project.state_file import warn_on_stderr
 from headway.project.summary import Summary, summarise
 
 BUDGET_BYTES = 8000  # About 2,000 tokens.
@@ -26,7 +27,7 @@ def build_brief(
     """Pins are whole. Each list takes a bounded share of what they leave, and the request takes the rest."""
     head = [OPENING, *([f"## Pinned rules\n{bullets(pins)}"] if pins else [])]
     share = min(LIST_BYTES, _room([*head, CLOSING]) // 5)
-    summary = summarise(folder, warn=lambda _: None) or Summary()
+    summary = summarise(folder, warn_on_stderr) or Summary()
     lists = {
         "Project": _project_lines(summary),
         "Open tasks": tasks,

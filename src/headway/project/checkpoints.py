@@ -12,13 +12,15 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
+from headway.project import error_files
 from headway.project.folder import Folder, Json, ProjectError, parse_time, timestamp
-from headway.project.state_file import CHECKPOINTS
 
 if TYPE_CHECKING:
     from headway.project.snapshots import Snapshot
 
+CHECKPOINTS = "history/checkpoints"
 DETAILS = "history/details"
+SIGNS_OF_A_STATE = ("project", "phase", "currentPhase", "currentChunk", "completedChunks")
 KEPT_OF_EACH_KIND = 20
 MAX_LABEL = 200
 LISTED_IN_ERRORS = 20
@@ -54,10 +56,13 @@ class History:
         self._folder = folder
 
     def all(self) -> list[Checkpoint]:
-        return [self._load(name) for name in self._folder.list(CHECKPOINTS)]
+        return self._in_order(self._folder.list(CHECKPOINTS))
 
     def newest(self, count: int) -> list[Checkpoint]:
-        return [self._load(name) for name in reversed(self._folder.list(CHECKPOINTS)[-count:])]
+        """Our names are in UTC and ACT's in local time, so names give the order only within each kind."""
+        names, detailed = self._folder.list(CHECKPOINTS), set(self._folder.list(DETAILS))
+        ours, others = ([name for name in names if (name in detailed) == own] for own in (True, False))
+        return self._in_order(ours[-count:] + others[-count:])[::-1][:count]
 
     def latest(self) -> Checkpoint | None:
         return next(iter(self.newest(1)), None)
@@ -71,6 +76,8 @@ class History:
             if not wanted.is_file():
                 raise ProjectError(f"There is no checkpoint file {wanted}.")
             if wanted.parent.resolve() != Path(self._folder.path(CHECKPOINTS)).resolve():
+                if self._folder.read_strictly(str(wanted.resolve())).keys().isdisjoint(SIGNS_OF_A_STATE):
+                    raise ProjectError(f"{wanted} is not a project's state. Nothing was changed.")
                 return Checkpoint(wanted.name, wanted.resolve(), wanted.stat().st_mtime)
             wanted = wanted.name
         names = self._folder.list(CHECKPOINTS)
@@ -96,6 +103,11 @@ class History:
         """Empty for a checkpoint of a project that had no state."""
         return self._folder.read_strictly(str(checkpoint.path))
 
+    def errors_of(self, checkpoint: Checkpoint) -> dict[str, Json] | None:
+        """The errors that were active. None for another tool's checkpoint."""
+        errors = self._folder.read_or_empty(f"{DETAILS}/{checkpoint.name}").get("errors")
+        return errors if isinstance(errors, dict) else None
+
     def add(
         self,
         state: Json,
@@ -109,6 +121,7 @@ class History:
             "label": label,
             "automatic": automatic,
             "created": timestamp(),
+            "errors": error_files.for_checkpoint(self._folder),
             "tree": snapshot and snapshot.tree,
             "leftOut": snapshot.left_out if snapshot else {"all files": why_not} if why_not else {},
         }
@@ -133,6 +146,9 @@ class History:
                 kept.append(checkpoint)
         return removed, kept
 
+    def _in_order(self, names: list[str]) -> list[Checkpoint]:
+        return sorted(map(self._load, names), key=lambda each: (each.created_at, each.name))
+
     def _free_name(self) -> str:
         stem = time.strftime("%Y-%m-%dT%H-%M-%S", time.gmtime())
         taken = [name for name in self._folder.list(CHECKPOINTS) if name.startswith(stem)]
@@ -144,7 +160,7 @@ class History:
     def _load(self, name: str) -> Checkpoint:
         details = self._folder.read_or_empty(f"{DETAILS}/{name}")
         path = Path(self._folder.path(CHECKPOINTS, name))
-        named_time = re.sub(r"^(.{10}T\d\d)-(\d\d)-(\d\d).*", r"\1:\2:\3", name)
+        named_time = re.sub(r"^(.{10}T\d\d)-(\d\d)-(\d\d).*", r"\1:\2:\3", name)  # ACT's, so local.
         label, tree, left_out = details.get("label"), str(details.get("tree")), details.get("leftOut")
         return Checkpoint(
             name=name,

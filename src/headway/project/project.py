@@ -7,7 +7,7 @@ from contextlib import nullcontext
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from headway.project import occupancy, state_file, triggers
+from headway.project import error_files, occupancy, state_file, triggers
 from headway.project import state as states
 from headway.project.checkpoints import KEPT_OF_EACH_KIND, Checkpoint, History, tidy_label
 from headway.project.folder import LOCAL, Folder, Json, ProjectError, StrPath, parse_object, to_text
@@ -17,7 +17,6 @@ from headway.project.snapshots import FileChanges, Snapshot, Snapshots
 from headway.project.state_file import NO_STATE, Warn, warn_on_stderr
 
 SETTINGS = "settings.json"
-ACTIVE_ERRORS = "errors/active"
 LAST_STATUS = f"{LOCAL}/status.json"
 STATUS_CHECKPOINT_SECONDS = 60
 
@@ -67,6 +66,7 @@ class Project:
                     raise ProjectError(f"{self._folder.path(states.FILE)} exists. Use --force to replace it.")
                 self._add(self._state_or_set_aside(), "before-init")
             self._folder.write(states.FILE, state)
+            error_files.make_active(self._folder, {}, "a new state")
             self._folder.adopt()
             note_action(self._folder, "Initialised the project")
         return state
@@ -89,7 +89,7 @@ class Project:
             updates, action = decide(before)
             after = states.merged(before, updates)
             self._folder.write(states.FILE, after)
-            errors = self._folder.list(ACTIVE_ERRORS)
+            errors = self._folder.list(error_files.ACTIVE)
             newest_error = (
                 errors[-1].removesuffix(".json") if len(errors) >= states.active_errors(after) > 0 else None
             )
@@ -155,7 +155,7 @@ class Project:
             state = self._history.state_of(checkpoint)
             target = self._snapshot_of(checkpoint) if files else None
             present = self._state_or_set_aside()
-            undo = self._add(present, "before-restore", needs_files=files)
+            undo = self._add(present, triggers.BEFORE_RESTORE, needs_files=files)
             changes = FileChanges()
             if target:
                 snapshots = Snapshots(self._folder)
@@ -168,6 +168,8 @@ class Project:
                     ) from error
             if state:
                 self._folder.write(states.FILE, state)
+                if (errors := self._history.errors_of(checkpoint)) is not None:
+                    error_files.make_active(self._folder, errors, f"the restore of {checkpoint.name}")
             note_action(self._folder, f"Restored checkpoint {checkpoint}", checkpoint.name)
         return Restore(
             checkpoint, undo, state not in ({}, present), changes.write, changes.delete, changes.kept
@@ -198,7 +200,12 @@ class Project:
 
     def _snapshot(self, required: bool = False) -> tuple[Snapshot | None, str | None]:
         """A kept snapshot, or None and the reason if there should have been one."""
-        if not required and self._folder.read_strictly(SETTINGS).get("snapshotFiles") is False:
+        is_wanted = required or self._folder.read_strictly(SETTINGS).get("snapshotFiles", True)
+        if not isinstance(is_wanted, bool):
+            raise ProjectError(
+                f"In {self._folder.path(SETTINGS)}, `snapshotFiles` must be true or false, unquoted."
+            )
+        if not is_wanted:
             return None, None
         snapshots = Snapshots(self._folder)
         try:

@@ -10,6 +10,8 @@ from headway.project.folder import Folder, Json, ProjectError
 from headway.project.recovery import Recovery
 from headway.project.summary import Summary
 
+FILE_TIME_SLACK = 1  # File times lag the clock. In doubt, the present state is kept.
+
 
 def facts(recovery: Recovery, summary: Summary) -> dict[str, str]:
     known = {
@@ -38,7 +40,9 @@ def is_ahead(folder: Folder, checkpoint: Checkpoint) -> bool:
     present, saved = folder.read_or_empty(states.FILE), History(folder).state_of(checkpoint)
     if not present:
         return bool(saved)
-    is_newer = os.path.getmtime(folder.path(states.FILE)) > checkpoint.created_at
+    # A phase's checkpoint is written after the change, but holds the state from before it.
+    is_newer = checkpoint.automatic and str(checkpoint.label).startswith("phase-")
+    is_newer |= os.path.getmtime(folder.path(states.FILE)) > checkpoint.created_at - FILE_TIME_SLACK
     return bool(saved) and not is_newer and _progress(saved) != _progress(present)
 
 

@@ -54,7 +54,7 @@ def dig(data: object, *keys: str) -> Any:
 
 
 def phase_number(state: Json) -> int | None:
-    number = str(dig(state, "phase", "current") or state.get("currentPhase"))
+    number = str(dig(state, "phase", "current") or state.get("currentPhase")).removesuffix(".0")
     return int(number) if number.isdecimal() and 1 <= int(number) <= len(PHASES) else None
 
 
@@ -86,7 +86,8 @@ def completed_chunks(state: Json) -> list[str]:
 
 def active_errors(state: Json) -> int:
     count = dig(state, "errors", "active")
-    return count if isinstance(count, int) else len(listed(count))
+    digits = str(count).removesuffix(".0")
+    return int(digits) if digits.isdecimal() else len(listed(count))
 
 
 def is_blocked(state: Json) -> bool:
@@ -95,7 +96,8 @@ def is_blocked(state: Json) -> bool:
 
 def checklist(state: Json) -> list[Json]:
     items = dig(state, "checklists", str(phase_number(state)))
-    return [item for item in listed(items) if _is_item(item)]
+    typed = ({"text": item, "done": False} if isinstance(item, str) else item for item in listed(items))
+    return [item for item in typed if _is_item(item)]
 
 
 def percent_remaining(state: Json) -> float | None:

@@ -54,9 +54,12 @@ def summarise(folder: Folder, warn: Warn) -> Summary | None:
     if not folder.exists():
         return None
     try:
-        state = state_file.load(folder, warn)
+        repairs: list[str] = []
+        state = state_file.load(folder, repairs.append)
     except ProjectError as error:
         return Summary(problem=str(error))
+    for repair in repairs:
+        warn(repair)
     checkpoint, recovery = History(folder).latest(), read_recovery(folder)
     if state is None:
         return Summary(last_checkpoint=checkpoint, active_at=recovery and recovery.at) if checkpoint else None
@@ -74,6 +77,7 @@ def summarise(folder: Folder, warn: Warn) -> Summary | None:
         blocked=states.is_blocked(state),
         checklist_complete=bool(items) and all(item.get("done") for item in items),
         next_step=states.next_step(state) or instructions,
+        problem=" ".join(repairs) or None,
         last_checkpoint=checkpoint,
         active_at=(recovery and recovery.at) or os.path.getmtime(folder.path(states.FILE)),
     )

@@ -8,6 +8,7 @@ USER_STATUS = "user-status"
 LOW_CONTEXT = "low-context"
 COMPACTION = "compaction"
 HANDOFF = "handoff"
+BEFORE_RESTORE = "before-restore"
 
 
 def triggered(before: Json, after: Json, newest_error: str | None) -> list[tuple[str, Json]]:

@@ -1,10 +1,11 @@
 """Chunks, errors and phases: the steps that keep the state consistent."""
 
+from headway.project import error_files
 from headway.project import state as states
+from headway.project.error_files import ACTIVE, RESOLVED
 from headway.project.folder import Folder, Json, ProjectError, timestamp
-from headway.project.project import ACTIVE_ERRORS, Project
+from headway.project.project import Project
 
-RESOLVED_ERRORS = "errors/resolved"
 SEVERITIES = ("critical", "major", "minor")
 FROM_TEST = "chunk test"
 
@@ -32,9 +33,9 @@ class Workflow:
                 raise ProjectError(f"The chunk {name} is no longer the one in progress.")
             done = [*states.listed(state.get("completedChunks")), name]
             updates: Json = {"currentChunk": None, "completedChunks": done}
-            for file, error in self._error_files(ACTIVE_ERRORS).items():
+            for file, error in error_files.read(self._folder, ACTIVE).items():
                 if tests_passed and (error.get("chunk"), error.get("source")) == (name, FROM_TEST):
-                    self._move_to_resolved(file, error)
+                    error_files.resolve(self._folder, file, error)
                     updates |= self._error_totals()
             return updates, f"Completed the chunk {name}"
 
@@ -44,13 +45,13 @@ class Workflow:
         error: Json = {}
 
         def decide(state: Json) -> tuple[Json, str]:
-            names = self._folder.list(ACTIVE_ERRORS) + self._folder.list(RESOLVED_ERRORS)
+            names = [*error_files.read(self._folder, ACTIVE), *self._folder.list(RESOLVED)]
             stems = (name.removesuffix(".json") for name in names)
             number = max((int(stem) for stem in stems if stem.isdecimal()), default=0) + 1
             error.update(id=f"{number:03}", message=_required(message), severity=severity, blocking=blocking)
             error.update({"chunk": states.current_chunk(state), "file": None, "line": None} | details)
             error["created"] = timestamp()
-            self._folder.write(f"{ACTIVE_ERRORS}/{error['id']}.json", error)
+            self._folder.write(f"{ACTIVE}/{error['id']}.json", error)
             return self._error_totals(), f"Recorded error {error['id']}"
 
         self._project.change(decide)
@@ -58,13 +59,13 @@ class Workflow:
 
     def resolve_error(self, wanted: str) -> None:
         def decide(_: Json) -> tuple[Json, str]:
-            active = self._error_files(ACTIVE_ERRORS)
+            active = error_files.read(self._folder, ACTIVE)
             for file, error in active.items():
                 if wanted.lstrip("0") in (
                     str(error["id"]).lstrip("0"),
                     file.removesuffix(".json").lstrip("0"),
                 ):
-                    self._move_to_resolved(file, error)
+                    error_files.resolve(self._folder, file, error)
                     return self._error_totals(), f"Resolved error {error['id']}"
             known = ", ".join(str(error["id"]) for error in active.values()) or "none"
             raise ProjectError(f"There is no active error {wanted}. Active: {known}.")
@@ -78,7 +79,7 @@ class Workflow:
             severity = error.get("severity")
             return not error.get("blocking"), SEVERITIES.index(severity) if severity in SEVERITIES else 1
 
-        return sorted(self._error_files(RESOLVED_ERRORS if resolved else ACTIVE_ERRORS).values(), key=urgency)
+        return sorted(error_files.read(self._folder, RESOLVED if resolved else ACTIVE).values(), key=urgency)
 
     def add_item(self, text: str) -> Json:
         def decide(state: Json) -> tuple[Json, str]:
@@ -120,16 +121,6 @@ class Workflow:
             return states.entering_phase(state, number + 1), f"Moved to phase {number + 1}"
 
         return self._project.change(decide)
-
-    def _error_files(self, directory: str) -> dict[str, Json]:
-        return {
-            name: {"id": name.removesuffix(".json"), **self._folder.read_strictly(f"{directory}/{name}")}
-            for name in self._folder.list(directory)
-        }
-
-    def _move_to_resolved(self, file: str, error: Json) -> None:
-        self._folder.write(f"{RESOLVED_ERRORS}/{file}", {**error, "resolved": timestamp()})
-        self._folder.remove(f"{ACTIVE_ERRORS}/{file}")
 
     def _error_totals(self) -> Json:
         errors = self.errors()
