@@ -134,3 +134,43 @@ async def test_a_sqlite_store_moves_with_its_transcripts(world, person):
     assert "30,000 / 200,000" in await person.status()
     await person.ask("m1", "re: m1.")
     assert "re: m0." in world.sent() and "gone" not in person.text
+
+
+async def test_with_the_database_away_a_first_dm_is_kept_and_a_worker_can_stop(world, person, postgres):
+    world.configure("slack", "web", chat={"slack": {"dm": {"allowlist": ["U1"]}}})
+    gateway, worker = await world.spawn("start", "--no-agents"), await new_worker(world)
+    world.url, direct = re.search(r"http://\S+", gateway.output)[0], OnSlack(world.slack, "D1")
+    await person.ask("m0", "re: m0.")
+    await asyncio.to_thread(postgres.crash)
+    try:
+        await direct.ask("m1", "taken up when the store works again")
+        assert (await world.request("GET", "/healthz")).status == 503
+        assert await worker.stop() == 0 and "Traceback" not in worker.output
+    finally:
+        await asyncio.to_thread(postgres.start)
+    await new_worker(world)
+    await direct.sees("re: m1.", seconds=60)
+
+
+async def test_a_gateway_that_lost_its_lock_delivers_nothing(world, person, postgres):
+    first = await world.spawn("start", "--no-agents")
+    first.child.send_signal(signal.SIGSTOP)
+    await asyncio.to_thread(postgres.crash)
+    await asyncio.to_thread(postgres.start)
+    await world.spawn("start", "--state-dir", "second")
+    first.child.send_signal(signal.SIGCONT)
+    await until(lambda: "Another gateway has taken" in first.output)
+    for number in range(3):
+        await person.ask(f"m{number}", f"re: m{number}.")
+    assert len(person.messages) == 3
+
+
+async def test_a_lone_worker_that_wakes_answers_the_next_message(world, person):
+    gateway, worker = await world.spawn("start", "--no-agents"), await new_worker(world)
+    await person.ask("m0", "re: m0.")
+    worker.child.send_signal(signal.SIGSTOP)
+    await until(lambda: "gone silent" in gateway.output, 60)
+    await person.say("m1")
+    worker.child.send_signal(signal.SIGCONT)
+    await person.sees("re: m1.")
+    assert "interrupted" not in person.text and "Traceback" not in worker.output

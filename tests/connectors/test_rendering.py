@@ -141,7 +141,8 @@ def test_an_agent_cannot_drive_the_terminal():
     assert "\x1b" not in ansi.render(Reply(markdown="\x1b]52;c;eA==\x07 and &#27;[2J"))
 
 
-def test_a_bare_address_is_a_link_and_is_not_escaped():
-    reply = Reply(markdown="See (https://example.invalid/~a_/b_c~d).")
-    assert pieces("slack", reply) == ["See (<https://example.invalid/~a_/b_c~d>)."]
+@pytest.mark.parametrize("path", ["~a_/b_c~d", "wiki/Foo_(bar)", "?q=YQ=="])
+def test_a_bare_address_is_a_link_and_is_not_escaped(path):
+    reply = Reply(markdown=f"See (https://example.invalid/{path}).")
+    assert pieces("slack", reply) == [f"See (<https://example.invalid/{path}>)."]
     assert pieces("discord", reply) == [reply.markdown]

@@ -75,6 +75,7 @@ async def test_thread_scope_gives_each_thread_a_session(world):
     )
     await person.ask("First topic")
     await person.ask("Second topic")
+    await person.ask("!pin For which?", "Send that in the thread")
     await person.ask("More", thread_ts=world.slack.posts()[0]["thread_ts"])
     assert "First topic" in world.sent() and "Second topic" not in world.sent()
 

@@ -53,7 +53,7 @@ async def test_the_same_id_runs_once_and_the_metrics_count(world):
     person = await world.start("web")
     world.model.plan(Step("Okay.", tokens=122_003), Step(error=(404, "no"), times=9))
     for _ in range(2):
-        await world.request("POST", f"{ONE}/messages", json={"text": "Go", "id": "same"})
+        await world.request("POST", f"{ONE}/messages", json={"text": "Go \ud83d \0", "id": "same"})
     await person.sees("Okay.")
     await person.ask("Fail", "not found")
     await person.status()

@@ -128,3 +128,10 @@ def test_the_breakdown_adds_up_to_the_window(tokens, fixed):
 @pytest.mark.parametrize(("first", "estimate"), [(30_000, 33_000), (151_000, 23_000)])
 def test_with_no_reported_overhead_the_first_call_stands_in_unless_it_was_huge(first, estimate):
     assert folded(call(first), call(160_000), boundary(postTokens=3000)).tokens == estimate
+
+
+def test_a_second_compaction_in_a_row_starts_from_the_estimate():
+    meter = folded(
+        call(20_000), call(160_000), boundary(postTokens=3000), boundary(preTokens=2890, postTokens=2000)
+    )
+    assert meter.compaction[:2] == (23_000, 22_000)

@@ -76,3 +76,14 @@ async def test_only_files_inside_the_working_directory_can_be_sent(world):
 async def test_the_start_warns_when_anyone_can_run_commands(world, caplog):
     await world.start(others=[{"name": "guarded", "approvers": ["U1"]}])
     assert "coder has neither" in caplog.text and "guarded has neither" not in caplog.text
+
+
+async def test_an_answer_may_look_like_an_id_and_a_granted_mode_shows(world):
+    person = await world.start(permission_mode="default")
+    world.model.plan(
+        tag("one"), Step(tools=[("Write", {"file_path": str(world.repo / "a"), "content": "a"})])
+    )
+    await person.ask("Go", "asks to use")
+    await person.ask("!deny 20261225 is a holiday", "asks to use")
+    await person.ask("!allow session")
+    assert "20261225 is a holiday" in world.sent() and "Permissions: acceptEdits" in await person.status()

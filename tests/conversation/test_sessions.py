@@ -132,3 +132,45 @@ async def test_a_message_is_never_a_claude_code_command(world, text):
 async def test_a_missing_working_directory_stops_the_start(world):
     with pytest.raises(HeadwayError, match="working_directory"):
         await world.start(working_directory="nowhere")
+
+
+async def test_a_confirmed_reset_comes_before_the_queue_and_leaves_nothing_to_retry(world):
+    person = await world.start()
+    world.model.plan(Step("Working", hold=asyncio.Event()))
+    await person.ask("The old request", "Working")
+    await person.ask("The queued one", "Queued")
+    await person.ask("!reset ask", "A reset ends")
+    await person.ask("!confirm")
+    assert len(world.transcripts()) == 2 and "old request" not in world.sent()
+    assert person.text.count("Queued") == 1
+    await person.ask("!retry", "nothing to retry")
+
+
+async def test_background_work_reports_once_where_it_was_asked_for(world):
+    person, thread = await world.start(allowed_tools=["Bash"]), world.slack.write("A thread")["ts"]
+    waiting = {"command": "until [ -e go ]; do sleep 0.05; done", "run_in_background": True}
+    world.model.plan(Step(tools=[("Bash", waiting)]))
+    await person.ask("Start it", thread_ts=thread)
+    await person.ask("Something else, in the channel")
+    assert "Background tasks: 1" in await person.status()
+    world.model.plan(Step("The report", hold=(hold := asyncio.Event())))
+    (world.repo / "go").touch()
+    await person.sees("The report")
+    await person.say("In the middle of it")
+    await until(lambda: world.stored()[1].meter.prompts == 3)
+    hold.set()
+    await person.sees("Okay.", times=3)
+    assert [
+        (each["text"], each.get("thread_ts")) for each in world.slack.posts() if "The report" in each["text"]
+    ] == [("The report", thread)]
+    world.model.plan(Step(tools=[("Bash", {**waiting, "command": "tail -f go"})]))
+    await person.ask("Start another")
+    await person.ask("!handoff", "1 background task ended unfinished")
+
+
+async def test_compacting_a_lost_transcript_says_so(world):
+    person = await world.start()
+    await person.ask("One")
+    await world.restart()
+    world.transcripts()[0].unlink()
+    await person.ask("!compact", "transcript is gone")

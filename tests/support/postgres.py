@@ -45,7 +45,7 @@ class Postgres:
     def new_database(self):
         name = f"test_{uuid.uuid4().hex}"
         self._run("createdb", "--host=127.0.0.1", f"--port={self._port}", "--username=headway", name)
-        return f"postgresql://headway:database-password@127.0.0.1:{self._port}/{name}"
+        return f"postgresql://headway:database-password%/@127.0.0.1:{self._port}/{name}"
 
     def _run(self, program, *arguments):
         env = {"PGDATA": str(self._folder / "data"), "PATH": os.defpath}

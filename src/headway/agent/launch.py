@@ -88,6 +88,10 @@ class Launch:
     transcripts: Transcripts | None = None
 
 
+def granted_mode(grants: list[Row]) -> str | None:
+    return next((grant["mode"] for grant in reversed(grants) if grant["type"] == "setMode"), None)
+
+
 def granted_rules(grants: list[Row]) -> list[str]:
     """In the spelling of `allowed_tools`, such as `Bash(npm test *)`."""
     rules = (rule for grant in grants if grant.get("behavior") == "allow" for rule in grant.get("rules", []))

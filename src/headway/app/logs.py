@@ -6,7 +6,7 @@ from collections.abc import Callable
 from datetime import UTC, datetime
 
 # What they would log is reported by us, in plainer words. Their debug logs hold whole messages.
-QUIET = {"slack_sdk": logging.CRITICAL, "claude_agent_sdk": logging.CRITICAL, "psycopg": logging.ERROR}
+QUIET = ("slack_sdk", "claude_agent_sdk", "procrastinate", "psycopg")
 
 
 class Formatter(logging.Formatter):
@@ -28,5 +28,5 @@ def set_up(scrub: Callable[[str], str], level: str, as_json: bool = False) -> No
     handler.setFormatter(Formatter(scrub, as_json))
     logging.basicConfig(handlers=[handler], level=logging.WARNING, force=True)
     logging.getLogger("headway").setLevel(level.upper())
-    for name, floor in QUIET.items():
-        logging.getLogger(name).setLevel(floor)
+    for name in QUIET:
+        logging.getLogger(name).setLevel(logging.CRITICAL)

@@ -9,6 +9,7 @@ from contextlib import suppress
 import psycopg
 
 from headway.conversation.tasks import Tasks, back_off
+from headway.store.database import postgres_settings
 from headway.store.records import Json
 
 log = logging.getLogger(__name__)
@@ -17,12 +18,7 @@ TO_WORKERS = "headway_workers"
 TO_GATEWAY = "headway_gateway"
 MAX_PAYLOAD = 7900
 BACKLOG = 1000
-KEEP_ALIVE: Json = {
-    "connect_timeout": 5,
-    "keepalives_idle": 5,
-    "keepalives_interval": 2,
-    "keepalives_count": 3,
-}
+
 
 Connection = psycopg.AsyncConnection[tuple[object, ...]]
 
@@ -65,7 +61,7 @@ def encode(signal: object) -> str:
 
 
 async def connect(url: str) -> Connection:
-    return await psycopg.AsyncConnection.connect(url, autocommit=True, **KEEP_ALIVE)
+    return await psycopg.AsyncConnection.connect(autocommit=True, **postgres_settings(url))
 
 
 async def keep_connected(url: str, use: Callable[[Connection], Awaitable[None]]) -> None:

@@ -23,7 +23,7 @@ from headway.store.database import Store, StoreUnavailable
 from headway.store.records import Json, Kind, Message, Outgoing, Status
 
 STAND_IN_SECONDS = 0.35  # A status must be out within half a second, with or without a worker.
-UNSERVED_SECONDS = 2
+UNSERVED_SWEEPS = 3  # Long enough for a worker to take a job, just after an outage too.
 DEFER_SECONDS = 0.1  # While a job runs, the signal does the work, and the next job is only a safety net.
 
 
@@ -72,16 +72,19 @@ class Dispatcher:
     async def _keep_sweeping(self) -> None:
         """Makes up for any signal or job that was lost."""
         platforms = {each.platform for each in self._gateway.connectors}
+        unserved: dict[str, int] = {}
         while True:
             with suppress(StoreUnavailable):
                 await self._jobs.release_stalled()
                 self._served = {job.lock for job in await self._jobs.running()}
-                for key in await self._store.run(conversations.unfinished, self._config.agents, platforms):
+                keys = await self._store.run(conversations.unfinished, self._config.agents, platforms)
+                unserved = {key: unserved.get(key, 0) + 1 for key in keys if key not in self._served}
+                for key in keys:
                     if key in self._served:
                         self._channel.tell(wake=key)
                     else:
                         await self._jobs.defer(key)
-                        await self._stand_in(key, is_unserved=True)
+                        await self._stand_in(key, is_unserved=unserved[key] >= UNSERVED_SWEEPS)
                 await self._gateway.deliver_pending()
             await asyncio.sleep(queue.SWEEP_SECONDS)
 
@@ -96,7 +99,7 @@ class Dispatcher:
             if reply := self._reply_from_store(db, message, messages):
                 inbox.settle(db, message.key, Status.DONE)
                 key = f"{message.key}/reply"
-            elif is_unserved and time.time() - message.received_at > UNSERVED_SECONDS:
+            elif is_unserved:
                 reply, key = notices.no_worker(message), f"{message.key}/waiting"
             else:
                 continue

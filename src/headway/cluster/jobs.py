@@ -11,14 +11,14 @@ import procrastinate
 import psycopg
 from procrastinate.exceptions import AlreadyEnqueued, ConnectorException
 from procrastinate.jobs import Job, Status
+from procrastinate.manager import JobManager
 from procrastinate.schema import SchemaManager
 from psycopg_pool import AsyncConnectionPool
 from sqlalchemy import Connection, inspect, text
 
-from headway.cluster.channel import KEEP_ALIVE
-from headway.conversation.tasks import back_off
+from headway.conversation.tasks import back_off, patiently
 from headway.store import conversations
-from headway.store.database import Store
+from headway.store.database import Store, postgres_settings
 from headway.store.schema import ADVISORY_LOCK
 
 log = logging.getLogger(__name__)
@@ -26,14 +26,16 @@ T = TypeVar("T")
 
 TASK = "headway.serve"
 HEARTBEAT_SECONDS = 2
-STALLED_SECONDS = 15
+STALLED_SECONDS = 10
+# After an outage every heartbeat is old. A job must stay stalled this long, while the database answers.
+CONFIRM_SECONDS = 6
 SWEEP_SECONDS = 1
 
 
 class PatientConnector(procrastinate.PsycopgConnector):
     """Waits for a database that is away. Procrastinate would stop its worker, and so every running turn."""
 
-    failed_at = 0.0
+    is_closing = False
 
     async def execute_query_async(self, query: Any, **arguments: Any) -> None:
         plain = super().execute_query_async
@@ -57,24 +59,34 @@ class PatientConnector(procrastinate.PsycopgConnector):
             try:
                 return await query()
             except (ConnectorException, psycopg.OperationalError) as error:
-                if not isinstance(error.__cause__ or error, psycopg.OperationalError):
+                if self.is_closing or not isinstance(error.__cause__ or error, psycopg.OperationalError):
                     raise
-                self.failed_at = time.monotonic()
                 await asyncio.sleep(next(delays))
 
 
+class ForgivingJobManager(JobManager):
+    async def finish_job(self, job: Job, status: Status, delete_job: bool) -> None:
+        with suppress(ConnectorException):  # It was released by someone else, or will be.
+            await super().finish_job(job, status, delete_job)
+
+
 class Jobs:
-    def __init__(self, url: str) -> None:
+    def __init__(self, store: Store) -> None:
         def new_pool(**options: Any) -> AsyncConnectionPool[Any]:
             # A short patience, so that the pool's own back-off never grows long during an outage.
             return AsyncConnectionPool(**options, min_size=1, max_size=2, timeout=1, reconnect_timeout=2)
 
-        self._connector = PatientConnector(pool_factory=new_pool, conninfo=url, kwargs=KEEP_ALIVE)
-        self.app = procrastinate.App(connector=self._connector)
+        self.connector = PatientConnector(
+            pool_factory=new_pool, kwargs=postgres_settings(str(store.location))
+        )
+        self.app = procrastinate.App(connector=self.connector)
+        self.app.job_manager = ForgivingJobManager(self.connector)
+        self._store = store
+        self._stalled_since: dict[int | None, float] = {}
 
     @asynccontextmanager
-    async def opened(self, store: Store) -> AsyncIterator["Jobs"]:
-        await store.run(_install_schema)
+    async def opened(self) -> AsyncIterator["Jobs"]:
+        await self._store.run(_install_schema)
         async with self.app.open_async():
             yield self
 
@@ -90,17 +102,18 @@ class Jobs:
 
     async def release(self, job: Job) -> None:
         """Not `retry_job`, which fails when another job waits with the same queueing lock."""
-        with suppress(ConnectorException):  # Someone else was first.
-            await self.app.job_manager.finish_job(job, Status.FAILED, delete_job=True)
+        await self.app.job_manager.finish_job(job, Status.FAILED, delete_job=True)
+        await patiently(lambda: self._store.run(conversations.disown, str(job.lock), str(job.id)))
         await self.defer(str(job.lock))
 
     async def release_stalled(self) -> None:
         stalled = await self.app.job_manager.get_stalled_jobs(
             task_name=TASK, seconds_since_heartbeat=STALLED_SECONDS
         )
-        # After an outage every heartbeat is old, so the living get time to send a new one.
-        if time.monotonic() - self._connector.failed_at > STALLED_SECONDS / 2:
-            for job in stalled:
+        jobs, now = list(stalled), time.monotonic()
+        self._stalled_since = {job.id: self._stalled_since.get(job.id, now) for job in jobs}
+        for job in jobs:
+            if now - self._stalled_since[job.id] > CONFIRM_SECONDS:
                 log.warning("The worker of %s has gone silent. Another may take over.", job.lock)
                 await self.release(job)
 

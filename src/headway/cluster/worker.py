@@ -64,14 +64,16 @@ class Worker:
     def start(self) -> None:
         self._channel.open(self._hear, self._engine.nudge_all)
         self._taking = self._tasks.start(self._keep_taking())
-        self._tasks.start(self._keep_sweeping())
+        self._sweeping = self._tasks.start(self._keep_sweeping())
 
     async def stop(self, grace: float) -> None:
         """Heartbeats go on until the turns have ended, so that no other worker takes them for dead."""
         self._taker.queues = ["-"]  # No agent has this name, so no new job is taken.
         await self._engine.stop(grace)
+        self._sweeping.cancel()
+        self._jobs.connector.is_closing = True
         self._taker.stop()
-        await asyncio.wait([self._taking], timeout=2)
+        await asyncio.wait([self._taking], timeout=5)
         with suppress(TimeoutError):
             await asyncio.wait_for(self._tasks.finish(0), 1)
         await self._channel.close()
@@ -96,6 +98,8 @@ class Worker:
             try:
                 await self._taker.run()
             except procrastinate.exceptions.ProcrastinateException as error:
+                if self._engine.services.closing:
+                    return
                 log.warning("Taking jobs failed, and starts again: %s", error.__cause__ or error)
                 await asyncio.sleep(1)
 

@@ -130,7 +130,9 @@ def _call(meter: Meter, call: Called) -> Meter:
 
 
 def _compact(meter: Meter, event: Compacted) -> Meter:
-    before = event.recorded_tokens if meter.estimated or meter.tokens is None else meter.tokens
+    # Straight after another compaction, what Claude Code records leaves out the overhead.
+    guess = max(event.recorded_tokens or 0, meter.tokens or 0) or None
+    before = guess if meter.estimated or meter.tokens is None else meter.tokens
     meter = _count_compaction(meter, Compaction(before, None, event.trigger, event.at))
     meter = meter._replace(measured_at=event.at, awaits_summary=event.kept_tokens is None)
     return _estimate(meter, event.kept_tokens or 0)

@@ -6,7 +6,7 @@ from headway.context.reading import Level, Reading
 from headway.conversation import words
 from headway.conversation.connector import short_tag
 from headway.conversation.reply import Button, Code, Line, Reply, mono, say, say_lines
-from headway.store.records import Kind, Message
+from headway.store.records import Kind, Message, host_of
 
 CONTEXT_BUTTONS = [
     Button(label="Checkpoint", command="!checkpoint"),
@@ -131,8 +131,15 @@ def transcript_gone(worker: str | None) -> Reply:
     return say_lines([text], ["It runs on ", mono(worker), f". {FILES_STAY}"]) if worker else say(text)
 
 
-def moved(worker: str) -> Reply:
-    return say("🚚 The session resumed on ", mono(worker), f" from its stored transcript. {FILES_STAY}")
+def moved(before: str, worker: str) -> Reply:
+    advice = f" {FILES_STAY}" * (host_of(before) != host_of(worker))
+    return say("🚚 The session resumed on ", mono(worker), f" from its stored transcript.{advice}")
+
+
+def background_ended(tasks: int) -> Reply:
+    return say(
+        f"⚠️ {words.plural(tasks, 'background task')} ended unfinished, along with the agent's process."
+    )
 
 
 def no_worker(message: Message) -> Reply:

@@ -57,7 +57,9 @@ def back_off(first: float, longest: float) -> Iterator[float]:
         first = min(first * 2, longest)
 
 
-async def patiently(transaction: Callable[[], Awaitable[T]]) -> T:
+async def patiently(
+    transaction: Callable[[], Awaitable[T]], gives_up: Callable[[], bool] = lambda: False
+) -> T:
     """Repeat a transaction until the store is back. It must be safe to repeat after a lost commit."""
     delays = back_off(0.1, 2)
     reported = False
@@ -65,6 +67,8 @@ async def patiently(transaction: Callable[[], Awaitable[T]]) -> T:
         try:
             return await transaction()
         except StoreUnavailable as error:
+            if gives_up():
+                raise
             if not reported:
                 log.error("%s Waiting for it.", error)
             reported = True

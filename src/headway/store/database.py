@@ -17,6 +17,17 @@ P = ParamSpec("P")
 T = TypeVar("T")
 
 FILE_NAME = "headway.db"
+NO_PRIVILEGE = "42501"
+NEEDS_OWNER = "Let Headway's role make tables: ALTER DATABASE name OWNER TO role;"
+# A link that goes silent must fail within seconds, as one that is refused does.
+LINK_SETTINGS = {
+    "connect_timeout": 5,
+    "keepalives_idle": 5,
+    "keepalives_interval": 2,
+    "keepalives_count": 3,
+    "tcp_user_timeout": 10_000,
+    "client_encoding": "utf8",
+}
 NEEDS_EXTRA = "PostgreSQL needs the `postgres` extra. In Headway's checkout: pip install '.[postgres]'"
 
 
@@ -49,7 +60,9 @@ class Store:
         try:
             with self._engine.begin() as db:
                 return work(db, *args, **kwargs)
-        except (DataError, IntegrityError, ProgrammingError):
+        except (DataError, IntegrityError, ProgrammingError) as error:
+            if getattr(error.orig, "sqlstate", None) == NO_PRIVILEGE:
+                raise StoreError(f"{self._explain(error)} {NEEDS_OWNER}") from None
             raise  # Our mistake, which waiting would not cure.
         except DBAPIError as error:
             raise StoreUnavailable(self._explain(error)) from None
@@ -94,18 +107,22 @@ def _sqlite(path: Path) -> Engine:
     return engine
 
 
-def _postgres(text: str) -> Engine:
+def postgres_settings(text: str) -> dict[str, Any]:
+    """A URL as libpq's settings. It is parsed here only, so that every connection reads it alike."""
     try:
         url = make_url(text)
     except (ArgumentError, ValueError):
         url = None
     if url is None or url.drivername not in ("postgres", "postgresql"):
         raise StoreError("The database URL must look like postgresql://user:password@host/name.")
+    return LINK_SETTINGS | url.translate_connect_args(username="user", database="dbname") | dict(url.query)
+
+
+def _postgres(text: str) -> Engine:
+    settings = postgres_settings(text)
     # A process that is paused inside a transaction must not hold its locks for long.
-    options = {"connect_timeout": 5, "options": "-c idle_in_transaction_session_timeout=5000"}
+    settings["options"] = f"{settings.get('options', '')} -c idle_in_transaction_session_timeout=5000"
     try:
-        return create_engine(
-            url.set(drivername="postgresql+psycopg"), connect_args=options, hide_parameters=True
-        )
+        return create_engine("postgresql+psycopg://", connect_args=settings, hide_parameters=True)
     except ImportError:
         raise StoreError(NEEDS_EXTRA) from None

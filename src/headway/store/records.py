@@ -175,6 +175,7 @@ class Conversation(Record):
     expires_at: float = 0
     updated_at: float = Field(default_factory=time.time)
     worker: str | None = None
+    background_tasks: int = 0
     pins: list[str] = []
     footer: Literal["always", "low", "off"] = "low"
     model: str | None = None
@@ -186,7 +187,7 @@ class Conversation(Record):
 
     @property
     def runs_here(self) -> bool:
-        return self.worker is None or self.worker.rpartition(":")[0] == socket.gethostname()
+        return self.worker is None or host_of(self.worker) == socket.gethostname()
 
     def has_expired(self, session: Session) -> bool:
         return session.id == self.session_id and 0 < self.expires_at < time.time()
@@ -207,3 +208,7 @@ def conversation_id(agent: str, platform: str, channel: str, thread: str | None 
 
 def worker_name() -> str:
     return f"{socket.gethostname()}:{os.getpid()}"
+
+
+def host_of(worker: str) -> str:
+    return worker.rpartition(":")[0]

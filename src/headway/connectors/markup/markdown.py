@@ -14,7 +14,7 @@ from headway.connectors.markup.blocks import Block, Fence, Row, Run, rows
 
 MAX_NESTING = 40
 SAFE_LINK = re.compile(r"(https?://|mailto:)\S{1,500}", re.IGNORECASE)
-BARE_ADDRESS = re.compile(r"(https?://[^\s<>`|\"]{1,400}[\w/])(?=[^\w/]*(?:\s|$))")
+BARE_ADDRESS = re.compile(r"(https?://[^\s<>`|\"]{1,400}?(?:\(\w{1,80}\)|[\w/=]))(?=[^\w/=]{0,9}(?:\s|$))")
 LANGUAGE = re.compile(r"[\w+#.-]{0,20}", re.ASCII)
 CELL_BORDER = re.compile(r"(?<!\\)\|")
 INDENT = "    "

@@ -1,5 +1,6 @@
 """The web server, which is also a connector: the store is its history, and events are its posts."""
 
+import asyncio
 import errno
 import json
 import time
@@ -30,6 +31,7 @@ from headway.store.database import Store, StoreUnavailable
 from headway.store.records import Address, Attachment, Json, conversation_id
 from headway.store.state_dir import StateDir
 
+HEALTH_SECONDS = 2
 STATIC = Path(__file__).with_name("static")
 
 
@@ -148,9 +150,9 @@ class WebConnector(Connector[Json]):
 
     async def _health(self, _: web.Request) -> web.Response:
         try:
-            await self._store.run(notes.get, "")
+            await asyncio.wait_for(self._store.run(notes.get, ""), HEALTH_SECONDS)
             is_well = all(each.is_connected for each in self._others)
-        except StoreUnavailable:
+        except (StoreUnavailable, TimeoutError):
             is_well = False
         return web.json_response({"status": "ok" if is_well else "degraded"}, status=200 if is_well else 503)
 

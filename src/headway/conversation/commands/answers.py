@@ -8,7 +8,7 @@ from headway.conversation.engine.approvals import Answer, Open
 from headway.conversation.reply import Reply, say
 from headway.errors import HeadwayError
 
-TOKEN = re.compile(r"([0-9a-f]{8})\b\s*")
+TOKEN = re.compile(r"(req-[0-9a-f]{8})\b\s*")
 
 
 async def allow(call: Call) -> Reply:

@@ -28,7 +28,16 @@ async def status(call: Call) -> Reply:
     link = Link(True, message.bot_name, message.connected_since)
     session, queued = other or ledger.session, call.conversation.queued
     facts = Facts(
-        ledger.agent.name, session, ledger.record, ledger.agent, link, glance, project, queued, asked_at
+        ledger.agent.name,
+        session,
+        ledger.record,
+        ledger.agent,
+        link,
+        glance,
+        project,
+        queued,
+        asked_at,
+        not parts.runner.is_warm,
     )
     parts.vigil.status_was_asked()
     return short_status(facts) if is_short else status_reply(facts)

@@ -42,7 +42,10 @@ async def reset(call: Call) -> Reply:
 async def retry(call: Call) -> Reply:
     ledger = call.ledger
     candidates = await ledger.query(inbox.interrupted, ledger.record.id)
-    cut = next((each for each in candidates if call.argument in ("", short_tag(each.key))), None)
+    if call.argument:  # From a button, which says which.
+        cut = next((each for each in candidates if call.argument == short_tag(each.key)), None)
+    else:
+        cut = next((each for each in candidates if each.sent_at > ledger.record.reset_at), None)
     if cut is None:
         raise HeadwayError("There is nothing to retry.")
     # Whoever retries is who asks now, and so who answers approvals.

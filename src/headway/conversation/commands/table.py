@@ -112,6 +112,9 @@ GROUPS = {
 COMMANDS = {name: each for group in GROUPS.values() for each in group for name in (each.name, *each.aliases)}
 
 
+WITHOUT_A_SESSION = ("status", "help", "diff", "checkpoint", "checkpoints", "restore", "confirm")
+
+
 def parse(text: str) -> tuple[str, str] | None:
     """The name and the argument, if the text has the shape of a command."""
     match = SYNTAX.fullmatch(text.strip())
@@ -125,6 +128,11 @@ def classify(text: str) -> tuple[Kind, str]:
     return (
         (command.action, parsed[1]) if command and isinstance(command.action, Kind) else (Kind.COMMAND, text)
     )
+
+
+def is_about_a_session(text: str) -> bool:
+    command = COMMANDS.get((parse(text) or ("",))[0])
+    return command is not None and command.name not in WITHOUT_A_SESSION
 
 
 def command_of(message: Message) -> Command | None:

@@ -7,7 +7,7 @@ import asyncio
 import secrets
 from dataclasses import dataclass, field
 
-from headway.agent.launch import Request, Verdict
+from headway.agent.launch import Request, Verdict, granted_mode
 from headway.conversation import words
 from headway.conversation.connector import LOCAL_PLATFORMS
 from headway.conversation.engine import requests
@@ -18,7 +18,7 @@ from headway.errors import HeadwayError
 from headway.store import files
 from headway.store.records import Json, Message, State
 
-STALE = "That request is no longer open, so it counts as denied. Nothing was run."
+STALE = "That request is no longer open, so this answer allows nothing. One that got no answer was denied."
 LEAVE_PLAN_MODE = {"type": "setMode", "mode": "default", "destination": "session"}
 
 
@@ -33,24 +33,25 @@ class Answer:
 class Open:
     asker: str | None
     question: Json | None  # None for a tool or a plan.
-    token: str = field(default_factory=lambda: secrets.token_hex(4))
+    token: str = field(default_factory=lambda: f"req-{secrets.token_hex(4)}")
     answer: asyncio.Future[Answer] = field(default_factory=asyncio.Future)
 
 
 class Approvals:
     def __init__(self, ledger: Ledger) -> None:
         self.open: Open | None = None
-        self.last_author: str | None = None  # Background work asks whoever last prompted.
+        self.last_author: str | None = None  # A subagent can ask between turns.
         self._ledger = ledger
         self._asking = asyncio.Lock()
 
     async def ask(self, request: Request, turn: Turn | None) -> Verdict:
         async with self._asking:
+            asker = (turn and turn.author) or self.last_author
             if turn:
                 turn.post()
             if request.tool == requests.QUESTION_TOOL:
-                return await self._ask_questions(request)
-            pending = Open(self.last_author, None)
+                return await self._ask_questions(request, asker)
+            pending = Open(asker, None)
             reply, overflow = requests.permission(request, pending.token, self._minutes)
             if reply.file and overflow:
                 self._ledger.stage(files.put, reply.file.key, overflow)
@@ -60,6 +61,8 @@ class Approvals:
         grants = request.grants if answer.for_session else []
         if session := self._ledger.session:  # A warm process ends when idle, and the session goes on.
             session.grants += [LEAVE_PLAN_MODE] if request.tool == requests.PLAN_TOOL else grants
+            if session.setup and (mode := granted_mode(session.grants)):
+                session.setup.permission_mode = mode
         return Verdict(grants=grants)
 
     def find(self, message: Message, token: str | None) -> Open:
@@ -85,10 +88,10 @@ class Approvals:
     def _minutes(self) -> float:
         return self._ledger.agent.approval_timeout_minutes
 
-    async def _ask_questions(self, request: Request) -> Verdict:
+    async def _ask_questions(self, request: Request, asker: str | None) -> Verdict:
         answers = {}
         for question in request.input["questions"]:
-            pending = Open(self.last_author, question)
+            pending = Open(asker, question)
             answer = await self._wait(pending, requests.question(question, pending.token, self._minutes))
             if not answer.allowed:
                 return Verdict(refusal=answer.text)

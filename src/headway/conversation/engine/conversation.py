@@ -74,14 +74,17 @@ class Conversation:
         if self.job and self.job.task.done():
             await self._collect(self.job)
         messages = await self._ledger.query(inbox.open_messages, self._ledger.record.id)
-        self._waiting = [each for each in messages if each.kind is not Kind.COMMAND]
-        holds_turns = self._services.closing
+        commands = [each for each in messages if each.kind is Kind.COMMAND]
+        # A running message is the job's, or was just stopped and is about to be settled.
+        self._waiting = [
+            each for each in messages if each not in commands and each.status is not Status.RUNNING
+        ]
+        holds_turns = self._services.closing or any(order_of(each) is Order.BEFORE_TURNS for each in commands)
         for message in messages:
             self._lingers_until = time.time() + LINGER_SECONDS
             if message.kind is Kind.COMMAND:
                 await self._command(message, group)
-                holds_turns |= order_of(message) is Order.BEFORE_TURNS
-            else:
+            elif message.status is not Status.RUNNING:
                 self._turn(message, may_begin=not holds_turns)
         self._tidy()
         if self._services.closing:
@@ -133,6 +136,9 @@ class Conversation:
         ):
             ledger.record.state = State.IDLE
             ledger.touch()
+        if ledger.record.background_tasks != runner.background_tasks:
+            ledger.record.background_tasks = runner.background_tasks
+            ledger.touch()
         if job is None and runner.is_warm and time.time() >= self._cools_at():
             self.parts.errands.start(runner.stop())
 
@@ -182,7 +188,7 @@ class Conversation:
         await self.parts.runner.stop()
         if self._glance:
             self._glance.cancel()
-        self._ledger.record.state = State.IDLE
+        self._ledger.record.state, self._ledger.record.background_tasks = State.IDLE, 0
         await self.parts.errands.finish(LAST_WRITES_SECONDS)
         # What a store that is away does not take now, the next start reports as interrupted.
         with suppress(TimeoutError, Superseded):

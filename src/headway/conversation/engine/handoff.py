@@ -4,6 +4,7 @@ The conversation adopts the new session only after its first turn has worked. Un
 happens, a crash included, leaves the old one in use.
 """
 
+import asyncio
 import time
 from contextlib import suppress
 
@@ -94,7 +95,9 @@ async def _fall_back(parts: Parts, old: Session) -> None:
         if ledger.session is not old:
             ledger.end_session("a failed handoff")
         ledger.session, ledger.record.session_id = old, old.id
-        ledger.post(say("⚠️ The handoff did not complete, so the old session stays in use."))
+        task = asyncio.current_task()
+        if not (task and task.cancelling()):  # Whoever stopped it says what happens next.
+            ledger.post(say("⚠️ The handoff did not complete, so the old session stays in use."))
 
 
 def _adopt(parts: Parts, old: Session, new: Session, handoff: Handoff, first_words: str) -> None:

@@ -116,13 +116,20 @@ class Ledger:
         self, work: Callable[Concatenate[Connection, P], T], *args: P.args, **kwargs: P.kwargs
     ) -> T:
         """Waits for a store that is away. Raises `Superseded` once another worker has the conversation."""
+        return await patiently(
+            lambda: self._services.store.run(self._guarded, lambda db: work(db, *args, **kwargs))
+        )
 
-        def guarded(db: Connection) -> T:
-            if self._owner:
-                conversations.check_owner(db, self.record.id, self._owner)
-            return work(db, *args, **kwargs)
+    async def query_until_closing(self, work: Callable[[Connection], T]) -> T:
+        """For a write that a shutdown cannot cancel, and so must not wait on."""
+        return await patiently(
+            lambda: self._services.store.run(self._guarded, work), lambda: self._services.closing
+        )
 
-        return await patiently(lambda: self._services.store.run(guarded))
+    def _guarded(self, db: Connection, work: Callable[[Connection], T]) -> T:
+        if self._owner:
+            conversations.check_owner(db, self.record.id, self._owner)
+        return work(db)
 
     async def _commit(self, also: Callable[[Connection], T]) -> T:
         async with self._committing:

@@ -17,7 +17,7 @@ from headway.conversation.engine.services import Services
 from headway.conversation.engine.turn import Turn
 from headway.conversation.engine.vigil import Vigil
 from headway.project import triggers
-from headway.store.records import Mark, Session, Setup, State
+from headway.store.records import Mark, Message, Session, Setup, State
 
 # A login whose token has expired gets one 401, renews it, and goes on. A second 401 is a bad key.
 BAD_KEY_ATTEMPT = 2
@@ -36,6 +36,7 @@ class Listener:
         self.turn: Turn | None = None
         self.background_tasks = 0
         self.is_dead = False
+        self._background_origin: Message | None = None
         self._services = services
         self._ledger = ledger
         self._session = session
@@ -47,7 +48,7 @@ class Listener:
 
     def begin(self, turn: Turn) -> None:
         if self.turn:
-            self.turn.post()  # Background work was in mid-answer. Claude Code merges the two turns.
+            turn.take_over(self.turn)
         self.turn = turn
         self._activity = Activity(**self._session.activity)
 
@@ -112,6 +113,8 @@ class Listener:
             case events.RateLimitChanged(state):
                 self._session.rate_limit = state
             case events.BackgroundChanged(count):
+                if count > self.background_tasks and self.turn:
+                    self._background_origin = self.turn.origin
                 self.background_tasks = count
                 self._on_change()
             case events.Finished():
@@ -135,7 +138,7 @@ class Listener:
 
     def _current(self) -> Turn:
         if self.turn is None:
-            self.turn = Turn(self._services, self._ledger, None)
+            self.turn = Turn(self._services, self._ledger, None, origin=self._background_origin)
             self._ledger.record.state = State.WORKING
         return self.turn
 

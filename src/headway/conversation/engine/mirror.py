@@ -17,7 +17,10 @@ class Mirror:
         self._host = host
 
     async def append(self, key: Row, entries: list[Row]) -> None:
-        await self._ledger.query(transcripts.append, key["session_id"], key.get("subpath", ""), entries)
+        session_id, subpath = key["session_id"], key.get("subpath", "")
+        await self._ledger.query_until_closing(
+            lambda db: transcripts.append(db, session_id, subpath, entries)
+        )
 
     async def load(self, key: Row) -> list[Row] | None:
         session_id, subpath, agent = key["session_id"], key.get("subpath", ""), self._ledger.agent

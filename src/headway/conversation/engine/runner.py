@@ -123,6 +123,8 @@ class Runner:
         self._services.warm.discard(self)
         if listener and listener.turn and listener.turn.message is None:
             listener.turn.post()
+        if listener and listener.background_tasks:
+            self._ledger.post(notices.background_ended(listener.background_tasks))
         if listener and self._ledger.session:
             self._vigil.record(self._ledger.session, active=False)
         if claude:
@@ -181,8 +183,8 @@ class Runner:
             await self.stop()
             raise
         self._listener = listener
-        if services.worker and session.worker not in (None, services.worker):
-            ledger.post(notices.moved(services.worker))
+        if services.worker and session.worker and session.worker != services.worker:
+            ledger.post(notices.moved(session.worker, services.worker))
         session.worker = services.worker
 
     async def _outcome(self, turn: Turn) -> Failure | None:

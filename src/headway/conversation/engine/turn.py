@@ -3,6 +3,8 @@
 import asyncio
 import time
 import uuid
+from dataclasses import dataclass, field
+from itertools import count
 
 from headway.agent.events import Failure, ToolStarted
 from headway.conversation import words
@@ -10,7 +12,7 @@ from headway.conversation.engine.ledger import Ledger
 from headway.conversation.engine.services import Services
 from headway.conversation.reply import Reply
 from headway.conversation.signals import Progress
-from headway.store.records import Message
+from headway.store.records import Address, Message
 
 PROGRESS_SECONDS = 0.1
 ACTIVITY_CHARACTERS = 120
@@ -27,14 +29,33 @@ SUBJECT_KEYS = (
 )
 
 
+@dataclass
+class Segment:
+    """As much of a turn as becomes one reply."""
+
+    key: str
+    address: Address
+    begun_at: float = field(default_factory=time.time)
+    blocks: list[str] = field(default_factory=list)
+    unfinished: str = ""
+    activity: str | None = None
+    shown: bool = False
+
+
 class Turn:
     def __init__(
-        self, services: Services, ledger: Ledger, message: Message | None, quiet: bool = False
+        self,
+        services: Services,
+        ledger: Ledger,
+        message: Message | None,
+        quiet: bool = False,
+        origin: Message | None = None,
     ) -> None:
-        """With no message, background work began this turn. A quiet turn shows nothing by itself."""
+        """With no message, it reports on background work that `origin` began. A quiet one shows nothing."""
         self.id = str(uuid.uuid4())
         self.message = message
-        self.address = message.address if message else ledger.record.address
+        self.origin = message or origin
+        self.author = self.origin.author if self.origin else None
         self.quiet = quiet
         self.ended: asyncio.Future[Failure | None] = asyncio.get_running_loop().create_future()
         self.running_tools: dict[str, ToolStarted] = {}
@@ -45,35 +66,44 @@ class Turn:
         self._ledger = ledger
         self._output = ledger.chat.output
         self._tools = 0
-        self._segments = 0
+        self._numbers = count()
         self._timer: asyncio.TimerHandle | None = None
-        self._begin_segment()
+        self._segment = self._new_segment()
 
     @property
     def text(self) -> str:
-        return "\n\n".join(part for part in (*self._blocks, self._unfinished) if part.strip())
+        return "\n\n".join(part for part in (*self._segment.blocks, self._segment.unfinished) if part.strip())
+
+    def take_over(self, other: "Turn") -> None:
+        """Go on with what background work was in the middle of saying, in its own draft and place."""
+        other._cancel_timer()
+        self._segment = other._segment
+
+    @property
+    def was_heard(self) -> bool:
+        return self.heard_at != self.started_at
 
     def end(self, failure: Failure | None) -> None:
         if not self.ended.done():
             self.ended.set_result(failure)
 
     def write(self, text: str) -> None:
-        self._unfinished += text
+        self._segment.unfinished += text
         self._show_soon()
 
     def rewrite(self) -> None:
-        self._unfinished = ""
+        self._segment.unfinished = ""
 
     def finish_block(self, text: str) -> None:
-        self._blocks.append(text)
-        self._unfinished = ""
+        self._segment.blocks.append(text)
+        self._segment.unfinished = ""
         self._show_soon()
 
     def start_tool(self, tool: ToolStarted) -> None:
         self.running_tools[tool.id] = tool
         self._tools += 1
         if self._output.assistant_messages == "answers":
-            self._blocks.clear()  # What leads up to a tool call is no answer.
+            self._segment.blocks.clear()  # What leads up to a tool call is no answer.
         self._report(tool, "🔧")
 
     def end_tool(self, key: str, failed: bool) -> None:
@@ -82,29 +112,28 @@ class Turn:
 
     def post(self, footer: str | None = None, always: bool = False) -> None:
         """Post what has been said, in place of its draft. What comes after starts a new message."""
-        if self._timer:
-            self._timer.cancel()
+        self._cancel_timer()
         if self.text or always:
             reply = Reply(markdown=self.text or "Done, with nothing to say.", footer=footer)
         else:
-            reply = Reply(footer=self._activity or "…", only_closes_draft=True)
-        if self._shown or not reply.only_closes_draft:
-            self._ledger.post(reply, self.address, key=self._key, begun_at=self._begun_at)
-        self._segments += 1
-        self._begin_segment()
+            reply = Reply(footer=self._segment.activity or "…", only_closes_draft=True)
+        if self._segment.shown or not reply.only_closes_draft:
+            self._ledger.post(
+                reply, self._segment.address, key=self._segment.key, begun_at=self._segment.begun_at
+            )
+        self._segment = self._new_segment()
 
     def summary(self) -> str:
         return f"{words.duration(time.time() - self.started_at)} · {words.plural(self._tools, 'tool call')}"
 
-    def _begin_segment(self) -> None:
-        self._key = (
-            f"{self.message.key if self.message and not self.quiet else self.id}/answer/{self._segments}"
-        )
-        self._begun_at = time.time()
-        self._blocks: list[str] = []
-        self._unfinished = ""
-        self._activity: str | None = None
-        self._shown = False
+    def _new_segment(self) -> Segment:
+        key = self.message.key if self.message and not self.quiet else self.id
+        address = self.origin.address if self.origin else self._ledger.record.address
+        return Segment(f"{key}/answer/{next(self._numbers)}", address)
+
+    def _cancel_timer(self) -> None:
+        if self._timer:
+            self._timer.cancel()
         self._timer = None
 
     def _report(self, tool: ToolStarted, sign: str) -> None:
@@ -113,7 +142,9 @@ class Turn:
             subject = self._services.secrets.scrub(subject).replace(f"{self._ledger.agent.folder}/", "")
             limit = min(ACTIVITY_CHARACTERS, self._output.tool_result_max_length)
             line = words.one_line(f"{tool.name}: {subject}" if subject else tool.name, limit)
-            self._activity = f"{sign} {line}" + (f" · {self._tools} tool calls" if self._tools > 1 else "")
+            self._segment.activity = f"{sign} {line}" + (
+                f" · {self._tools} tool calls" if self._tools > 1 else ""
+            )
             self._show_soon()
 
     def _show_soon(self) -> None:
@@ -121,13 +152,13 @@ class Turn:
             self._timer = asyncio.get_running_loop().call_later(PROGRESS_SECONDS, self._show)
 
     def _show(self) -> None:
-        self._timer, self._shown = None, True
+        self._timer, self._segment.shown = None, True
         progress = Progress(
-            key=self._key,
+            key=self._segment.key,
             conversation=self._ledger.record.id,
-            address=self.address,
-            begun_at=self._begun_at,
+            address=self._segment.address,
+            begun_at=self._segment.begun_at,
             text=self._services.secrets.scrub_unfinished(self.text),
-            activity=self._activity,
+            activity=self._segment.activity,
         )
         self._services.front.progress(progress)

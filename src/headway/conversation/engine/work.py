@@ -3,6 +3,7 @@
 import time
 
 from headway.agent.events import Failure
+from headway.agent.launch import TranscriptGone
 from headway.context.events import Prompted
 from headway.context.meter import fold
 from headway.conversation import notices, words
@@ -25,6 +26,11 @@ async def answer(parts: Parts, message: Message) -> Failure | None:
     turn = Turn(parts.services, ledger, message)
     try:
         failure = await runner.run(turn, lambda claude: claude.prompt(turn.id, content))
+        if failure and not turn.was_heard and session.meter.messages:
+            # The warm process was dead already. It never took the prompt, so nothing runs twice.
+            await runner.resume()
+            turn = Turn(parts.services, ledger, message)
+            failure = await runner.run(turn, lambda claude: claude.prompt(turn.id, content))
     except BaseException:
         turn.post()  # What it had said by then.
         raise
@@ -62,4 +68,7 @@ def live_session(parts: Parts) -> Session:
 
 async def resume_live_session(parts: Parts) -> Session:
     live_session(parts)
-    return await parts.runner.resume()
+    try:
+        return await parts.runner.resume()
+    except TranscriptGone:
+        raise HeadwayError("The session's transcript is gone. The next message starts a fresh one.") from None

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from sqlalchemy import Connection
 
 from headway.conversation import notices
+from headway.conversation.commands.table import is_about_a_session
 from headway.conversation.connector import Receipt
 from headway.conversation.gateway.routing import Route
 from headway.conversation.reply import Reply, say
@@ -27,7 +28,7 @@ def admit(db: Connection, route: Route, message: Message, scrub: Callable[[str],
         conversations.ensure(db, first)
     if message.kind is Kind.PROMPT and (expires_at or 0) < time.time() and route.venue.context_messages:
         message.history_wanted, message.status = route.venue.context_messages, Status.PREPARING
-    refusal = _refusal(db, message)
+    refusal = _refusal(db, route, message)
     if refusal:
         message.text, message.status = message.text[:MAX_CHARACTERS], Status.DONE
     if not inbox.add(db, message):
@@ -44,7 +45,11 @@ def admit(db: Connection, route: Route, message: Message, scrub: Callable[[str],
     return Receipt.STORED
 
 
-def _refusal(db: Connection, message: Message) -> tuple[str, Reply] | None:
+def _refusal(db: Connection, route: Route, message: Message) -> tuple[str, Reply] | None:
+    if route.lacks_thread and is_about_a_session(route.text):
+        return f"{message.key}/refused", say(
+            "❌ Each thread here has its own session. Send that in the thread."
+        )
     if len(message.text) > MAX_CHARACTERS:
         reason = f"it has {len(message.text):,} characters, and the limit is {MAX_CHARACTERS:,}"
         return f"{message.key}/refused", say(f"❌ That message was not run: {reason}. Attach it as a file.")

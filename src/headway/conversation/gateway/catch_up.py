@@ -3,6 +3,7 @@
 import asyncio
 import logging
 import time
+from collections import deque
 from collections.abc import Awaitable, Callable
 
 from headway.conversation.connector import AnyConnector, Incoming, PlatformError, Receipt
@@ -13,6 +14,8 @@ from headway.store.database import Store, StoreUnavailable
 log = logging.getLogger(__name__)
 
 HEARTBEAT_SECONDS = 20
+STORE_RETRY_SECONDS = 1
+MAX_UNSTORED = 1000
 OVERLAP_SECONDS = 180  # A dead socket looks alive for a while. The inbox drops what is read twice.
 KNOWN_FOR_SECONDS = 7 * 86400
 HOLD_SECONDS = 2  # Live messages wait this long for older ones, inside the time allowed to acknowledge.
@@ -30,8 +33,14 @@ class CatchUp:
         self._store = store
         self._hours = hours
         self._take = take
+        self._unstored: deque[Incoming] = deque(maxlen=MAX_UNSTORED)
         self._behind = asyncio.Event()
         self._level = asyncio.Event()
+        self.fall_behind()
+
+    def keep(self, unstored: Incoming) -> None:
+        """It may be from a place whose history we would not read, such as a first DM."""
+        self._unstored.append(unstored)
         self.fall_behind()
 
     def fall_behind(self) -> None:
@@ -55,7 +64,10 @@ class CatchUp:
                 await self._advance(behind)
                 self._level.set()
                 delays = back_off(1, 60)
-            except (PlatformError, StoreUnavailable) as error:
+            except StoreUnavailable:  # New messages keep waiting, so that none passes an older one.
+                await asyncio.sleep(STORE_RETRY_SECONDS)
+                self.fall_behind()
+            except PlatformError as error:
                 log.warning("Could not catch up on %s yet: %s", self._connector.platform, error)
                 self._level.set()
                 await asyncio.sleep(next(delays))
@@ -65,6 +77,7 @@ class CatchUp:
         connector, now = self._connector, time.time()
         name = f"heard/{connector.name}"
         note = await self._store.run(notes.get, name)
+        unstored, missed = list(self._unstored), []
         # Nothing from before the first start is ours to answer.
         if behind and note and self._hours:
             oldest = now - self._hours * 3600
@@ -77,7 +90,9 @@ class CatchUp:
             known = await self._store.run(
                 inbox.recent_addresses, agents, connector.platform, now - KNOWN_FOR_SECONDS
             )
-            for incoming in await connector.missed(since, known):
-                if await self._take(incoming) is Receipt.NOT_STORED:
-                    raise StoreUnavailable("a missed message could not be stored")
+            missed = await connector.missed(since, known)
+        for incoming in sorted([*missed, *unstored], key=lambda each: each.sent_at):
+            if await self._take(incoming) is Receipt.NOT_STORED:
+                raise StoreUnavailable("a missed message could not be stored")
+        self._unstored = deque((each for each in self._unstored if each not in unstored), MAX_UNSTORED)
         await self._store.run(notes.put, name, {"from": note["from"] if note else now, "until": now})

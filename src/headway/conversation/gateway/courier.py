@@ -51,6 +51,8 @@ class Courier:
         self._lines: set[str] = set()
         self._nudged: set[str] = set()
         self._started_at = time.time()
+        self.may_deliver = asyncio.Event()  # Cleared while another gateway might be delivering.
+        self.may_deliver.set()
 
     def nudge(self, conversation: str) -> None:
         self._nudged.add(conversation)
@@ -68,7 +70,7 @@ class Courier:
             while conversation in self._nudged:
                 self._nudged.remove(conversation)
                 # The choice is made afresh for each piece, so a command's reply can pass a long answer.
-                while outgoing := await patiently(lambda: self._store.run(outbox.next_pending, conversation)):
+                while outgoing := await self._next(conversation):
                     if (connector := self._connector_for(outgoing.address)) is None:
                         return  # Another process serves that platform.
                     try:
@@ -80,6 +82,13 @@ class Courier:
         finally:
             self._lines.remove(conversation)
             self._nudged.discard(conversation)
+
+    async def _next(self, conversation: str) -> Outgoing | None:
+        while await self.may_deliver.wait():
+            outgoing = await patiently(lambda: self._store.run(outbox.next_pending, conversation))
+            if self.may_deliver.is_set():
+                break
+        return outgoing
 
     async def _advance(self, connector: AnyConnector, outgoing: Outgoing, parcels: dict[str, Parcel]) -> None:
         sent, reference = outgoing.pieces_sent, None

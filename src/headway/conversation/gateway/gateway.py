@@ -4,6 +4,7 @@ import asyncio
 import logging
 from collections.abc import Awaitable
 from contextlib import suppress
+from dataclasses import replace
 from functools import partial
 from typing import Protocol
 
@@ -54,6 +55,7 @@ class Gateway:
             for each in connectors
             if each.is_shared
         }
+        self.may_deliver = self._courier.may_deliver
         self._started = False
 
     async def start(self) -> None:
@@ -75,20 +77,23 @@ class Gateway:
         for conversation in await self._store.run(outbox.conversations_pending):
             self._courier.nudge(conversation)
 
-    async def stop(self) -> None:
+    async def send_last_replies(self) -> None:
         await self._courier.stop(LAST_REPLIES_SECONDS)
+
+    async def stop(self) -> None:
+        await self.send_last_replies()
         await asyncio.gather(*(each.stop() for each in self.connectors), return_exceptions=True)
         await self._tasks.finish(0)
 
     # For the connectors.
 
     async def receive(self, connector: AnyConnector, incoming: Incoming) -> Receipt:
-        catch_up = self._catch_ups.get(connector)
-        if catch_up and incoming.is_typed:
+        catch_up = self._catch_ups.get(connector) if incoming.is_typed else None
+        if catch_up:
             await catch_up.wait()
         receipt = await self._take(connector, incoming, complain=True)
         if catch_up and receipt is Receipt.NOT_STORED:
-            catch_up.fall_behind()
+            catch_up.keep(incoming)
         return receipt
 
     def reconnected(self, connector: AnyConnector) -> None:
@@ -111,6 +116,8 @@ class Gateway:
             watcher.measured(measurement)
 
     async def _take(self, connector: AnyConnector, incoming: Incoming, complain: bool = False) -> Receipt:
+        # JSON can carry half of a surrogate pair, which nothing downstream can encode.
+        incoming = replace(incoming, text=incoming.text.encode(errors="replace").decode())
         if (found := route(connector.platform, connector.agents, incoming)) is None:
             log.debug("Not heard: %s in %s channel %s", incoming.author, connector.platform, incoming.channel)
             return Receipt.IGNORED
@@ -118,7 +125,11 @@ class Gateway:
         try:
             receipt = await self._store.run(admit, found, message, self._secrets.scrub)
         except StoreUnavailable as error:
-            log.error("A message was not stored, so it was not acknowledged. %s", error)
+            log.log(
+                logging.ERROR if complain else logging.DEBUG,
+                "A message was not stored or acknowledged. %s",
+                error,
+            )
             if complain and not found.only_if_following:
                 self._tasks.start(self._complain(connector, message))
             return Receipt.NOT_STORED
@@ -144,7 +155,8 @@ class Gateway:
 
     async def _complain(self, connector: AnyConnector, message: Message) -> None:
         """Past the outbox, which is what has failed."""
-        sequel = "It is taken up when the store works again" if connector.is_shared else "Send it again later"
+        is_kept = connector.is_shared and message.platform_id
+        sequel = "It is taken up when the store works again" if is_kept else "Send it again later"
         reply = say(
             f"❌ Headway cannot store your message: its disk is full, or its database is away. {sequel}."
         )
@@ -156,7 +168,7 @@ class Gateway:
 
 
 def _message(connector: AnyConnector, incoming: Incoming, found: Route) -> Message:
-    kind, text = classify(found.text.encode(errors="replace").decode())
+    kind, text = classify(found.text)
     name = incoming.author_name or connector.known_name(incoming.author) if connector.is_shared else None
     lacks_something = incoming.attachments or (connector.is_shared and name is None)
     return Message(

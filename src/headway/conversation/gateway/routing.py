@@ -26,6 +26,7 @@ class Route:
     address: Address
     text: str
     venue: Venue
+    lacks_thread: bool = False  # A command in the open channel, where only threads have sessions.
     only_if_following: bool = False  # Heard only if the agent has been asked in this thread before.
 
 
@@ -52,7 +53,7 @@ def route(platform: str, agents: list[Agent], incoming: Incoming) -> Route | Non
         private=incoming.private,
     )
     key = conversation_id(agent.name, platform, incoming.channel, thread if venue.scope == "thread" else None)
-    return Route(agent, key, address, text, venue, only_if_following=not is_called)
+    return Route(agent, key, address, text, venue, venue.scope == "thread" and thread is None, not is_called)
 
 
 def admits(agent: Agent, platform: str, user: str) -> bool:

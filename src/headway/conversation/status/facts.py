@@ -29,6 +29,7 @@ class Facts:
     project: Summary | None = None
     queued: int = 0
     asked_at: float = 0
+    is_cold: bool = False  # No process is running, and the next may have another configuration.
 
     @property
     def is_expired(self) -> bool:

@@ -78,6 +78,7 @@ def _session(facts: Facts, session: Session) -> list[Line]:
     return _facts(
         ("ID", session.id and mono(session.id)),
         ("State", running and facts.conversation and STATES.get(facts.conversation.state)),
+        ("Background tasks", running and facts.conversation and facts.conversation.background_tasks),
         ("Queued", facts.queued),
         ("Ended by", session.ended),
         ("Started", meter.started_at and Moment(at=meter.started_at)),
@@ -105,7 +106,7 @@ def _context(facts: Facts, session: Session, in_chat: bool) -> list[Line]:
         lines.append([f"The model's own window is {meter.model_window:,}"])
     if facts.handoff_at:
         lines.append([f"Next automatic handoff at {facts.handoff_at:,}"])
-    lines += warning_lines(reading, in_chat)
+    lines += warning_lines(reading, in_chat)[: 1 if session.ended else None]
     if last := meter.compaction:
         count = words.plural(meter.compactions, "compaction") + ", inferred" * (last.trigger == "inferred")
         lines.append([f"Context compacted: {words.shrinkage(last, meter.estimated)} ({count})"])
@@ -175,11 +176,12 @@ def _configuration(facts: Facts, session: Session | None) -> list[Line]:
         servers = (
             name if state == "connected" else f"{name} ({state})" for name, state in setup.mcp_servers.items()
         )
-        return _facts(
+        lines = _facts(
             ("Model", setup.model),
             ("Permissions", setup.permission_mode),
             ("MCP Servers", ", ".join(servers)),
         )
+        return [*lines, ["(as of the last turn)"]] if facts.is_cold else lines
     if session and session.meter.model:
         return _facts(("Model", session.meter.model))
     if (agent := facts.agent) is None:

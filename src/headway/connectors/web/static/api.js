@@ -22,8 +22,10 @@ export async function request(path, options = {}) {
   if (response.status === 401) signal("locked");
   if (!response.ok) {
     const { error } = await response.json().catch(() => ({}));
+    if (response.status === 503) signal("store", error);
     throw Object.assign(new Error(error ?? response.statusText), { status: response.status });
   }
+  if (path.startsWith("conversations")) signal("store", null);
   return response;
 }
 

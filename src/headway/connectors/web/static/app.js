@@ -66,6 +66,10 @@ signals.addEventListener("hello", async () => {
   route();
 });
 signals.addEventListener("lost", () => setLink(false));
+signals.addEventListener("store", ({ detail: problem }) => {
+  Object.assign(document.getElementById("store"), { hidden: !problem, textContent: problem });
+  if (problem) setTimeout(() => signals.dispatchEvent(new CustomEvent("tick")), 2000);
+});
 signals.addEventListener("locked", askForToken);
 addEventListener("hashchange", route);
 setInterval(() => signals.dispatchEvent(new CustomEvent("tick")), 15_000); // For what changes with no event.

@@ -66,6 +66,7 @@ export function conversation(id, on) {
             h("a", { href: "#/" }, "See them all"),
           ),
         );
+      else if (error.status === 404) draw(); // A chat in which nothing has been said yet.
       return;
     }
     draw();
@@ -98,7 +99,6 @@ export function conversation(id, on) {
   });
   show(page, header, platform === "web" && [tabs(page), chat(id, on)], details);
   document.title = `${nameOf(facts)} · ${agent} · Headway`;
-  draw();
   refresh();
   return page;
 }
