@@ -14,6 +14,8 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from headway.project import error_files
 from headway.project.folder import Folder, Json, ProjectError, parse_time, timestamp
+from headway.project.recovery import read_recovery
+from headway.project.triggers import BEFORE_RESTORE
 
 if TYPE_CHECKING:
     from headway.project.snapshots import Snapshot
@@ -66,6 +68,13 @@ class History:
 
     def latest(self) -> Checkpoint | None:
         return next(iter(self.newest(1)), None)
+
+    def for_repair(self) -> list[Checkpoint]:
+        """The newest first. After a restore, that is what was restored, and not what it replaced."""
+        saved, recovery = self.all()[::-1], read_recovery(self._folder)
+        if saved and saved[0].label == BEFORE_RESTORE and recovery:
+            saved.sort(key=lambda each: each.name != recovery.last_checkpoint)
+        return saved
 
     def find(self, wanted: str | Path) -> Checkpoint:
         """By file name, by label (the newest that has it), or by a unique prefix of either.
