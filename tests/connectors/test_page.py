@@ -131,3 +131,15 @@ async def test_a_wrong_token_gets_a_way_forward(world, page):
     await page.get_by_label("paste the token").fill(WEB_TOKEN)
     await page.keyboard.press("Enter")
     await expect(page.get_by_text("No conversations yet")).to_be_visible()
+
+
+async def test_a_store_that_fails_is_shown_and_no_empty_state_is(world, page):
+    await say(page, "!pin A rule")
+    await expect(page.get_by_text("Pinned as 1")).to_be_visible()
+    await world.store.run(lambda db: db.exec_driver_sql("ALTER TABLE marks RENAME TO away"))
+    await page.reload()
+    await expect(page.locator("#store")).to_contain_text("Cannot use")
+    await expect(page.get_by_text("Nothing is pinned")).to_have_count(0)
+    await world.store.run(lambda db: db.exec_driver_sql("ALTER TABLE away RENAME TO marks"))
+    await expect(page.locator(".pins").first).to_have_text("A rule")
+    await expect(page.locator("#store")).to_be_hidden()

@@ -151,3 +151,16 @@ def test_a_database_of_each_schema_version_opens_whole(revision, tmp_path):
             store.run_here(lambda db: db.scalar(select(func.count()).select_from(metadata.tables["marks"])))
             == 1
         )
+
+
+def test_a_role_that_may_not_make_tables_is_told_and_a_schema_of_its_own_works(postgres):
+    url = postgres.new_database()
+    with closing(Store(url)) as owner:
+        owner.run_here(
+            lambda db: db.exec_driver_sql("CREATE ROLE guest LOGIN; CREATE SCHEMA own AUTHORIZATION guest")
+        )
+    guest = url.replace("//headway:", "//guest:")
+    with pytest.raises(StoreError, match="OWNER TO"):
+        open_store(guest)
+    with closing(open_store(f"{guest}?options=-csearch_path%3Down")) as store:
+        assert store.run_here(inbox.add, message("a"))
