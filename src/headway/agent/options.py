@@ -47,7 +47,7 @@ def build_options(
             OWN_MCP_SERVER: sdk.create_sdk_mcp_server(OWN_MCP_SERVER, tools=list(map(_tool, launch.tools)))
         },
         extra_args=_configured_servers(agent, scratch),
-        # Without the eager flush, a kill just after an answer loses that turn from the transcript.
+        # The eager flush asks for the transcript to be written at once, in case a kill follows.
         env={VARIABLE: " ".join(tags), "CLAUDE_CODE_EAGER_FLUSH": "1"},
         can_use_tool=_permission_callback(listener),
         hooks=_hooks(listener),

@@ -38,7 +38,7 @@ async def hosting(
     config, state = installation.config, installation.state.path
     role_tag = sha256(f"{state} {role}".encode()).hexdigest()[:24]
     host = Host(config, state, state / "run" / role, (role_tag, uuid.uuid4().hex))
-    await asyncio.to_thread(reap, role_tag, any(agent.docker.enabled for agent in config.agents.values()))
+    await asyncio.to_thread(reap, role_tag, config.uses_containers)
     shutil.rmtree(host.scratch, ignore_errors=True)
     with closing(Sites()) as sites:
         yield lambda front: Engine(Services(config, store, installation.secrets, front, host, sites, worker))

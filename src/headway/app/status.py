@@ -8,6 +8,7 @@ from contextlib import closing, suppress
 from dataclasses import replace
 from pathlib import Path
 
+from headway.app.installation import Installation
 from headway.context.meter import Meter
 from headway.context.transcript import measure, transcripts
 from headway.conversation import words
@@ -22,6 +23,7 @@ from headway.plugin import windows
 from headway.project import triggers
 from headway.project.folder import Folder, ProjectError
 from headway.project.project import Project
+from headway.store import conversations
 from headway.store.records import Session
 
 
@@ -42,9 +44,6 @@ def _is_json_lines(path: Path) -> bool:
 
 
 def of_conversations(config_file: Path | None, state_dir: Path | None, database: str | None) -> list[Facts]:
-    from headway.app.installation import Installation  # The store's libraries take long to import.
-    from headway.store import conversations
-
     installation = Installation.find(config_file, state_dir, database, needs_config=False)
     if not installation.has_store:
         return []

@@ -25,7 +25,7 @@ def checkpoint() -> None:
 def create(label: str | None, folder: Folder) -> None:
     """Save the state and the working files."""
     saved = Project(folder.root).checkpoint(label)
-    click.echo(f"Saved {saved}, with {_contents(saved)}.")
+    click.echo(f"Saved {saved}, with {saved.contents}.")
     _list_paths("left out", [f"{path} ({why})" for path, why in saved.left_out.items()])
 
 
@@ -57,9 +57,7 @@ def show(name: str, as_json: bool, folder: Folder) -> None:
     if as_json:
         print_json({**found.to_json(), "state": state})
         return
-    click.echo(
-        f"{found}\nTaken {_when(found)}{', automatically' * found.automatic}, with {_contents(found)}."
-    )
+    click.echo(f"{found}\nTaken {_when(found)}{', automatically' * found.automatic}, with {found.contents}.")
     _list_paths("left out", [f"{path} ({why})" for path, why in found.left_out.items()])
     print_json(state)
 
@@ -109,10 +107,6 @@ def prune(keep: int, folder: Folder) -> None:
 
 def _when(found: Checkpoint) -> str:
     return time.strftime("%Y-%m-%d %H:%M", time.localtime(found.created_at))
-
-
-def _contents(found: Checkpoint) -> str:
-    return "the state and the working files" if found.tree else "the state only"
 
 
 def _list_changes(restore: Restore) -> None:

@@ -6,7 +6,8 @@ from pathlib import Path
 import click
 
 from headway.cli import locating
-from headway.cli.options import print_json, warn
+from headway.cli.options import print_json
+from headway.project.state_file import warn_on_stderr
 
 
 @click.group()
@@ -33,7 +34,7 @@ def check(config_file: Path | None) -> None:
     yaml.dump({"agents": [redacted(loaded, agent) for agent in loaded.agents.values()]}, text := StringIO())
     click.echo(scrub(text.getvalue()), nl=False)
     for warning in warnings(loaded):
-        warn(scrub(warning))
+        warn_on_stderr(scrub(warning))
     click.echo(f"{loaded.file} is valid.", err=True)
 
 

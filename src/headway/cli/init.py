@@ -6,8 +6,8 @@ from pathlib import Path
 
 import click
 
-from headway.cli.options import warn
 from headway.connectors.slack.manifest import manifest
+from headway.project.state_file import warn_on_stderr
 
 CONFIG = """\
 # yaml-language-server: $schema=headway.schema.json
@@ -61,7 +61,7 @@ def init(name: str) -> None:
     # A new headway.yaml would hide a herdctl.yaml.
     config = next((each for each in FILE_NAMES if Path(each).exists()), FILE_NAMES[0])
     if (above := find_config(Path.cwd())) and above.parent != Path.cwd():
-        warn(f"In this folder, the new config takes the place of {above}.")
+        warn_on_stderr(f"In this folder, the new config takes the place of {above}.")
     files = {
         config: CONFIG.format(name=name),
         ".env.example": ENV_EXAMPLE,

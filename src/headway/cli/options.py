@@ -17,7 +17,3 @@ as_json = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 
 def print_json(data: object) -> None:
     click.echo(to_text(data))
-
-
-def warn(message: str) -> None:
-    click.echo(f"Warning: {message}", err=True)

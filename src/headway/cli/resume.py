@@ -4,11 +4,12 @@ import textwrap
 
 import click
 
-from headway.cli.options import project_path, warn
+from headway.cli.options import project_path
 from headway.project import resuming
 from headway.project.folder import Folder
 from headway.project.project import Project
 from headway.project.recovery import RECOVERY, read_recovery
+from headway.project.state_file import warn_on_stderr
 from headway.project.summary import Summary, summarise, tips
 
 BOX_WIDTH = 72
@@ -24,7 +25,7 @@ def resume(yes: bool, show: bool, folder: Folder) -> None:
         folder.read_strictly(RECOVERY)
         click.echo("There is nothing to resume in this project.")
         return
-    summary = summarise(folder, warn) or Summary()
+    summary = summarise(folder, warn_on_stderr) or Summary()
     click.echo(_box("Resume the last session", resuming.facts(recovery, summary)))
     if show:
         return
@@ -42,7 +43,7 @@ def resume(yes: bool, show: bool, folder: Folder) -> None:
             else "there is no checkpoint"
         )
         click.echo(f"Continuing from the present state: {reason}.")
-    for tip in tips(summarise(folder, warn), None, None):
+    for tip in tips(summarise(folder, warn_on_stderr), None, None):
         if tip.command != "headway resume":
             click.echo(f"Tip: {tip.text}: {tip.command}")
 

@@ -45,16 +45,16 @@ def status(
     from headway.conversation.status import listing
 
     if transcript:
-        facts = gather.of_transcript(transcript, window)
-        data, reply = facts.to_json(), gather.reply_for([facts])
-    elif not here and (stored := gather.of_conversations(config_file, state_dir, database)):
-        data, reply = listing.to_json(stored, len(stored)), gather.reply_for(stored)
+        described = [gather.of_transcript(transcript, window)]
+        data = described[0].to_json()
+    elif not here and (described := gather.of_conversations(config_file, state_dir, database)):
+        data = listing.to_json(described, len(described))
     else:
-        facts = gather.of_this_folder(window)
-        data, reply = listing.to_json([], 0) | facts.to_json(), gather.reply_for([facts])
+        described = [gather.of_this_folder(window)]
+        data = listing.to_json([], 0) | described[0].to_json()
     if as_json:
         print_json(data)
     else:
-        click.echo(ansi.render(reply))
+        click.echo(ansi.render(gather.reply_for(described)))
     if not transcript:
         gather.checkpoint_this_project()

@@ -8,8 +8,8 @@ from pathlib import Path
 import click
 
 from headway.cli import locating
-from headway.cli.options import warn
 from headway.errors import HeadwayError
+from headway.project.state_file import warn_on_stderr
 
 
 @click.command("import")
@@ -36,7 +36,9 @@ def import_(
         raise HeadwayError(f"There is no {source} to import from. Name the folder with --from.")
     installation.state.create()
     with closing(installation.open_store()) as store:
-        click.echo(f"New sessions imported: {import_sessions(installation.config, store, source, warn)}.")
+        click.echo(
+            f"New sessions imported: {import_sessions(installation.config, store, source, warn_on_stderr)}."
+        )
 
 
 @click.command()
@@ -53,7 +55,7 @@ def export(to: Path, config_file: Path | None, state_dir: Path | None, database:
     from headway.herdctl.exporting import export_sessions
 
     with closing(Installation.find(config_file, state_dir, database).open_existing_store()) as store:
-        written = export_sessions(store, to, warn)
+        written = export_sessions(store, to, warn_on_stderr)
     click.echo(
         "\n".join(f"Wrote {path}" for path in written) or "There is no Slack or Discord session to export."
     )

@@ -114,7 +114,7 @@ class Dispatcher:
         return has_spoken
 
     def _reply_from_store(self, db: Connection, message: Message, messages: list[Message]) -> Reply | None:
-        command, parsed = command_of(message) if message.kind is Kind.COMMAND else None, parse(message.text)
+        command, parsed = command_of(message), parse(message.text)
         if command and command.name == "help":
             return help_reply()
         loaded = command and command.name == "status" and conversations.load(db, message.conversation)

@@ -39,6 +39,10 @@ class Config:
     dotenv: dict[str, str] = field(default_factory=dict, repr=False)
     warnings: list[str] = field(default_factory=list)
 
+    @property
+    def uses_containers(self) -> bool:
+        return any(agent.docker.enabled for agent in self.agents.values())
+
     def agent(self, name: str | None) -> Agent:
         """The named agent, or the only one."""
         if name is None and len(self.agents) == 1:

@@ -240,6 +240,9 @@ class Agent(Section):
     def folder(self) -> Path:
         return self.working_directory.root
 
+    def model_for(self, conversation_choice: str | None) -> str | None:
+        return conversation_choice or self.model or self.session.model
+
     def on(self, platform: str) -> Chat:
         return getattr(self.chat, platform, None) or Chat()
 

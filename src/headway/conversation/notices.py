@@ -6,7 +6,7 @@ from headway.context.reading import Level, Reading
 from headway.conversation import words
 from headway.conversation.connector import short_tag
 from headway.conversation.reply import Button, Code, Line, Reply, mono, say, say_lines
-from headway.store.records import Kind, Message, host_of
+from headway.store.records import Message, host_of
 
 CONTEXT_BUTTONS = [
     Button(label="Checkpoint", command="!checkpoint"),
@@ -152,9 +152,7 @@ def no_worker(message: Message) -> Reply:
 
 
 def quoted(message: Message) -> str:
-    is_work = message.kind in (Kind.COMPACT, Kind.HANDOFF)
-    text = f"!{message.kind} {message.text}" if is_work else message.text or "(files)"
-    return f"“{words.one_line(text, 80)}”"
+    return f"“{words.one_line(message.as_typed or '(files)', 80)}”"
 
 
 def _retry(message: Message) -> Button:

@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from collections.abc import Callable
-from datetime import UTC, datetime
 from io import BytesIO
 from pathlib import Path
 
@@ -11,7 +10,7 @@ from ruamel.yaml import YAML
 from headway.context.reading import read
 from headway.errors import HeadwayError
 from headway.herdctl.session_files import PLATFORMS
-from headway.project.folder import replace_file
+from headway.project.folder import replace_file, timestamp
 from headway.store import conversations
 from headway.store.database import Store
 from headway.store.records import Json, Session
@@ -49,8 +48,8 @@ def _entry(session: Session, updated_at: float) -> Json:
     meter, setup = session.meter, session.setup
     entry: Json = {
         "sessionId": session.id,
-        "sessionStartedAt": _time(meter.started_at or updated_at),
-        "lastMessageAt": _time(updated_at),
+        "sessionStartedAt": timestamp(meter.started_at or updated_at),
+        "lastMessageAt": timestamp(updated_at),
         "messageCount": meter.messages,
     }
     if reading := read(meter):
@@ -59,7 +58,7 @@ def _entry(session: Session, updated_at: float) -> Json:
             "outputTokens": 0,  # herdctl adds the two, and the context is the input alone.
             "totalTokens": reading.tokens,
             "contextWindow": reading.window,
-            "lastUpdated": _time(meter.measured_at or updated_at),
+            "lastUpdated": timestamp(meter.measured_at or updated_at),
         }
     if setup and setup.model and setup.permission_mode:
         servers = list(setup.mcp_servers)
@@ -69,11 +68,6 @@ def _entry(session: Session, updated_at: float) -> Json:
             "mcpServers": servers,
         }
     return entry
-
-
-def _time(at: float) -> str:
-    """herdctl discards a whole file for one time that does not end in Z."""
-    return datetime.fromtimestamp(at, UTC).isoformat(timespec="milliseconds").replace("+00:00", "Z")
 
 
 def _write(path: Path, data: Json) -> Path:

@@ -76,9 +76,7 @@ class Installer:
                 del settings["enabledPlugins"]
         with _writing():
             if settings != before:
-                _write(
-                    self.settings, settings
-                ) if settings or self.settings.is_symlink() else self.settings.unlink()
+                self._write_or_remove(settings)
             self._displaced.unlink(missing_ok=True)
             if installs:
                 _write(self._record, installs)
@@ -86,6 +84,12 @@ class Installer:
                 shutil.rmtree(self.plugin)
                 shutil.rmtree(memo.folder(), ignore_errors=True)
         return settings != before
+
+    def _write_or_remove(self, settings: Json) -> None:
+        if settings or self.settings.is_symlink():
+            _write(self.settings, settings)
+        else:
+            self.settings.unlink()
 
     def _write_plugin(self) -> None:
         shutil.copytree(TEXTS, self.plugin, dirs_exist_ok=True)

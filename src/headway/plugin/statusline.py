@@ -6,7 +6,9 @@ import sys
 from typing import Any
 
 from headway.context.events import input_sum
-from headway.context.reading import LOW_PERCENT_REMAINING, Reading
+from headway.context.meter import Meter
+from headway.context.reading import Reading, read
+from headway.context.transcript import measure_tail
 from headway.plugin import windows
 from headway.project import state as states
 from headway.project.folder import Folder, ProjectError
@@ -49,10 +51,6 @@ def _context(given: Any) -> str:
 
 
 def _from_transcript(path: object, window: int | None) -> Reading | None:
-    from headway.context.meter import Meter
-    from headway.context.reading import read
-    from headway.context.transcript import measure_tail
-
     is_there = isinstance(path, str) and os.path.isfile(path)
     return read(measure_tail(str(path), Meter(model_window=window))) if is_there else None
 
@@ -60,7 +58,7 @@ def _from_transcript(path: object, window: int | None) -> Reading | None:
 def _gauge(reading: Reading, size: str | None = None) -> str:
     window = f"{reading.window:,}{' (assumed)' * reading.window_assumed}"
     size = size or f"{'~' * reading.estimated}{reading.tokens:,} / {window}"
-    sign = "⚠ " * (reading.percent_remaining < LOW_PERCENT_REMAINING)
+    sign = "⚠ " * reading.is_low
     return f"{reading.gauge} {size} tokens · {sign}{reading.percent_remaining}% remaining"
 
 

@@ -5,6 +5,7 @@ the status line's percentage gives that away.
 """
 
 import os
+from contextlib import suppress
 
 from headway.context.reading import LARGE_WINDOW, STANDARD_WINDOW, Reading
 from headway.plugin import memo
@@ -30,8 +31,6 @@ def learn(session_id: str, model: str, size: int | None, tokens: int, percent_us
         (each for each in likely if each and Reading(tokens, each).percent_used == percent_used), None
     )
     if window and session_id:
-        try:  # noqa: SIM105 (contextlib would add a tenth to the status line's time)
+        with suppress(OSError):
             memo.remember(session_id, TOPIC, {"size": size, "window": window})
-        except OSError:
-            pass
     return window

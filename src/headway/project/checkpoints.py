@@ -40,6 +40,10 @@ class Checkpoint(NamedTuple):
     def __str__(self) -> str:
         return f"{self.name} ({self.label})" if self.label else self.name
 
+    @property
+    def contents(self) -> str:
+        return "the state and the working files" if self.tree else "the state only"
+
     def to_json(self) -> Json:
         return {
             "name": self.name,

@@ -184,8 +184,10 @@ def to_text(data: object) -> str:
     return json.dumps(data, indent=2, ensure_ascii=False).encode(errors="backslashreplace").decode()
 
 
-def timestamp() -> str:
-    return datetime.now(UTC).isoformat(timespec="milliseconds").replace("+00:00", "Z")
+def timestamp(at: float | None = None) -> str:
+    """It ends in Z: herdctl discards a whole file for one time that does not."""
+    moment = datetime.now(UTC) if at is None else datetime.fromtimestamp(at, UTC)
+    return moment.isoformat(timespec="milliseconds").replace("+00:00", "Z")
 
 
 def parse_time(text: object) -> float | None:

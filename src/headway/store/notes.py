@@ -15,7 +15,3 @@ def put(db: Connection, name: str, body: Json) -> None:
 def get(db: Connection, name: str) -> Json | None:
     body: Json | None = db.scalar(select(notes.c.body).where(notes.c.name == name))
     return body
-
-
-def remove(db: Connection, name: str) -> None:
-    db.execute(notes.delete().where(notes.c.name == name))

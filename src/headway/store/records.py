@@ -81,6 +81,12 @@ class Message(Record):
     sent_at: float = Field(default_factory=time.time)  # By the platform's clock.
     received_at: float = Field(default_factory=time.time)
 
+    @property
+    def as_typed(self) -> str:
+        """For a compaction or a handoff, `text` holds only the argument."""
+        is_work = self.kind in (Kind.COMPACT, Kind.HANDOFF)
+        return f"!{self.kind} {self.text}".strip() if is_work else self.text
+
 
 class Outgoing(Record):
     key: str

@@ -22,15 +22,7 @@ INDENT = "    "
 
 def parse(text: str) -> SyntaxTreeNode:
     """A tree that holds all of the text. What the parser would drop is kept as code."""
-    tokens = _parser().parse(text)
-    if any(token.level >= MAX_NESTING - 1 for token in tokens):
-        return SyntaxTreeNode([Token("code_block", "code", 0, content=text)])
-    try:
-        tree = SyntaxTreeNode(tokens)
-        is_too_deep = any(node.level > MAX_NESTING for node in tree.walk() if not node.is_root)
-    except RecursionError:
-        is_too_deep = True
-    if is_too_deep:
+    if (tree := _tree_unless_too_deep(_parser().parse(text))) is None:
         return SyntaxTreeNode([Token("code_block", "code", 0, content=text)])
     lines = re.split(r"\r\n?|\n", text)
     for table in [node for node in tree.walk() if node.type == "table"]:
@@ -53,6 +45,16 @@ def _parser() -> MarkdownIt:
     options = {"html": False, "maxNesting": MAX_NESTING}
     # Link definitions stay as they are written: the parser would drop one that nothing uses.
     return MarkdownIt("commonmark", options).enable(["table", "strikethrough"]).disable("reference")
+
+
+def _tree_unless_too_deep(tokens: list[Token]) -> SyntaxTreeNode | None:
+    if any(token.level >= MAX_NESTING - 1 for token in tokens):
+        return None
+    try:
+        tree = SyntaxTreeNode(tokens)
+        return None if any(node.level > MAX_NESTING for node in tree.walk() if not node.is_root) else tree
+    except RecursionError:
+        return None
 
 
 def _keep_surplus_cells(table: SyntaxTreeNode, lines: list[str]) -> None:

@@ -77,10 +77,10 @@ def _fitting(text: str, render: Callable[[str], str], limit: int) -> Iterator[st
     """`text` in rendered parts under the limit, cut at a line's end or a space where there is one."""
     while True:
         length = min(len(text), limit)
-        while (excess := size(render(text[:length])) - limit + 1) > 0 and length > 1:
+        while (excess := size(rendered := render(text[:length])) - limit + 1) > 0 and length > 1:
             length = max(length - excess, length // 2)
         if length == len(text):
-            yield render(text)
+            yield rendered
             return
         if (newline := text.rfind("\n", length // 2, length)) > 0:
             head, text = text[:newline], text[newline + 1 :]

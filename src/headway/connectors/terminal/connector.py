@@ -31,12 +31,11 @@ class TerminalConnector(Connector[Piece]):
     draft_delay = 0.2
     edit_interval = 0.1
 
-    def __init__(self, agent: Agent, downloads: Path, channel: str = CHANNEL) -> None:
+    def __init__(self, agent: Agent, downloads: Path) -> None:
         super().__init__([agent])
-        self.conversation = conversation_id(agent.name, self.platform, channel)
+        self.conversation = conversation_id(agent.name, self.platform, CHANNEL)
         self.draft = ""
         self.has_changed = asyncio.Event()
-        self._channel = channel
         self._downloads = downloads
 
     async def start(self, reception: Reception) -> None:
@@ -47,7 +46,7 @@ class TerminalConnector(Connector[Piece]):
 
     async def say(self, text: str) -> Receipt:
         return await self._reception.receive(
-            self, Incoming(uuid.uuid4().hex, self._channel, getpass.getuser(), text)
+            self, Incoming(uuid.uuid4().hex, CHANNEL, getpass.getuser(), text)
         )
 
     def render(self, reply: Reply, address: Address) -> list[Piece]:

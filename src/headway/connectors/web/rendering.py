@@ -4,7 +4,7 @@ from markdown_it.tree import SyntaxTreeNode
 
 from headway.connectors.markup.markdown import BARE_ADDRESS, SAFE_LINK, parse, plain
 from headway.conversation.reply import Reply
-from headway.store.records import Json, Kind, Message
+from headway.store.records import Json, Message
 
 Node = str | Json
 
@@ -14,11 +14,10 @@ def render(reply: Reply) -> Json:
 
 
 def render_message(message: Message) -> Json:
-    is_work = message.kind in (Kind.COMPACT, Kind.HANDOFF)
     return {
         "key": message.key,
         "at": message.received_at,
-        "text": f"!{message.kind} {message.text}".strip() if is_work else message.text,
+        "text": message.as_typed,
         "files": [each.name for each in message.attachments],
     }
 

@@ -23,9 +23,8 @@ CONFIRMED = " --yes"
 
 async def checkpoint(call: Call) -> Reply:
     saved = await call.parts.site.write(lambda project: project.checkpoint(call.argument))
-    holds = "the state and the working files" if saved.tree else "the state only"
     return say_lines(
-        ["💾 Checkpoint ", mono(saved), f" saved, with {holds}."],
+        ["💾 Checkpoint ", mono(saved), f" saved, with {saved.contents}."],
         *_listed("Left out", _reasons(saved.left_out)),
     )
 

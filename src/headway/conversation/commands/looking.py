@@ -8,14 +8,13 @@ from headway.context.events import Spend
 from headway.context.reading import breakdown
 from headway.conversation import words
 from headway.conversation.commands.call import Call
-from headway.conversation.commands.sessions import find_session
+from headway.conversation.commands.sessions import all_sessions, find_session
 from headway.conversation.engine.work import live_session
 from headway.conversation.reply import Code, Line, Moment, Reply, Section, say_lines
 from headway.conversation.site import PATIENCE_SECONDS
 from headway.conversation.status.facts import Facts, Link
 from headway.conversation.status.view import short_status, status_reply
 from headway.errors import HeadwayError
-from headway.store import conversations
 from headway.store.records import Json
 
 
@@ -61,9 +60,7 @@ async def context(call: Call) -> Reply:
 
 async def usage(call: Call) -> Reply:
     ledger = call.ledger
-    stored = await ledger.query(conversations.sessions_of, ledger.record.id)
-    sessions = {each.id: each for each in (*stored, *filter(None, [ledger.session]))}
-    spends = [each.meter.spend for each in sessions.values() if each.meter.spend]
+    spends = [each.meter.spend for each in await all_sessions(call) if each.meter.spend]
     if not spends:
         raise HeadwayError("Nothing has been used in this conversation yet.")
     sections = []

@@ -60,9 +60,7 @@ async def model(call: Call) -> Reply:
     ledger, name = call.ledger, call.argument
     if not name:
         running = ledger.session and ledger.session.meter.model
-        chosen = (
-            ledger.record.model or ledger.agent.model or ledger.agent.session.model or "Claude Code's default"
-        )
+        chosen = ledger.agent.model_for(ledger.record.model) or "Claude Code's default"
         if running and running != chosen:
             return say("Model: ", mono(running), " (chosen: ", mono(chosen), ")")
         return say("Model: ", mono(chosen))
@@ -86,7 +84,7 @@ async def footer(call: Call) -> Reply:
 
 
 async def sessions(call: Call) -> Reply:
-    ledger, found = call.ledger, await _sessions(call)
+    ledger, found = call.ledger, await all_sessions(call)
     if not found:
         raise HeadwayError("This conversation has had no session yet.")
     lines = [_describe(each, each.id == ledger.record.session_id) for each in found[:SESSIONS_SHOWN]]
@@ -121,7 +119,7 @@ async def resume(call: Call) -> Reply:
 
 async def find_session(call: Call, prefix: str) -> Session:
     """Among this conversation's own sessions only."""
-    matches = [each for each in await _sessions(call) if each.id.startswith(prefix.strip("`"))]
+    matches = [each for each in await all_sessions(call) if each.id.startswith(prefix.strip("`"))]
     if len(matches) != 1:
         problem = "Several sessions here begin" if matches else "No session of this conversation begins"
         raise HeadwayError(f"{problem} with {words.one_line(prefix, 40)}. !sessions lists them.")
@@ -137,7 +135,7 @@ def terminal_line(call: Call, session: Session) -> Code:
     )
 
 
-async def _sessions(call: Call) -> list[Session]:
+async def all_sessions(call: Call) -> list[Session]:
     current = call.ledger.session
     stored = await call.ledger.query(conversations.sessions_of, call.ledger.record.id)
     return [*filter(None, [current]), *(each for each in stored if not current or each.id != current.id)]

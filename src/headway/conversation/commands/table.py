@@ -130,13 +130,13 @@ def classify(text: str) -> tuple[Kind, str]:
     )
 
 
-def is_about_a_session(text: str) -> bool:
-    command = COMMANDS.get((parse(text) or ("",))[0])
+def is_about_a_session(message: Message) -> bool:
+    command = command_of(message)
     return command is not None and command.name not in WITHOUT_A_SESSION
 
 
 def command_of(message: Message) -> Command | None:
-    parsed = parse(message.text)
+    parsed = parse(message.as_typed)
     return COMMANDS.get(parsed[0]) if parsed else None
 
 

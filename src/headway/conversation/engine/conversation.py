@@ -77,7 +77,7 @@ class Conversation:
         commands = [each for each in messages if each.kind is Kind.COMMAND]
         # A running message is the job's, or was just stopped and is about to be settled.
         self._waiting = [
-            each for each in messages if each not in commands and each.status is not Status.RUNNING
+            each for each in messages if each.kind is not Kind.COMMAND and each.status is not Status.RUNNING
         ]
         holds_turns = self._services.closing or any(order_of(each) is Order.BEFORE_TURNS for each in commands)
         for message in messages:

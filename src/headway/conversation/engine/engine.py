@@ -21,8 +21,7 @@ class Engine:
         self.services = services
         self._woken: dict[str, asyncio.Event] = {}
         self._tasks = Tasks()
-        self._in_containers = any(agent.docker.enabled for agent in services.config.agents.values())
-        self._watchdog = Watchdog(services.host.tags[-1], self._in_containers)
+        self._watchdog = Watchdog(services.host.tags[-1], services.config.uses_containers)
 
     async def recover(self, agents: Collection[str], platforms: Collection[str]) -> None:
         for key in await self.services.store.run(conversations.unfinished, agents, platforms):
@@ -52,7 +51,7 @@ class Engine:
         self.services.closing = True
         self.nudge_all()
         await self._tasks.finish(grace or 0.1)
-        await asyncio.to_thread(reap, self.services.host.tags[-1], self._in_containers)
+        await asyncio.to_thread(reap, self.services.host.tags[-1], self.services.config.uses_containers)
         self._watchdog.dismiss()
 
     async def _serve(self, key: str, woken: asyncio.Event, owner: str | None) -> None:

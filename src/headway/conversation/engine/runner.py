@@ -158,7 +158,7 @@ class Runner:
 
     @property
     def _model(self) -> str | None:
-        return self._ledger.record.model or self.agent.model or self.agent.session.model
+        return self.agent.model_for(self._ledger.record.model)
 
     async def _launch(self, session: Session, resume: bool) -> None:
         services, ledger = self._services, self._ledger

@@ -46,7 +46,7 @@ def admit(db: Connection, route: Route, message: Message, scrub: Callable[[str],
 
 
 def _refusal(db: Connection, route: Route, message: Message) -> tuple[str, Reply] | None:
-    if route.lacks_thread and is_about_a_session(route.text):
+    if route.lacks_thread and is_about_a_session(message):
         return f"{message.key}/refused", say(
             "❌ Each thread here has its own session. Send that in the thread."
         )

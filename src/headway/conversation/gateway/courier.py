@@ -113,6 +113,7 @@ class Courier:
             parcels.pop(outgoing.key, None)
 
     async def _pack(self, connector: AnyConnector, outgoing: Outgoing) -> Parcel:
+        # Scrubbed again, because a worker does not have the chat tokens to look for.
         reply = Reply.model_validate(Reply.model_validate(outgoing.reply).scrubbed(self._scrub))
         draft = await self._drafts.close(outgoing.key)
         unsure = draft.unsure and not draft.reference if draft else outgoing.begun_at < self._started_at

@@ -186,7 +186,7 @@ def _configuration(facts: Facts, session: Session | None) -> list[Line]:
         return _facts(("Model", session.meter.model))
     if (agent := facts.agent) is None:
         return []
-    model = (facts.conversation and facts.conversation.model) or agent.model or agent.session.model
+    model = agent.model_for(facts.conversation.model if facts.conversation else None)
     lines = _facts(
         ("Model", model),
         ("Permissions", agent.permission_mode),
