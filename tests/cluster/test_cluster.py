@@ -80,6 +80,28 @@ async def test_another_worker_takes_over_from_a_dead_or_paused_one(world, person
     assert len(world.agent_processes("claude")) == 1
 
 
+async def test_a_worker_that_was_replaced_shows_no_draft_when_it_wakes(world, person):
+    await world.spawn("start", "--no-agents")
+    first = await new_worker(world)
+    await person.ask("m0", "re: m0.")
+    second = await new_worker(world)
+
+    def pause_in_mid_answer(call):
+        world.model.improvise = echo
+        asyncio.get_running_loop().call_later(0.07, first.child.send_signal, signal.SIGSTOP)
+        return Step("Stale", hold=asyncio.Event())
+
+    world.model.improvise = pause_in_mid_answer
+    await person.say("m1")
+    await person.say("m2")
+    await person.sees("re: m2.", seconds=60)
+    before = person.messages
+    first.child.send_signal(signal.SIGCONT)
+    await until(lambda: "Another worker has taken over" in first.output)
+    await asyncio.sleep(2)  # Longer than a draft waits for its turn to be posted.
+    assert person.messages == before and "Traceback" not in second.output
+
+
 async def test_a_database_restart_does_not_even_cut_a_turn(world, person, postgres):
     await world.spawn("start")
     world.model.plan(Step("Steady", hold=(hold := asyncio.Event())))

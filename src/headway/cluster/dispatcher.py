@@ -54,9 +54,15 @@ class Dispatcher:
             case {"changed": str(conversation), "has_replies": bool(has_replies)}:
                 self._gateway.changed(conversation, has_replies)
             case {"progress": progress}:
-                self._gateway.progress(Progress.model_validate(progress))
+                self._tasks.start(self._show(Progress.model_validate(progress)))
             case {"measured": measurement}:
                 self._gateway.measured(Measurement.model_validate(measurement))
+
+    async def _show(self, progress: Progress) -> None:
+        """A worker that wakes from a pause speaks before it learns that it was replaced."""
+        with suppress(StoreUnavailable):
+            if await self._store.run(conversations.owner_of, progress.conversation) == progress.owner:
+                self._gateway.progress(progress)
 
     async def _follow_up(self, conversation: str) -> None:
         if conversation not in self._served:

@@ -14,6 +14,7 @@ class Progress(Record):
     begun_at: float
     text: str
     activity: str | None
+    owner: str | None = None  # Among workers, who had the conversation when this was said.
 
 
 class Measurement(Record):

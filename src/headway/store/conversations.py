@@ -63,6 +63,11 @@ def disown(db: Connection, key: str, owner: str) -> None:
     db.execute(_SAVE.where(conversations.c.owner == owner).values(owner=None), {"wanted": key})
 
 
+def owner_of(db: Connection, key: str) -> str | None:
+    owner: str | None = db.scalar(select(conversations.c.owner).where(conversations.c.id == key))
+    return owner
+
+
 def check_owner(db: Connection, key: str, owner: str) -> None:
     """Holds the row until the transaction ends, so a takeover comes wholly before it or wholly after."""
     if db.scalar(select(conversations.c.owner).where(conversations.c.id == key).with_for_update()) != owner:

@@ -36,7 +36,7 @@ class Ledger:
         is_web = record.address.platform == "web"
         self.expiry_hours = (services.config.web if is_web else self.chat).session_expiry_hours
         self._services = services
-        self._owner = owner
+        self.owner = owner
         self._claimant = owner or uuid.uuid4().hex
         self._staged: list[Callable[[Connection], object]] = []
         self._has_replies = False
@@ -127,8 +127,8 @@ class Ledger:
         )
 
     def _guarded(self, db: Connection, work: Callable[[Connection], T]) -> T:
-        if self._owner:
-            conversations.check_owner(db, self.record.id, self._owner)
+        if self.owner:
+            conversations.check_owner(db, self.record.id, self.owner)
         return work(db)
 
     async def _commit(self, also: Callable[[Connection], T]) -> T:

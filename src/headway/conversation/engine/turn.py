@@ -160,5 +160,6 @@ class Turn:
             begun_at=self._segment.begun_at,
             text=self._services.secrets.scrub_unfinished(self.text),
             activity=self._segment.activity,
+            owner=self._ledger.owner,
         )
         self._services.front.progress(progress)
