@@ -21,6 +21,9 @@ class Cause(StrEnum):
     MAX_TURNS = "max_turns"
     NO_START = "no_start"
     DIED = "died"
+    REFUSED = "refused"  # By Headway, before the agent was asked. The detail says why.
+    STOPPED = "stopped"  # By a person.
+    SHUT_DOWN = "shut_down"
     OTHER = "other"
 
 
@@ -50,8 +53,15 @@ class Wrote:
 
 
 @dataclass(frozen=True)
-class Rewriting:
-    """A call begins, so whatever an earlier attempt left unfinished is void."""
+class Calling:
+    """A model call begins, so whatever an earlier attempt left unfinished is void."""
+
+
+@dataclass(frozen=True)
+class PromptTaken:
+    """Claude Code took a prompt from its own queue, to begin a turn or between two tools."""
+
+    prompt_id: str
 
 
 @dataclass(frozen=True)
@@ -80,7 +90,7 @@ class CompactionFailed:
 
 @dataclass(frozen=True)
 class BackgroundChanged:
-    tasks: int
+    tasks: dict[str, bool]  # For each task's id, whether it is a subagent.
 
 
 @dataclass(frozen=True)
@@ -90,7 +100,6 @@ class RateLimitChanged:
 
 @dataclass(frozen=True)
 class Finished:
-    prompt_ids: list[str]  # Empty for a turn that nobody prompted, as when background work ends.
     failure: Failure | None
 
 
@@ -98,7 +107,8 @@ Event = (
     Started
     | Writing
     | Wrote
-    | Rewriting
+    | Calling
+    | PromptTaken
     | ToolStarted
     | ToolEnded
     | Retrying
@@ -117,7 +127,11 @@ def decode(frame: Row) -> list[Event]:
         case {"type": "stream_event", "event": {"delta": {"type": "text_delta", "text": str(text)}}}:
             return [Writing(_whole(text))]
         case {"type": "stream_event", "event": {"type": "message_start"}}:
-            return [Rewriting()]
+            return [Calling()]
+        case {"type": "system", "subtype": "status", "status": "requesting" | "compacting"}:
+            return [Calling()]
+        case {"type": "command_lifecycle", "state": "started", "command_uuid": str(prompt_id)}:
+            return [PromptTaken(prompt_id)]
         case {"type": "assistant", "message": {"model": "<synthetic>"}}:
             return []  # Its result says the same.
         case {"type": "assistant" | "user"}:
@@ -131,11 +145,13 @@ def decode(frame: Row) -> list[Event]:
         case {"type": "system", "compact_result": "failed"}:
             return [CompactionFailed(str(frame.get("compact_error") or "no reason was given"))]
         case {"type": "system", "subtype": "background_tasks_changed", "tasks": list(tasks)}:
-            return [BackgroundChanged(len(tasks))]
+            return [
+                BackgroundChanged({task["task_id"]: task.get("task_type") != "local_bash" for task in tasks})
+            ]
         case {"type": "rate_limit_event", "rate_limit_info": dict(state)}:
             return [RateLimitChanged(state)]
         case {"type": "result"}:
-            return [Finished(frame.get("user_message_uuids") or [], _failure(frame))]
+            return [Finished(_failure(frame))]
     return []
 
 

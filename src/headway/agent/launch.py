@@ -37,6 +37,7 @@ class Request:
     tool: str
     input: Row
     grants: list[Row]
+    subagent: str | None = None  # For one in the background, this is its task's id too.
 
 
 @dataclass(frozen=True)
@@ -47,12 +48,16 @@ class Verdict:
 
 
 class Listener(Protocol):
-    def hear(self, frame: Row) -> None: ...
-    def learn(self, limits: Limits, categories: list[tuple[str, int]]) -> None: ...
+    def hear(self, session_id: str, frame: Row) -> None: ...
+    def learn(self, session_id: str, limits: Limits, categories: list[tuple[str, int]]) -> None: ...
+    def needs_limits(self, tokens: int) -> bool:
+        """Whether a turn that ends at this size must wait for its limits to be reported."""
+
     async def ask(self, request: Request) -> Verdict: ...
     async def before_compaction(self) -> None: ...
     async def after_compaction(self) -> str: ...
-    def died(self, reason: str) -> None: ...
+    def ended(self, problem: str | None) -> None:
+        """The process has gone. There is no problem if it was told to stop."""
 
 
 class Transcripts(Protocol):

@@ -2,7 +2,7 @@
 
 import json
 import os
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from pathlib import Path
 from typing import Any, cast
 
@@ -19,12 +19,19 @@ from headway.errors import HeadwayError
 MAX_FRAME_BYTES = 256 << 20  # The default of 1 MiB ends a turn that reads a large image.
 HOOK_SECONDS = 300
 
+HeardOf = Callable[[str | None], Awaitable[None]]  # Returns once the listener knows of that tool call.
+
 # The SDK is pinned with its own Claude Code. Its check would start one more process, or container, each time.
 os.environ["CLAUDE_AGENT_SDK_SKIP_VERSION_CHECK"] = "1"
 
 
 def build_options(
-    launch: Launch, listener: Listener, scratch: Path, tags: list[str], stderr: Callable[[str], None]
+    launch: Launch,
+    listener: Listener,
+    heard_of: HeardOf,
+    scratch: Path,
+    tags: list[str],
+    stderr: Callable[[str], None],
 ) -> sdk.ClaudeAgentOptions:
     agent = launch.agent
     own_tools = [f"mcp__{OWN_MCP_SERVER}__{tool.name}" for tool in launch.tools]
@@ -49,7 +56,7 @@ def build_options(
         extra_args=_configured_servers(agent, scratch),
         # The eager flush asks for the transcript to be written at once, in case a kill follows.
         env={VARIABLE: " ".join(tags), "CLAUDE_CODE_EAGER_FLUSH": "1"},
-        can_use_tool=_permission_callback(listener),
+        can_use_tool=_permission_callback(listener, heard_of),
         hooks=_hooks(listener),
         include_partial_messages=True,
         max_buffer_size=MAX_FRAME_BYTES,
@@ -83,11 +90,12 @@ def _tool(tool: Tool) -> sdk.SdkMcpTool[Any]:
     return sdk.tool(tool.name, tool.description, schema)(call)
 
 
-def _permission_callback(listener: Listener) -> sdk.CanUseTool:
+def _permission_callback(listener: Listener, heard_of: HeardOf) -> sdk.CanUseTool:
     async def decide(tool: str, given: Row, context: sdk.ToolPermissionContext) -> sdk.PermissionResult:
         # Claude Code suggests writing these to the project's settings. We grant for one session only.
         grants = [{**each.to_dict(), "destination": "session"} for each in context.suggestions]
-        verdict = await listener.ask(Request(tool, given, grants))
+        await heard_of(context.tool_use_id)
+        verdict = await listener.ask(Request(tool, given, grants, context.agent_id))
         if verdict.refusal:
             return sdk.PermissionResultDeny(message=verdict.refusal)
         granted = [PermissionUpdate.from_dict(grant) for grant in verdict.grants]

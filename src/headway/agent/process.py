@@ -21,7 +21,8 @@ from typing import TYPE_CHECKING, Any
 from headway.agent import container
 from headway.agent.launch import Launch, Listener, StartFailed, TranscriptGone
 from headway.agent.reaper import reap
-from headway.context.events import Limits, Row
+from headway.context.activity import blocks
+from headway.context.events import Called, Limits, Row, decode
 
 if TYPE_CHECKING:
     from claude_agent_sdk import ClaudeSDKClient
@@ -30,6 +31,8 @@ log = logging.getLogger(__name__)
 
 LIMITS_SECONDS = 60  # Claude Code's own settings can move the window while it runs.
 CONTROL_SECONDS = 3
+INTERRUPT_SECONDS = 2
+FRAME_LAG_SECONDS = 1
 QUICK_ANSWER_SECONDS = 0.1
 LAST_MEASURE_SECONDS = 0.5
 # A leading slash would run a command, and `@path` would pull in a file with no approval.
@@ -54,13 +57,18 @@ class Claude:
         self._measuring: asyncio.Task[None] | None = None
         self._measured_at = -float("inf")
         self._is_wanted = asyncio.Event()
-        self._stopped = False
+        self._is_between_turns = asyncio.Event()
+        self._is_between_turns.set()
+        self._open_calls: set[str] = set()
+        self._calls_changed = asyncio.Event()
+        self._tokens = 0
+        self.is_stopped = False
         self._ending = False
         self._life = asyncio.create_task(self._live())
 
     @property
     def is_running(self) -> bool:
-        return not self._ending
+        return self._connected.done() and not (self.is_stopped or self._ending)
 
     async def started(self) -> None:
         await asyncio.shield(self._connected)
@@ -74,16 +82,26 @@ class Claude:
         """Send one of Claude Code's own slash commands."""
         await self._send(prompt_id, line, {})
 
-    async def interrupt(self) -> None:
-        with suppress(Exception):  # Whoever interrupts also stops a process that does not answer.
-            await self._client.interrupt()
+    async def withdraw(self, prompt_id: str) -> bool:
+        """Take a prompt back out of Claude Code's queue. False if it is too late."""
+        with suppress(Exception):
+            answer = await self._control("cancel_async_message", message_uuid=prompt_id)
+            return bool(answer["cancelled"])
+        return False
+
+    async def interrupt(self) -> bool:
+        """End the turn, and drop the prompts that wait. False if Claude Code does not comply."""
+        with suppress(Exception):
+            async with asyncio.timeout(INTERRUPT_SECONDS):
+                await self._control("interrupt", cancel_queued=True)
+                return await self._is_between_turns.wait()
+        return False
 
     async def measure(self) -> None:
         """Ask for the window, the compaction point and what fills the context."""
         # `detail: summary` answers from local estimates. The SDK's own method makes some 30 API calls.
-        request = {"subtype": "get_context_usage", "detail": "summary"}
         try:
-            usage = await self._query._send_control_request(request, timeout=CONTROL_SECONDS)
+            usage = await self._control("get_context_usage", detail="summary")
         except Exception as error:
             log.warning("Claude Code did not report its limits: %s", error)
             self._measured_at = -float("inf")
@@ -97,8 +115,7 @@ class Claude:
         compacts = usage.get("isAutoCompactEnabled") and usage.get("autocompactSource") != "auto"
         overhead = sum(tokens for name, tokens in used if name != "Messages")
         limits = Limits(usage["maxTokens"], usage.get("autoCompactThreshold") if compacts else None, overhead)
-        if not self._stopped:
-            self._listener.learn(limits, used)
+        self._listener.learn(self.launch.session_id, limits, used)
 
     async def measured(self) -> None:
         """Returns once the limits that are due have been reported."""
@@ -108,11 +125,11 @@ class Claude:
 
     async def stop(self) -> None:
         """Returns once the process, and all that it started, has ended."""
+        self.is_stopped = True
         with suppress(TimeoutError):  # The session keeps its limits for as long as it lasts.
             await asyncio.wait_for(self.measured(), LAST_MEASURE_SECONDS)
-        if not (self._stopped or self._ending):
+        if not (self._ending or self._life.cancelling()):
             self._life.cancel()
-        self._stopped = True
         await asyncio.wait([self._life])
 
     @property
@@ -123,6 +140,17 @@ class Claude:
     def _query(self) -> Any:
         """The SDK's typed messages drop fields that the meter needs, and fail on shapes they do not know."""
         return self._client._query
+
+    async def _control(self, subtype: str, **request: object) -> Any:
+        return await self._query._send_control_request({"subtype": subtype, **request}, CONTROL_SECONDS)
+
+    async def _heard_of(self, call_id: str | None) -> None:
+        """The SDK hands a callback over at once, ahead of the frames that led up to it."""
+        with suppress(TimeoutError):
+            async with asyncio.timeout(FRAME_LAG_SECONDS):
+                while call_id not in self._open_calls:
+                    self._calls_changed.clear()
+                    await self._calls_changed.wait()
 
     async def _send(self, prompt_id: str, content: str | list[Row], flags: Row) -> None:
         async def frames() -> AsyncIterator[Row]:
@@ -140,6 +168,8 @@ class Claude:
             await client.connect()
             self._connected.set_result(client)
             await self._read()
+        except asyncio.CancelledError:
+            problem = "it was stopped"
         except Exception as error:
             problem = str(error).partition("\n")[0]
         finally:
@@ -156,8 +186,8 @@ class Claude:
             kind = TranscriptGone if "No conversation found" in problem else StartFailed
             self._connected.set_exception(kind(problem))
             self._connected.exception()  # Nobody need be waiting any more.
-        elif not self._stopped:
-            self._listener.died(problem)
+        else:
+            self._listener.ended(None if self.is_stopped else problem)
 
     async def _new_client(self, scratch: Path) -> "ClaudeSDKClient":
         await load_sdk()
@@ -168,7 +198,7 @@ class Claude:
         launch = self.launch
         tags = [*launch.host.tags, *launch.tags, self._tag]
         scratch.mkdir(mode=0o700, parents=True)
-        options = build_options(launch, self._listener, scratch, tags, self._stderr.append)
+        options = build_options(launch, self._listener, self._heard_of, scratch, tags, self._stderr.append)
         if launch.agent.docker.enabled:
             options.cli_path = await asyncio.to_thread(container.write_launcher, launch, scratch, tags)
             options.env |= container.environment(launch)
@@ -182,13 +212,32 @@ class Claude:
 
     async def _read(self) -> None:
         async for frame in self._query.receive_messages():
+            try:
+                if frame.get("type") == "result" and self._listener.needs_limits(self._tokens):
+                    await self.measured()
+                if not self.is_stopped:
+                    self._listener.hear(self.launch.session_id, frame)
+                    self._follow(frame)
+            except Exception:
+                log.exception("Skipped a frame of type %s", frame.get("type"))
+
+    def _follow(self, frame: Row) -> None:
+        match frame:
+            case {"type": "command_lifecycle", "state": "started"} | {"type": "system", "subtype": "init"}:
+                self._is_between_turns.clear()
+            case {"type": "result"}:
+                self._is_between_turns.set()
+        for block in blocks(frame):
+            match block:
+                case {"type": "tool_use", "id": str(key)}:
+                    self._open_calls.add(key)
+                    self._calls_changed.set()
+                case {"type": "tool_result", "tool_use_id": str(key)}:
+                    self._open_calls.discard(key)
+        if isinstance(call := decode(frame), Called):
+            self._tokens = call.tokens
             # Before a process's first call, Claude Code can report a window that it will not use.
-            is_call = frame.get("type") == "stream_event" and not frame.get("parent_tool_use_id")
-            if is_call and time.monotonic() - self._measured_at > LIMITS_SECONDS:
+            if time.monotonic() - self._measured_at > LIMITS_SECONDS:
                 self._measured_at = time.monotonic()
                 self._is_wanted.clear()
                 self._measuring = asyncio.create_task(self._measure_shortly())
-            try:
-                self._listener.hear(frame)
-            except Exception:
-                log.exception("Skipped a frame of type %s", frame.get("type"))

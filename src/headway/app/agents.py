@@ -13,9 +13,8 @@ from headway.agent.reaper import reap
 from headway.app.installation import Installation
 from headway.config.settings import Agent
 from headway.conversation.engine.engine import Engine
-from headway.conversation.engine.services import Services
-from headway.conversation.signals import Front
-from headway.conversation.site import Sites
+from headway.conversation.signals import GatewayEvents
+from headway.conversation.workspace import Workspaces
 from headway.store.database import Store
 
 
@@ -33,13 +32,13 @@ def check(agents: Iterable[Agent]) -> None:
 @asynccontextmanager
 async def hosting(
     installation: Installation, store: Store, role: str, worker: str | None = None
-) -> AsyncIterator[Callable[[Front], Engine]]:
+) -> AsyncIterator[Callable[[GatewayEvents], Engine]]:
     """Gives a way to make the engine. The caller holds `role`, so what still runs under it is a leftover."""
     config, state = installation.config, installation.state.path
     role_tag = sha256(f"{state} {role}".encode()).hexdigest()[:24]
     host = Host(config, state, state / "run" / role, (role_tag, uuid.uuid4().hex))
     await asyncio.to_thread(reap, role_tag, config.uses_containers)
     shutil.rmtree(host.scratch, ignore_errors=True)
-    with closing(Sites()) as sites:
-        yield lambda front: Engine(Services(config, store, installation.secrets, front, host, sites, worker))
+    with closing(Workspaces()) as workspaces:
+        yield lambda gateway: Engine(host, store, installation.secrets, gateway, workspaces, worker)
     shutil.rmtree(host.scratch, ignore_errors=True)

@@ -20,7 +20,7 @@ from headway.connectors.slack.connector import SlackConnector
 from headway.connectors.slack.manifest import SCOPES
 from headway.conversation.connector import PlatformError
 from headway.errors import HeadwayError
-from headway.project import workspace
+from headway.project import git_status
 
 
 class Finding(NamedTuple):
@@ -101,7 +101,7 @@ def _folders(installation: Installation) -> Iterator[Finding]:
     for agent in installation.config.agents.values():
         try:
             agents.check([agent])
-            if workspace.inspect(agent.folder):
+            if git_status.inspect(agent.folder):
                 yield Finding("ok", "Git", f"{agent.name} works in a repository, {agent.folder}")
             else:
                 yield Finding(

@@ -54,7 +54,7 @@ async def gateway_of(
                 await _work(stack, installation, store, role, list(served))
         else:
             new_engine = await stack.enter_async_context(agents.hosting(installation, store, role))
-            gateway.back = engine = new_engine(gateway)
+            gateway.engine = engine = new_engine(gateway)
             stack.push_async_callback(
                 engine.stop, config.gateway.shutdown_grace_seconds if grace is None else grace
             )

@@ -14,10 +14,10 @@ from headway.context.transcript import measure, transcripts
 from headway.conversation import words
 from headway.conversation.notices import HEADLINES
 from headway.conversation.reply import Code, Reply
-from headway.conversation.site import Site, Sites
 from headway.conversation.status import listing
 from headway.conversation.status.facts import Facts
 from headway.conversation.status.view import status_reply
+from headway.conversation.workspace import Workspace, Workspaces
 from headway.errors import HeadwayError
 from headway.plugin import windows
 from headway.project import triggers
@@ -47,24 +47,26 @@ def of_conversations(config_file: Path | None, state_dir: Path | None, database:
     installation = Installation.find(config_file, state_dir, database, needs_config=False)
     if not installation.has_store:
         return []
-    with closing(installation.open_store()) as store, closing(Sites()) as sites:
+    with closing(installation.open_store()) as store, closing(Workspaces()) as workspaces:
         listed, is_running = store.run_here(conversations.most_urgent), installation.gateway_is_running(store)
         return asyncio.run(
-            listing.describe(listed, installation.config, sites, installation.state, is_running, None)
+            listing.describe(listed, installation.config, workspaces, installation.state, is_running, None)
         )
 
 
 def of_this_folder(window: int | None) -> Facts:
     asked_at, folder = time.time(), Folder.find(".", or_repository=True)
-    with closing(Site(Path.cwd())) as site:
-        glance, project = asyncio.run(site.look(patience=None))
+    with closing(Workspace(Path.cwd())) as workspace:
+        snapshot, project = asyncio.run(workspace.look(patience=None))
     # Claude Code also leaves transcripts in which nothing was said.
     meters = map(measure, transcripts(".") or transcripts(folder.root))
     meter = next((each for each in meters if each.prompts or each.messages), None)
     session = _session(meter, window) if meter else None
     if session and not window and (learned := windows.expected(session.id, "", None)):
-        session.meter = session.meter._replace(model_window=learned)
-    return Facts(os.path.basename(folder.root), session, workspace=glance, project=project, asked_at=asked_at)
+        session = session.changed(meter=session.meter._replace(model_window=learned))
+    return Facts(
+        os.path.basename(folder.root), session, workspace=snapshot, project=project, asked_at=asked_at
+    )
 
 
 def reply_for(described: list[Facts]) -> Reply:

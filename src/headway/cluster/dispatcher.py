@@ -11,7 +11,8 @@ from headway.cluster.channel import Channel
 from headway.cluster.jobs import Jobs
 from headway.config.loader import Config
 from headway.conversation import notices
-from headway.conversation.commands.table import command_of, help_reply, parse
+from headway.conversation.commands.looking import help_reply
+from headway.conversation.commands.table import command_of, parse
 from headway.conversation.gateway.gateway import Gateway
 from headway.conversation.reply import Reply
 from headway.conversation.signals import Measurement, Progress
@@ -120,14 +121,14 @@ class Dispatcher:
         return has_spoken
 
     def _reply_from_store(self, db: Connection, message: Message, messages: list[Message]) -> Reply | None:
-        command, parsed = command_of(message), parse(message.text)
+        command, parsed = command_of(message.as_typed), parse(message.text)
         if command and command.name == "help":
             return help_reply()
         loaded = command and command.name == "status" and conversations.load(db, message.conversation)
         if not (loaded and parsed and parsed[1].lower() in ("", "short")):
             return None
         record, session = loaded
-        record.worker = f"{record.worker} (not answering)" if record.worker else "none"
+        record = record.changed(worker=f"{record.worker} (not answering)" if record.worker else "none")
         link = Link(True, message.bot_name, message.connected_since)
         queued = sum(each.kind is not Kind.COMMAND and each.status is not Status.RUNNING for each in messages)
         agent = self._config.agents[message.address.agent]

@@ -16,7 +16,7 @@ from procrastinate.schema import SchemaManager
 from psycopg_pool import AsyncConnectionPool
 from sqlalchemy import Connection, inspect, text
 
-from headway.conversation.tasks import back_off, patiently
+from headway.conversation.tasks import back_off, retry_while_store_down
 from headway.store import conversations
 from headway.store.database import Store, postgres_settings
 from headway.store.schema import ADVISORY_LOCK
@@ -103,7 +103,9 @@ class Jobs:
     async def release(self, job: Job) -> None:
         """Not `retry_job`, which fails when another job waits with the same queueing lock."""
         await self.app.job_manager.finish_job(job, Status.FAILED, delete_job=True)
-        await patiently(lambda: self._store.run(conversations.disown, str(job.lock), str(job.id)))
+        await retry_while_store_down(
+            lambda: self._store.run(conversations.disown, str(job.lock), str(job.id))
+        )
         await self.defer(str(job.lock))
 
     async def release_stalled(self) -> None:

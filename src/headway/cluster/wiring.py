@@ -7,11 +7,11 @@ from headway.cluster.channel import TO_GATEWAY, TO_WORKERS, Channel
 from headway.cluster.dispatcher import Dispatcher
 from headway.cluster.gateway_lock import only_gateway
 from headway.cluster.jobs import Jobs
-from headway.cluster.worker import RemoteFront, Worker
+from headway.cluster.worker import RemoteGateway, Worker
 from headway.config.loader import Config
 from headway.conversation.engine.engine import Engine
 from headway.conversation.gateway.gateway import Gateway
-from headway.conversation.signals import Front
+from headway.conversation.signals import GatewayEvents
 from headway.store.database import Store
 
 
@@ -19,7 +19,7 @@ from headway.store.database import Store
 async def dispatching(config: Config, store: Store, gateway: Gateway) -> AsyncIterator[None]:
     url = str(store.location)
     async with only_gateway(url, gateway.may_deliver), Jobs(store).opened() as jobs:
-        gateway.back = dispatcher = Dispatcher(
+        gateway.engine = dispatcher = Dispatcher(
             config, store, jobs, Channel(url, TO_GATEWAY, TO_WORKERS), gateway
         )
         dispatcher.start()
@@ -32,12 +32,12 @@ async def dispatching(config: Config, store: Store, gateway: Gateway) -> AsyncIt
 
 @asynccontextmanager
 async def working(
-    config: Config, store: Store, agents: list[str], new_engine: Callable[[Front], Engine]
+    config: Config, store: Store, agents: list[str], new_engine: Callable[[GatewayEvents], Engine]
 ) -> AsyncIterator[None]:
     url = str(store.location)
     signals = Channel(url, TO_WORKERS, TO_GATEWAY)
     async with Jobs(store).opened() as jobs:
-        worker = Worker(jobs, signals, new_engine(RemoteFront(signals)), agents)
+        worker = Worker(store, jobs, signals, new_engine(RemoteGateway(signals)), agents)
         worker.start()
         try:
             yield

@@ -13,7 +13,8 @@ from headway.cluster.channel import MAX_PAYLOAD, Channel, encode
 from headway.cluster.jobs import Jobs
 from headway.conversation.engine.engine import Engine
 from headway.conversation.signals import Measurement, Progress
-from headway.conversation.tasks import Tasks, patiently
+from headway.conversation.tasks import Tasks, retry_while_store_down
+from headway.store.database import Store
 from headway.store.records import Json
 
 log = logging.getLogger(__name__)
@@ -22,7 +23,7 @@ MAX_CONVERSATIONS = 1000
 POLL_SECONDS = 0.5  # A job that was blocked by its lock gets no wake-up.
 
 
-class RemoteFront:
+class RemoteGateway:
     """The gateway, on another machine."""
 
     def __init__(self, channel: Channel) -> None:
@@ -43,7 +44,8 @@ class RemoteFront:
 
 
 class Worker:
-    def __init__(self, jobs: Jobs, channel: Channel, engine: Engine, agents: list[str]) -> None:
+    def __init__(self, store: Store, jobs: Jobs, channel: Channel, engine: Engine, agents: list[str]) -> None:
+        self._store = store
         self._jobs = jobs
         self._channel = channel
         self._engine = engine
@@ -86,7 +88,7 @@ class Worker:
         assert job is not None
         self._held.add(job)
         try:
-            if await patiently(lambda: engine.services.store.run(queue.take_over, job, conversation)):
+            if await retry_while_store_down(lambda: self._store.run(queue.take_over, job, conversation)):
                 while engine.nudge(conversation):  # A loop from before a pause now learns that it is over.
                     await asyncio.sleep(0.05)
                 await asyncio.wait([engine.start(conversation, owner=str(job))])
@@ -94,11 +96,11 @@ class Worker:
             self._held.discard(job)
 
     async def _keep_taking(self) -> None:
-        while not self._engine.services.closing:
+        while not self._engine.is_closing:
             try:
                 await self._taker.run()
             except procrastinate.exceptions.ProcrastinateException as error:
-                if self._engine.services.closing:
+                if self._engine.is_closing:
                     return
                 log.warning("Taking jobs failed, and starts again: %s", error.__cause__ or error)
                 await asyncio.sleep(1)

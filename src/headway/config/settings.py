@@ -240,6 +240,10 @@ class Agent(Section):
     def folder(self) -> Path:
         return self.working_directory.root
 
+    @property
+    def container_limit(self) -> int | None:
+        return self.docker.max_containers if self.docker.enabled else None
+
     def model_for(self, conversation_choice: str | None) -> str | None:
         return conversation_choice or self.model or self.session.model
 

@@ -82,6 +82,8 @@ def compacted(meter: Meter) -> Reply:
 
 
 def failed(failure: Failure, message: Message | None, with_detail: bool) -> Reply:
+    if failure.cause is Cause.REFUSED:
+        return say(f"❌ {failure.detail}")
     detail = failure.detail.strip()[:DETAIL_CHARACTERS] if with_detail else ""
     buttons = [_retry(message)] if message and failure.cause is not Cause.MAX_TURNS else []
     return say("❌ ", *FAILURES[failure.cause], code=Code(text=detail) if detail else None, buttons=buttons)

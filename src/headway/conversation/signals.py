@@ -1,4 +1,7 @@
-"""How the gateway and the engine nudge each other. The store holds the truth; a signal only saves a wait."""
+"""How the gateway and the engine notify each other.
+
+Notifications only speed things up. If one is lost, the work is still found in the store.
+"""
 
 from typing import Literal, Protocol
 
@@ -24,7 +27,7 @@ class Measurement(Record):
     seconds: float
 
 
-class Front(Protocol):
+class GatewayEvents(Protocol):
     """The gateway, as the engine sees it."""
 
     def changed(self, conversation: str, has_replies: bool) -> None: ...
@@ -32,7 +35,7 @@ class Front(Protocol):
     def measured(self, measurement: Measurement) -> None: ...
 
 
-class Back(Protocol):
+class EngineWaker(Protocol):
     """The engine, as the gateway sees it."""
 
     def wake(self, conversation: str) -> None: ...

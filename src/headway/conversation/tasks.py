@@ -26,10 +26,13 @@ class Tasks:
         task.add_done_callback(self._finished)
         return task
 
-    async def finish(self, patience: float) -> None:
-        """Give what is running this long, and cancel the rest."""
+    async def wait(self, patience: float) -> None:
         if self._running and patience:
             await asyncio.wait(self._running, timeout=patience)
+
+    async def finish(self, patience: float) -> None:
+        """Give what is running this long, and cancel the rest."""
+        await self.wait(patience)
         while self._running:
             for task in self._running:
                 task.cancel()
@@ -57,7 +60,7 @@ def back_off(first: float, longest: float) -> Iterator[float]:
         first = min(first * 2, longest)
 
 
-async def patiently(
+async def retry_while_store_down(
     transaction: Callable[[], Awaitable[T]], gives_up: Callable[[], bool] = lambda: False
 ) -> T:
     """Repeat a transaction until the store is back. It must be safe to repeat after a lost commit."""

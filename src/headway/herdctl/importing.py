@@ -62,7 +62,7 @@ def _add(db: Connection, agent: Agent, platform: str, entry: Entry) -> bool:
         )
         conversations.ensure(db, record)
     else:
-        session.ended = "a newer session"  # `!resume` still reaches it.
+        session = session.changed(ended="a newer session")  # `!resume` still reaches it.
     conversations.save_session(db, session.to_json())
     return True
 

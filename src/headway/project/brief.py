@@ -7,7 +7,7 @@ import os
 from contextlib import suppress
 from zlib import crc32
 
-from headway.project import workspace
+from headway.project import git_status
 from headway.project.folder import LOCAL, OWN_FOLDERS, Folder, ProjectError
 from headway.project.pins import bullets, size
 from headway.project.state_file import warn_on_stderr
@@ -61,8 +61,8 @@ def _changed_files(folder: Folder, edited: list[str]) -> list[str]:
     """The agent's latest edits first. Git adds what was changed through Bash."""
     paths = [path.removeprefix(folder.root + os.sep) for path in reversed(edited)]
     with suppress(ProjectError):
-        if found := workspace.inspect(folder.root):
-            prefix = workspace.prefix(folder.root)
+        if found := git_status.inspect(folder.root):
+            prefix = git_status.prefix(folder.root)
             paths += [path.removeprefix(prefix) for path in found.changed if path.startswith(prefix)]
     return [path for path in dict.fromkeys(paths) if OWN_FOLDERS.isdisjoint(path.split("/"))]
 

@@ -9,6 +9,7 @@ from headway.store.records import Address, Json, Kind, Message, Status
 from headway.store.tables import inbox
 
 OPEN = (Status.PREPARING, Status.QUEUED, Status.RUNNING)
+BY_TURN = "turn/"  # Messages that were claimed under one such name ran in the same turn.
 
 _MESSAGES = select(inbox.c.status, inbox.c.body)
 _OPEN = _MESSAGES.where(inbox.c.status.in_(OPEN), inbox.c.conversation == bindparam("wanted")).order_by(

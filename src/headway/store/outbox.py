@@ -8,7 +8,7 @@ from headway.store.database import insert
 from headway.store.records import Outgoing
 from headway.store.tables import outbox
 
-Delivery = Literal["pending", "sent", "failed"]
+Outcome = Literal["pending", "sent", "failed"]
 
 _NEXT = (
     select(outbox.c.pieces_sent, outbox.c.body)
@@ -31,7 +31,7 @@ def next_pending(db: Connection, conversation: str) -> Outgoing | None:
     return None if row is None else Outgoing.model_validate({**row.body, "pieces_sent": row.pieces_sent})
 
 
-def record(db: Connection, key: str, pieces_sent: int, status: Delivery, reference: str | None) -> None:
+def record(db: Connection, key: str, pieces_sent: int, status: Outcome, reference: str | None) -> None:
     db.execute(_UPDATE, {"wanted": key, "pieces_sent": pieces_sent, "status": status, "reference": reference})
 
 

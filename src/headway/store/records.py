@@ -4,12 +4,13 @@ import os
 import socket
 import time
 from enum import StrEnum
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field, PlainSerializer, PlainValidator
+from pydantic import AliasChoices, BaseModel, ConfigDict, Field, PlainSerializer, PlainValidator
 
 from headway.context.meter import Meter
 from headway.context.reading import Level
+from headway.errors import HeadwayError
 
 Json = dict[str, Any]
 StoredMeter = Annotated[
@@ -24,6 +25,9 @@ class Record(BaseModel):
 
     def to_json(self) -> Json:
         return self.model_dump(mode="json")
+
+    def changed(self, **fields: Any) -> Self:
+        return self.model_copy(update=fields)
 
 
 class Address(Record):
@@ -108,6 +112,8 @@ class Setup(Record):
 
 
 class Session(Record):
+    model_config = ConfigDict(frozen=True)
+
     id: str
     conversation: str
     meter: StoredMeter = Meter()
@@ -128,7 +134,7 @@ class Session(Record):
     rate_limit: Json | None = None
 
 
-class Inheritance(Record):
+class PendingBrief(Record):
     """What the next fresh session is owed."""
 
     request: str | None = None
@@ -154,7 +160,7 @@ class Confirmation(Record):
     expires_at: float
 
 
-class Glance(Record):
+class GitSnapshot(Record):
     """A look at a working directory. With neither a branch nor a commit, it is no repository."""
 
     path: str
@@ -172,6 +178,8 @@ class State(StrEnum):
 
 
 class Conversation(Record):
+    model_config = ConfigDict(frozen=True)
+
     id: str
     address: Address  # Where it was last spoken to.
     title: str | None = None
@@ -186,10 +194,12 @@ class Conversation(Record):
     footer: Literal["always", "low", "off"] = "low"
     model: str | None = None
     reset_at: float = 0
-    inheritance: Inheritance | None = None
+    pending_brief: PendingBrief | None = Field(
+        default=None, validation_alias=AliasChoices("pending_brief", "inheritance")
+    )
     handoffs: list[Handoff] = []
     confirmation: Confirmation | None = None
-    workspace: Glance | None = None
+    workspace: GitSnapshot | None = None
 
     @property
     def runs_here(self) -> bool:
@@ -197,6 +207,11 @@ class Conversation(Record):
 
     def has_expired(self, session: Session) -> bool:
         return session.id == self.session_id and 0 < self.expires_at < time.time()
+
+    def live_session(self, session: Session | None) -> Session:
+        if session is None or self.has_expired(session):
+            raise HeadwayError("There is no active session here.")
+        return session
 
 
 class Mark(Record):

@@ -25,7 +25,7 @@ from headway.conversation.connector import (
 )
 from headway.conversation.reply import Reply
 from headway.conversation.signals import Measurement
-from headway.conversation.tasks import patiently
+from headway.conversation.tasks import retry_while_store_down
 from headway.store import files, notes
 from headway.store.database import Store, StoreUnavailable
 from headway.store.records import Address, Attachment, Json, conversation_id
@@ -106,7 +106,7 @@ class WebConnector(Connector[Json]):
         self._events.close()
         if self._runner.server:
             await self._runner.cleanup()
-        self._views.sites.close()
+        self._views.workspaces.close()
 
     def render(self, reply: Reply, address: Address) -> list[Json]:
         return [rendering.render(reply)]
@@ -124,7 +124,9 @@ class WebConnector(Connector[Json]):
         """The reply names its file, and the page fetches that from the store."""
 
     async def download(self, attachment: Attachment, limit: int) -> bytes:
-        if (content := await patiently(lambda: self._store.run(files.get, attachment.url or ""))) is None:
+        if (
+            content := await retry_while_store_down(lambda: self._store.run(files.get, attachment.url or ""))
+        ) is None:
             raise Refused("it is no longer stored")
         return content
 

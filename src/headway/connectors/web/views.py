@@ -8,17 +8,17 @@ from sqlalchemy import Connection
 
 from headway.config.loader import Config
 from headway.context.reading import breakdown, read
-from headway.conversation.engine import prompts
-from headway.conversation.site import PATIENCE_SECONDS, Site, Sites
+from headway.conversation import briefing
 from headway.conversation.status import listing
 from headway.conversation.status.facts import Facts
+from headway.conversation.workspace import PATIENCE_SECONDS, Workspace, Workspaces
 from headway.project.checkpoints import History
 from headway.project.pins import project_pins
 from headway.project.project import Project, Restore
 from headway.store import conversations
 from headway.store.conversations import Listed
 from headway.store.database import Store
-from headway.store.records import Inheritance, Json, Session
+from headway.store.records import Json, Session
 from headway.store.state_dir import StateDir
 
 MARKS = 1000
@@ -31,7 +31,7 @@ class Views:
     def __init__(
         self, config: Config, store: Store, state: StateDir, answer: Callable[[Json], web.Response]
     ) -> None:
-        self.sites = Sites()
+        self.workspaces = Workspaces()
         self._config = config
         self._store = store
         self._state = state
@@ -68,11 +68,10 @@ class Views:
 
     async def project(self, request: web.Request) -> web.Response:
         """Apart from the rest, because the brief waits for git."""
-        (record, session, _), site = await self._site(request)
-        shared = project_pins(site.folder)
-        owed = prompts.inheritance_of(session) if session else record.inheritance or Inheritance()
-        newest = await asyncio.to_thread(History(site.folder).newest, CHECKPOINTS)
-        brief = await prompts.brief(site, list(dict.fromkeys([*shared, *record.pins])), owed)
+        (record, session, _), workspace = await self._workspace(request)
+        shared = project_pins(workspace.folder)
+        newest = await asyncio.to_thread(History(workspace.folder).newest, CHECKPOINTS)
+        brief = await briefing.preview(workspace, record, session)
         return self._answer(
             {
                 "pins": shared,
@@ -82,7 +81,7 @@ class Views:
         )
 
     async def checkpoint(self, request: web.Request) -> web.Response:
-        _, site = await self._site(request)
+        _, workspace = await self._workspace(request)
 
         def look(project: Project) -> Json:
             found = project.find_checkpoint(request.match_info["name"])
@@ -96,28 +95,30 @@ class Views:
                 **_restore_json(preview),
             }
 
-        return self._answer(await site.write(look))
+        return self._answer(await workspace.write(look))
 
     async def restore(self, request: web.Request) -> web.Response:
-        _, site = await self._site(request)
+        _, workspace = await self._workspace(request)
 
         def act(project: Project) -> Restore:
             found = project.find_checkpoint(request.match_info["name"])
             return project.restore(found.name, files=bool(found.tree))
 
-        return self._answer(_restore_json(await site.write(act)))
+        return self._answer(_restore_json(await workspace.write(act)))
 
     async def _describe(self, listed: list[Listed]) -> list[Facts]:
-        return await listing.describe(listed, self._config, self.sites, self._state, True, PATIENCE_SECONDS)
+        return await listing.describe(
+            listed, self._config, self.workspaces, self._state, True, PATIENCE_SECONDS
+        )
 
-    async def _site(self, request: web.Request) -> tuple[Listed, Site]:
+    async def _workspace(self, request: web.Request) -> tuple[Listed, Workspace]:
         listed = await self._store.run(_listed, request.match_info["id"])
         agent = self._config.agents.get(listed.conversation.address.agent)
         if not (agent and agent.folder.is_dir() and listed.conversation.runs_here):
             raise web.HTTPConflict(
                 text="This agent's files are not on this machine. !checkpoints and !brief work in its chat."
             )
-        return listed, self.sites[agent.folder]
+        return listed, self.workspaces[agent.folder]
 
 
 def _listed(db: Connection, key: str) -> Listed:

@@ -1,1 +1,1 @@
-"""The commands. `table.py` lists them; every platform and the docs follow from that list."""
+"""The commands. `table.py` lists them, and `running.py` finds the handler of each."""

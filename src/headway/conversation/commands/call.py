@@ -1,39 +1,87 @@
-"""One use of a command."""
+"""One use of a command, and all that a command may ask of its conversation."""
 
 import secrets
 import time
-from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Concatenate, ParamSpec, Protocol, TypeVar
 
-from headway.conversation.engine.ledger import Ledger
-from headway.conversation.engine.parts import Parts
+from sqlalchemy import Connection
+
+from headway.config.settings import Agent
 from headway.conversation.reply import Button
-from headway.store.records import Confirmation, Message
+from headway.conversation.requests import Decision
+from headway.conversation.workspace import Workspace
+from headway.store.records import Confirmation, Conversation, Message, Session
 
-if TYPE_CHECKING:
-    from headway.conversation.engine.conversation import Conversation
+P = ParamSpec("P")
+T = TypeVar("T")
 
 CONFIRM_SECONDS = 600
 
 
+class ConversationControls(Protocol):
+    agent: Agent
+    workspace: Workspace
+    claude_home: Path | None
+
+    @property
+    def record(self) -> Conversation: ...
+    @property
+    def session(self) -> Session | None: ...
+    @property
+    def waiting(self) -> list[Message]: ...
+    @property
+    def is_warm(self) -> bool: ...
+
+    async def query(
+        self, work: Callable[Concatenate[Connection, P], T], *args: P.args, **kwargs: P.kwargs
+    ) -> T: ...
+
+    async def prepare_status(self) -> None:
+        """Wait a moment for limits that Claude Code is about to report."""
+
+    def status_was_shown(self) -> None: ...
+
+    async def measure(self) -> None:
+        """Ask Claude Code what fills the context now."""
+
+    async def stop(self, command: Message) -> bool:
+        """End the turn and any background work. False if there was none."""
+
+    async def reset(self, command: Message) -> None: ...
+    async def resume(self, session: Session) -> None: ...
+
+    async def decide(self, command: Message, token: str | None, decision: Decision) -> str:
+        """Answer the agent's open request. Returns the outcome in words."""
+
+
 @dataclass
 class Call:
-    conversation: "Conversation"
+    """What a command changes or writes is stored in the same commit as its reply."""
+
+    conversation: ConversationControls
     message: Message
+    scrub: Callable[[str], str]
     argument: str = ""
+    changes: dict[str, Any] = field(default_factory=dict)
+    writes: list[Callable[[Connection], object]] = field(default_factory=list)
 
-    @property
-    def parts(self) -> Parts:
-        return self.conversation.parts
+    def change(self, **fields: Any) -> None:
+        self.changes.update(fields)
 
-    @property
-    def ledger(self) -> Ledger:
-        return self.parts.ledger
+    def write(
+        self, work: Callable[Concatenate[Connection, P], object], *args: P.args, **kwargs: P.kwargs
+    ) -> None:
+        self.writes.append(lambda db: work(db, *args, **kwargs))
 
     def ask_to_confirm(self, label: str, command: str) -> Button:
         """`!confirm`, or this button, then runs `command`: once, soon, and for the same person."""
         token, expires_at = secrets.token_hex(4), time.time() + CONFIRM_SECONDS
-        self.ledger.record.confirmation = Confirmation(
-            token=token, command=command, author=self.message.author, expires_at=expires_at
+        self.change(
+            confirmation=Confirmation(
+                token=token, command=command, author=self.message.author, expires_at=expires_at
+            )
         )
         return Button(label=label, command=f"!confirm {token}", danger=True)

@@ -8,9 +8,8 @@ from headway.conversation import words
 from headway.conversation.commands.call import Call
 from headway.conversation.reply import Code, File, Line, Moment, Reply, Section, mono, say, say_lines
 from headway.errors import HeadwayError
-from headway.project import workspace
+from headway.project import git_status
 from headway.project.checkpoints import History
-from headway.project.occupancy import TURN_IS_RUNNING
 from headway.project.project import Project, Restore
 from headway.store import files
 
@@ -22,7 +21,7 @@ CONFIRMED = " --yes"
 
 
 async def checkpoint(call: Call) -> Reply:
-    saved = await call.parts.site.write(lambda project: project.checkpoint(call.argument))
+    saved = await call.conversation.workspace.write(lambda project: project.checkpoint(call.argument))
     return say_lines(
         ["💾 Checkpoint ", mono(saved), f" saved, with {saved.contents}."],
         *_listed("Left out", _reasons(saved.left_out)),
@@ -30,7 +29,7 @@ async def checkpoint(call: Call) -> Reply:
 
 
 async def checkpoints(call: Call) -> Reply:
-    newest = await asyncio.to_thread(History(call.parts.site.folder).newest, CHECKPOINTS_SHOWN)
+    newest = await asyncio.to_thread(History(call.conversation.workspace.folder).newest, CHECKPOINTS_SHOWN)
     if not newest:
         return say("There are no checkpoints yet. ", mono("!checkpoint"), " takes one.")
     lines: list[Line] = [
@@ -50,20 +49,16 @@ async def checkpoints(call: Call) -> Reply:
 
 
 async def restore(call: Call) -> Reply:
-    name, site = call.argument.removesuffix(CONFIRMED).strip("` "), call.parts.site
+    name, workspace = call.argument.removesuffix(CONFIRMED).strip("` "), call.conversation.workspace
     if not name:
         raise HeadwayError("Say which checkpoint: !restore NAME. !checkpoints lists them.")
-    root = site.folder.root
-    services = call.parts.services
-    if any(each.is_busy and services.sites[each.agent.folder].folder.root == root for each in services.warm):
-        raise HeadwayError(TURN_IS_RUNNING)
     confirmed = call.argument.endswith(CONFIRMED)
 
     def act(project: Project) -> Restore:
         found = project.find_checkpoint(name)
         return (project.restore if confirmed else project.preview_restore)(found.name, files=bool(found.tree))
 
-    result = await site.write(act)
+    result = await workspace.write(act)
     state: list[Line] = [["The project state"]] if result.state_changes else []
     changes: list[Line] = [
         *state,
@@ -86,7 +81,7 @@ async def restore(call: Call) -> Reply:
 
 
 async def diff(call: Call) -> Reply:
-    found, patch = await asyncio.to_thread(_uncommitted, call.parts.site.path)
+    found, patch = await asyncio.to_thread(_uncommitted, call.conversation.workspace.path)
     if not found.changed:
         return say("There are no uncommitted changes.")
     lines: list[Line] = [
@@ -96,17 +91,15 @@ async def diff(call: Call) -> Reply:
     if len(patch) <= DIFF_CHARACTERS:
         return say_lines(*lines, code=Code(text=patch, language="diff") if patch else None)
     file = File(name="uncommitted.diff", key=uuid.uuid4().hex)
-    call.ledger.stage(
-        files.put, file.key, call.parts.services.secrets.scrub(patch)[:DIFF_FILE_CHARACTERS].encode()
-    )
+    call.write(files.put, file.key, call.scrub(patch)[:DIFF_FILE_CHARACTERS].encode())
     part = "its first 2 MiB are" if len(patch) > DIFF_FILE_CHARACTERS else "it is"
     return say_lines(*lines, [f"The diff is long, so {part} attached."], file=file)
 
 
-def _uncommitted(folder: Path) -> tuple[workspace.Workspace, str]:
-    if (found := workspace.inspect(folder)) is None:
+def _uncommitted(folder: Path) -> tuple[git_status.GitStatus, str]:
+    if (found := git_status.inspect(folder)) is None:
         raise HeadwayError("The working directory is not in a git repository.")
-    return found, workspace.uncommitted_patch(folder, found)
+    return found, git_status.uncommitted_patch(folder, found)
 
 
 def _reasons(paths: dict[str, str]) -> list[str]:

@@ -2,50 +2,60 @@
 
 import asyncio
 import time
-from contextlib import suppress
 
 from headway.context.events import Spend
-from headway.context.reading import breakdown
+from headway.context.reading import breakdown, read
 from headway.conversation import words
 from headway.conversation.commands.call import Call
 from headway.conversation.commands.sessions import all_sessions, find_session
-from headway.conversation.engine.work import live_session
-from headway.conversation.reply import Code, Line, Moment, Reply, Section, say_lines
-from headway.conversation.site import PATIENCE_SECONDS
+from headway.conversation.commands.table import GROUPS, Command
+from headway.conversation.reply import Code, Line, Moment, Reply, Section, mono, say_lines
 from headway.conversation.status.facts import Facts, Link
 from headway.conversation.status.view import short_status, status_reply
 from headway.errors import HeadwayError
 from headway.store.records import Json
 
 
+async def show_help(_: Call) -> Reply:
+    return help_reply()
+
+
+def help_reply() -> Reply:
+    def line(command: Command) -> Line:
+        return [mono(command.usage), f" {command.summary}"]
+
+    sections = [Section(title=title, lines=list(map(line, group))) for title, group in GROUPS.items()]
+    return Reply(title="Headway commands", sections=sections)
+
+
 async def status(call: Call) -> Reply:
-    ledger, parts, message = call.ledger, call.parts, call.message
+    conversation, message = call.conversation, call.message
     asked_at = time.time()
     is_short = call.argument.lower() == "short"
     other = await find_session(call, call.argument) if call.argument and not is_short else None
-    (glance, project), _ = await asyncio.gather(parts.site.look(), _limits_settled(call))
-    link = Link(True, message.bot_name, message.connected_since)
-    session, queued = other or ledger.session, call.conversation.queued
-    facts = Facts(
-        ledger.agent.name,
-        session,
-        ledger.record,
-        ledger.agent,
-        link,
-        glance,
-        project,
-        queued,
-        asked_at,
-        not parts.runner.is_warm,
+    (snapshot, project), _ = await asyncio.gather(
+        conversation.workspace.look(), conversation.prepare_status()
     )
-    parts.vigil.status_was_asked()
+    facts = Facts(
+        conversation.agent.name,
+        other or conversation.session,
+        conversation.record,
+        conversation.agent,
+        Link(True, message.bot_name, message.connected_since),
+        snapshot,
+        project,
+        len(conversation.waiting),
+        asked_at,
+        not conversation.is_warm,
+    )
+    conversation.status_was_shown()
     return short_status(facts) if is_short else status_reply(facts)
 
 
 async def context(call: Call) -> Reply:
-    session = live_session(call.parts)
-    await call.parts.runner.measure()
-    if not (reading := call.ledger.reading) or not session.categories:
+    await call.conversation.measure()
+    session = call.conversation.record.live_session(call.conversation.session)
+    if not (reading := read(session.meter)) or not session.categories:
         raise HeadwayError("Nothing has been measured in this session yet.")
     rows = breakdown(session.categories, reading)
     width = max(len(name) for name, _ in rows)
@@ -59,25 +69,20 @@ async def context(call: Call) -> Reply:
 
 
 async def usage(call: Call) -> Reply:
-    ledger = call.ledger
+    conversation = call.conversation
     spends = [each.meter.spend for each in await all_sessions(call) if each.meter.spend]
     if not spends:
         raise HeadwayError("Nothing has been used in this conversation yet.")
     sections = []
-    if ledger.session and ledger.session.meter.spend:
-        sections.append(Section(title="This session", lines=_spend_lines([ledger.session.meter.spend])))
+    if conversation.session and conversation.session.meter.spend:
+        sections.append(Section(title="This session", lines=_spend_lines([conversation.session.meter.spend])))
     if len(spends) > 1 or not sections:
         title = f"This conversation ({words.plural(len(spends), 'session')})"
         sections.append(Section(title=title, lines=_spend_lines(spends)))
-    if ledger.session and ledger.session.rate_limit:
-        sections.append(Section(title="Rate limit", lines=_rate_limit_lines(ledger.session.rate_limit)))
+    if conversation.session and conversation.session.rate_limit:
+        sections.append(Section(title="Rate limit", lines=_rate_limit_lines(conversation.session.rate_limit)))
     footer = "Claude Code's own figures for finished turns, at list prices."
-    return Reply(icon="🧾", title=f"{ledger.agent.name} Usage", sections=sections, footer=footer)
-
-
-async def _limits_settled(call: Call) -> None:
-    with suppress(TimeoutError):
-        await asyncio.wait_for(call.parts.runner.measured(), PATIENCE_SECONDS)
+    return Reply(icon="🧾", title=f"{conversation.agent.name} Usage", sections=sections, footer=footer)
 
 
 def _spend_lines(spends: list[Spend]) -> list[Line]:

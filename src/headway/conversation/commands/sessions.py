@@ -2,7 +2,6 @@
 
 import re
 import shlex
-import time
 
 from headway.context.reading import read
 from headway.conversation import notices, words
@@ -18,9 +17,9 @@ MODEL_NAME = re.compile(r"[A-Za-z0-9][\w.:/@\[\]-]{0,199}")
 
 
 async def stop(call: Call) -> Reply:
-    if not await call.conversation.stop_work():
+    if not await call.conversation.stop(call.message):
         return say("Nothing is running here.")
-    queued = call.conversation.queued
+    queued = len(call.conversation.waiting)
     return say("⏹️ Stopped." + (f" Next in the queue: {words.plural(queued, 'message')}." if queued else ""))
 
 
@@ -33,61 +32,55 @@ async def reset(call: Call) -> Reply:
             " to go on.",
             buttons=[button],
         )
-    await call.conversation.stop_work()
-    await call.parts.runner.retire("a reset", with_brief=False)
-    call.ledger.record.reset_at = call.message.sent_at
+    await call.conversation.reset(call.message)
     return say("🔄 Session reset. The next message starts a fresh one.")
 
 
 async def retry(call: Call) -> Reply:
-    ledger = call.ledger
-    candidates = await ledger.query(inbox.interrupted, ledger.record.id)
+    conversation = call.conversation
+    candidates = await conversation.query(inbox.interrupted, conversation.record.id)
     if call.argument:  # From a button, which says which.
         cut = next((each for each in candidates if call.argument == short_tag(each.key)), None)
     else:
-        cut = next((each for each in candidates if each.sent_at > ledger.record.reset_at), None)
+        cut = next((each for each in candidates if each.sent_at > conversation.record.reset_at), None)
     if cut is None:
         raise HeadwayError("There is nothing to retry.")
     # Whoever retries is who asks now, and so who answers approvals.
     fresh = call.message.model_dump(include={"author", "author_name", "received_at"})
     again = cut.model_copy(update={**fresh, "key": f"{call.message.key}/retry", "status": Status.QUEUED})
-    ledger.settle(cut)
-    ledger.stage(inbox.add, again.model_copy(update={"address": cut.address.public()}))
+    call.write(inbox.settle, cut.key, Status.DONE)
+    call.write(inbox.add, again.model_copy(update={"address": cut.address.public()}))
     return say(f"🔁 Running {notices.quoted(cut)} again.")
 
 
 async def model(call: Call) -> Reply:
-    ledger, name = call.ledger, call.argument
+    conversation, name = call.conversation, call.argument
     if not name:
-        running = ledger.session and ledger.session.meter.model
-        chosen = ledger.agent.model_for(ledger.record.model) or "Claude Code's default"
+        running = conversation.session and conversation.session.meter.model
+        chosen = conversation.agent.model_for(conversation.record.model) or "Claude Code's default"
         if running and running != chosen:
             return say("Model: ", mono(running), " (chosen: ", mono(chosen), ")")
         return say("Model: ", mono(chosen))
     if not MODEL_NAME.fullmatch(name):
         raise HeadwayError("That is not a model's name. Try sonnet, opus, a full name, or default.")
-    ledger.record.model = None if name == "default" else name
+    call.change(model=None if name == "default" else name)
     return say("The model is ", mono(name), " from the next message on.")
 
 
 async def footer(call: Call) -> Reply:
-    record = call.ledger.record
-    match call.argument.lower():
-        case "always" | "low" | "off" as choice:
-            record.footer = choice
-        case "":
-            pass
-        case _:
-            raise HeadwayError("Choose one: !footer always, !footer low or !footer off.")
+    choice = call.argument.lower() or call.conversation.record.footer
     meaning = {"always": "under every answer", "low": "when under 30% of the window remains", "off": "never"}
-    return say("The context footer is ", mono(record.footer), f": shown {meaning[record.footer]}.")
+    if choice not in meaning:
+        raise HeadwayError("Choose one: !footer always, !footer low or !footer off.")
+    call.change(footer=choice)
+    return say("The context footer is ", mono(choice), f": shown {meaning[choice]}.")
 
 
 async def sessions(call: Call) -> Reply:
-    ledger, found = call.ledger, await all_sessions(call)
+    conversation, found = call.conversation, await all_sessions(call)
     if not found:
         raise HeadwayError("This conversation has had no session yet.")
-    lines = [_describe(each, each.id == ledger.record.session_id) for each in found[:SESSIONS_SHOWN]]
+    lines = [_describe(each, each.id == conversation.record.session_id) for each in found[:SESSIONS_SHOWN]]
     if len(found) > SESSIONS_SHOWN:
         lines.append([f"and {len(found) - SESSIONS_SHOWN} older"])
     help_lines: list[Line] = [
@@ -100,21 +93,18 @@ async def sessions(call: Call) -> Reply:
     ]
     sections = [Section(lines=lines), Section(lines=help_lines)]
     return Reply(
-        icon="🗂️", title="Sessions", sections=sections, code=terminal_line(call, ledger.session or found[0])
+        icon="🗂️",
+        title="Sessions",
+        sections=sections,
+        code=terminal_line(call, conversation.session or found[0]),
     )
 
 
 async def resume(call: Call) -> Reply:
     if not call.argument:
         raise HeadwayError("Say which session: !resume ID. !sessions lists them.")
-    ledger, wanted = call.ledger, await find_session(call, call.argument)
-    if wanted is not ledger.session:
-        if call.parts.runner.is_busy:
-            raise HeadwayError("A turn is running. Wait for it, or send !stop first.")
-        await call.parts.runner.retire("a switch to another session", with_brief=False)
-    wanted.ended, wanted.resumed_at = None, time.time()
-    ledger.session, ledger.record.session_id = wanted, wanted.id
-    return say("▶️ Resumed ", *_describe(wanted, False))
+    await call.conversation.resume(wanted := await find_session(call, call.argument))
+    return say("▶️ Resumed ", *_describe(wanted.changed(ended=None), False))
 
 
 async def find_session(call: Call, prefix: str) -> Session:
@@ -127,17 +117,14 @@ async def find_session(call: Call, prefix: str) -> Session:
 
 
 def terminal_line(call: Call, session: Session) -> Code:
-    agent = call.ledger.agent
-    home = call.parts.services.host.claude_home(agent)
+    folder, home = call.conversation.workspace.path, call.conversation.claude_home
     setting = f"CLAUDE_CONFIG_DIR={shlex.quote(str(home))} " if home else ""
-    return Code(
-        text=f"cd {shlex.quote(str(agent.folder))} && {setting}claude --resume {session.id}", language="sh"
-    )
+    return Code(text=f"cd {shlex.quote(str(folder))} && {setting}claude --resume {session.id}", language="sh")
 
 
 async def all_sessions(call: Call) -> list[Session]:
-    current = call.ledger.session
-    stored = await call.ledger.query(conversations.sessions_of, call.ledger.record.id)
+    current = call.conversation.session
+    stored = await call.conversation.query(conversations.sessions_of, call.conversation.record.id)
     return [*filter(None, [current]), *(each for each in stored if not current or each.id != current.id)]
 
 

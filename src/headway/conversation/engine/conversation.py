@@ -1,197 +1,232 @@
-"""One conversation's loop. It reads the inbox in order: commands at once, turns one at a time."""
+"""One conversation's loop, and the only writer of its record.
 
-import asyncio
+It takes one step at a time: a look at the inbox, a frame from Claude Code, a timer, or the end of a command.
+A step feeds events to the state machine. The loop performs their effects, and stores it all in one commit.
+"""
+
 import logging
 import time
-from contextlib import suppress
+import uuid
+from collections.abc import Callable, Iterator
+from functools import partial
 
-from headway.agent.reaper import reap
+from headway.agent.events import Cause, Failure
+from headway.config.settings import Gateway
 from headway.conversation import notices
-from headway.conversation.commands.call import Call
-from headway.conversation.commands.table import Order, execute, order_of
-from headway.conversation.engine.job import Job
-from headway.conversation.engine.ledger import Ledger
-from headway.conversation.engine.parts import Parts
-from headway.conversation.engine.services import Services
-from headway.conversation.tasks import uninterrupted, wait_for
+from headway.conversation.engine import effects, events
+from headway.conversation.engine.approvals import Approvals
+from headway.conversation.engine.effects import Hold
+from headway.conversation.engine.inbox_reader import InboxReader
+from headway.conversation.engine.listener import Listener
+from headway.conversation.engine.processes import AgentProcess
+from headway.conversation.engine.slots import Reservation
+from headway.conversation.engine.state import Machine, Phase
+from headway.conversation.engine.steps import Job, Step, StepQueue, Timer
+from headway.conversation.engine.turn import Turn, distinct
+from headway.conversation.engine.turn_runner import TurnRunner
+from headway.conversation.engine.unit_of_work import UnitOfWork
+from headway.conversation.signals import GatewayEvents, Measurement
+from headway.conversation.tasks import uninterrupted
+from headway.conversation.workspace import Workspace
 from headway.store import inbox
-from headway.store.conversations import Superseded
-from headway.store.records import Kind, Message, State, Status
+from headway.store.records import State
 
 log = logging.getLogger(__name__)
 
-QUEUED_NOTICE_SECONDS = 0.7  # A shorter wait is not worth a message.
-GLANCE_SECONDS = 1
+REPORT_GRACE_SECONDS = 3  # Claude Code begins a report within milliseconds of a task's end, or not at all.
+GIT_LOOK_SECONDS = 1
 LINGER_SECONDS = 5  # Commands come in runs, and the next should not have to start the loop again.
-LAST_WRITES_SECONDS = 3
 
 
 class Conversation:
-    def __init__(self, services: Services, ledger: Ledger, woken: asyncio.Event) -> None:
-        self.parts = Parts(services, ledger, woken.set)
-        self.job: Job | None = None
-        self._services = services
-        self._ledger = ledger
-        self._woken = woken
-        self._waiting: list[Message] = []
-        self._commands: dict[str, asyncio.Task[None]] = {}
-        self._announced: set[str] = set()
-        self._glance: asyncio.Task[None] | None = None
-        self._lingers_until = 0.0
-
-    @property
-    def queued(self) -> int:
-        return len(self._waiting)
+    def __init__(
+        self,
+        settings: Gateway,
+        gateway: GatewayEvents,
+        workspace: Workspace,
+        machine: Machine,
+        steps: StepQueue,
+        work: UnitOfWork,
+        reservation: Reservation,
+        process: AgentProcess,
+        listener: Listener,
+        approvals: Approvals,
+        runner: TurnRunner,
+        reader: InboxReader,
+        is_closing: Callable[[], bool],
+    ) -> None:
+        self._settings = settings
+        self._gateway = gateway
+        self._workspace = workspace
+        self._machine = machine
+        self._steps = steps
+        self._work = work
+        self._reservation = reservation
+        self._process = process
+        self._listener = listener
+        self._approvals = approvals
+        self._runner = runner
+        self._reader = reader
+        self._is_closing = is_closing
+        self._id = uuid.uuid4().hex
+        self._acquiring = Job()
+        self._look_at_git: float | None = None
 
     async def serve(self) -> None:
         """Returns when nothing is left to do and the agent is no longer warm."""
-        ledger = self._ledger
         try:
-            async with asyncio.TaskGroup() as group:
-                committer = group.create_task(ledger.keep_committing())
-                await self._report_interrupted()
-                while await self._step(group):
-                    await wait_for(self._woken, self._next_deadline())
-                committer.cancel()
+            if await self._reader.report_interrupted():
+                await self._process.end_leftovers()
+            while not self._is_finished():
+                if self._steps.inbox_changed:
+                    self._steps.inbox_changed = False
+                    messages = await self._work.query(inbox.open_messages, self._work.record.id)
+                    await self._run(partial(self._reader.read, messages))
+                due = min(self._timers(), key=lambda timer: timer.at, default=None)
+                if due and due.at <= time.time():
+                    await self._run(due.step)
+                for step in await self._steps.take(due and due.at - time.time()):
+                    await self._run(step)
         finally:
-            await uninterrupted(self._wind_down())
+            await uninterrupted(self._let_go())
 
-    async def stop_work(self) -> bool:
-        """End the turn and any background work, for a person. False if there was none."""
-        job, runner = self.job, self.parts.runner
-        was_working = job is not None and not job.task.done() and (runner.is_reserved or not job.has_begun)
-        if job and not job.task.done():
-            await job.stop(by_person=True)
-        if runner.is_busy:
-            await runner.stop()
-            return True
-        return was_working
+    def shut_down(self) -> None:
+        """Stop the turn, and report it as interrupted."""
+        self._steps.submit(partial(self._machine.apply, events.Stop(Failure(Cause.SHUT_DOWN))))
 
-    async def _step(self, group: asyncio.TaskGroup) -> bool:
-        self._woken.clear()
-        # Before the inbox is read, so that it cannot show as open what these have just settled.
-        self._commands = {key: task for key, task in self._commands.items() if not task.done()}
-        if self.job and self.job.task.done():
-            await self._collect(self.job)
-        messages = await self._ledger.query(inbox.open_messages, self._ledger.record.id)
-        commands = [each for each in messages if each.kind is Kind.COMMAND]
-        # A running message is the job's, or was just stopped and is about to be settled.
-        self._waiting = [
-            each for each in messages if each.kind is not Kind.COMMAND and each.status is not Status.RUNNING
-        ]
-        holds_turns = self._services.closing or any(order_of(each) is Order.BEFORE_TURNS for each in commands)
-        for message in messages:
-            self._lingers_until = time.time() + LINGER_SECONDS
-            if message.kind is Kind.COMMAND:
-                await self._command(message, group)
-            elif message.status is not Status.RUNNING:
-                self._turn(message, may_begin=not holds_turns)
-        self._tidy()
-        if self._services.closing:
-            return bool(self._commands or (self.job and self.job.has_begun))
-        is_active = self.job or self._commands or self.parts.errands or self.parts.runner.is_warm
-        return bool(is_active or self._woken.is_set() or time.time() < self._lingers_until)
+    async def _run(self, step: Step) -> None:
+        work = self._work
+        step()
+        while self._machine.effects:
+            self._perform(self._machine.effects.pop(0))
+        work.change(state=self._stored_state(), background_tasks=len(self._machine.state.tasks))
+        if work.save_at and work.save_at <= time.time():
+            self._gateway.changed(work.record.id, await work.commit())
+        self._steps.committed()
 
-    async def _command(self, message: Message, group: asyncio.TaskGroup) -> None:
-        if message.status is Status.QUEUED and message.key not in self._commands:
-            task = self._commands[message.key] = group.create_task(execute(Call(self, message)))
-            task.add_done_callback(lambda _: self._woken.set())
-            if order_of(message) is Order.STRICT:
-                await asyncio.wait([task])
+    def _perform(self, effect: effects.Effect) -> None:
+        work = self._work
+        match effect:
+            case Hold():
+                self._hold(effect)
+            case effects.Claim(message, turn):
+                work.stage(inbox.claim, message.key, f"{inbox.BY_TURN}{self._id}/{turn.number}")
+            case effects.Settle(message, status):
+                work.settle(message, status)
+            case effects.Open(turn):
+                work.change(address=turn.origin.address)
+                self._listener.open_answer(turn)
+            case effects.Start(turn):
+                self._runner.start(turn)
+            case effects.Steer(message):
+                self._runner.steer(message)
+            case effects.Acknowledge():
+                pass
+            case effects.Withdraw():
+                self._runner.withdraw()
+            case effects.Resume():
+                self._listener.answer.heard_at = time.time()
+                self._approvals.deliver()
+            case effects.Halt(ends_process):
+                self._runner.halt(ends_process)
+            case effects.Conclude(turn, failure):
+                self._approvals.withdraw_all(of_turn_only=True)
+                self._runner.conclude(turn, failure)
+                self._measure(turn, failure)
+                self._look_at_git = time.time() + GIT_LOOK_SECONDS
+            case effects.ReportLost(tasks):
+                for place in distinct([task.origin.address for task in tasks]):
+                    work.post(
+                        notices.background_ended(sum(task.origin.address == place for task in tasks)), place
+                    )
 
-    def _turn(self, message: Message, may_begin: bool) -> None:
-        if self.job is None and may_begin:
-            self.job = Job(self.parts, message)
-            self.job.task.add_done_callback(lambda _: self._woken.set())
-        if self.job and self.job.message.key == message.key:
-            self.job.refresh(message)
-            if not self.job.waits_for_slot:
-                self._waiting.remove(message)
+    def _hold(self, change: Hold) -> None:
+        reservation = self._reservation
+        self._acquiring.cancel()
+        match change:
+            case Hold.ACQUIRE:
+                self._acquiring = self._steps.spawn(
+                    reservation.acquire, lambda _: self._machine.apply(events.Granted())
+                )
+            case Hold.SEIZE:
+                if not reservation.seize():
+                    self._acquiring = self._steps.spawn(reservation.lock_folder)
+            case Hold.RELEASE_SLOT:
+                reservation.release_slot()
+            case Hold.RELEASE_ALL | Hold.RELEASE_ALL_BUT_FOLDER:
+                reservation.release(keep_folder=change is Hold.RELEASE_ALL_BUT_FOLDER)
 
-    async def _collect(self, job: Job) -> None:
-        self.job = None
-        if not job.task.cancelled():
-            job.task.result()
-        if self._ledger.has_staged:
-            await self._ledger.commit()
-        if self._glance is None or self._glance.done():
-            self._glance = self.parts.errands.start(self._remember_workspace())
+    def _timers(self) -> Iterator[Timer]:
+        state, since, is_closing = self._machine.state, self._machine.changed_at, self._is_closing()
+        yield from self._approvals.timers()
+        yield from self._reader.timers()
+        if self._work.save_at:
+            yield Timer(self._work.save_at, lambda: None)
+        if self._look_at_git and not is_closing:
+            yield Timer(self._look_at_git, self._remember_workspace)
+        if state.turn:
+            expects_model = state.phase in (Phase.STARTING, Phase.RUNNING)
+            yield from self._listener.answer.timers(
+                self._settings.silence_notice_minutes * 60 if expects_model else None
+            )
+        elif state.phase is Phase.BACKGROUND and state.reports_due:
+            yield Timer(since + REPORT_GRACE_SECONDS, partial(self._machine.apply, events.NoReportCame()))
+        elif state.phase is Phase.BACKGROUND:  # Background work keeps its process, but not for ever.
+            yield Timer(
+                0 if is_closing else since + self._work.expiry_hours * 3600, self._end_background_work
+            )
+        elif state.phase is Phase.IDLE and self._process.warm:
+            yield Timer(
+                0 if is_closing else since + self._settings.idle_timeout_minutes * 60, self._end_process
+            )
+        elif time.time() < self._reader.read_at + LINGER_SECONDS:
+            yield Timer(self._reader.read_at + LINGER_SECONDS, lambda: None)
 
-    def _tidy(self) -> None:
-        ledger, runner, job = self._ledger, self.parts.runner, self.job
-        if job and job.has_begun:
-            self._waiting = [each for each in self._waiting if each.key != job.message.key]
-        self._announced &= {each.key for each in self._waiting}
-        for message in self._waiting:
-            if (
-                message.key not in self._announced
-                and time.time() - message.received_at >= QUEUED_NOTICE_SECONDS
-            ):
-                self._announced.add(message.key)
-                reply = notices.queued(message, behind_own_turn=bool(job and job.has_begun))
-                ledger.post(reply, message.address, key=f"{message.key}/queued")
+    def _is_finished(self) -> bool:
+        state = self._machine.state
         if (
-            not (runner.is_reserved or runner.has_turn or self.parts.approvals.open)
-            and ledger.record.state is not State.IDLE
+            state.phase is not Phase.IDLE
+            or self._process.warm
+            or self._work.save_at
+            or not self._steps.is_empty
         ):
-            ledger.record.state = State.IDLE
-            ledger.touch()
-        if ledger.record.background_tasks != runner.background_tasks:
-            ledger.record.background_tasks = runner.background_tasks
-            ledger.touch()
-        if job is None and runner.is_warm and time.time() >= self._cools_at():
-            self.parts.errands.start(runner.stop())
+            return False
+        is_lingering = self._look_at_git or time.time() < self._reader.read_at + LINGER_SECONDS
+        return self._is_closing() or not (state.queue or is_lingering)
 
-    def _cools_at(self) -> float:
-        runner = self.parts.runner
-        if runner.is_busy:  # Background work keeps its process, but not for ever.
-            return runner.used_at + self._ledger.expiry_hours * 3600
-        return runner.used_at + self._services.config.gateway.idle_timeout_minutes * 60
+    def _stored_state(self) -> State:
+        if self._approvals.open:
+            return State.WAITING
+        return State.WORKING if self._machine.state.turn else State.IDLE
 
-    def _next_deadline(self) -> float | None:
-        times = [
-            each.received_at + QUEUED_NOTICE_SECONDS
-            for each in self._waiting
-            if each.key not in self._announced
-        ]
-        if self.job is None and self.parts.runner.is_warm:
-            times.append(self._cools_at())
-        elif self._lingers_until > time.time():
-            times.append(self._lingers_until)
-        return max(min(times) - time.time(), 0.01) if times else None
+    def _end_background_work(self) -> None:
+        self._machine.apply(events.Stop(Failure(Cause.SHUT_DOWN)))
 
-    async def _remember_workspace(self) -> None:
+    def _end_process(self) -> None:
+        self._process.begin_to_stop()
+        self._steps.spawn(self._process.stop)
+
+    def _remember_workspace(self) -> None:
         """So that a status has a recent figure to fall back on, here or on another machine."""
-        await asyncio.sleep(GLANCE_SECONDS)
-        self._ledger.record.workspace = await self.parts.site.glance(patience=None)
-        self._ledger.touch()
+        self._look_at_git = None
+        self._steps.spawn(
+            partial(self._workspace.snapshot, None), lambda found: self._work.change(workspace=found)
+        )
 
-    async def _report_interrupted(self) -> None:
-        """A message that is running before we have begun was cut by a crash. It is never rerun unasked."""
-        ledger = self._ledger
-        cut = [
-            each
-            for each in await ledger.query(inbox.open_messages, ledger.record.id)
-            if each.status is Status.RUNNING
-        ]
-        if cut or ledger.record.state is not State.IDLE:
-            await asyncio.to_thread(reap, self.parts.runner.tag, ledger.agent.docker.enabled)
-        for message in cut:
-            ledger.post(notices.interrupted(message), message.address, key=f"{message.key}/interrupted")
-            ledger.settle(message, Status.INTERRUPTED)
-        if cut:
-            await ledger.commit()
+    def _measure(self, turn: Turn, failure: Failure | None) -> None:
+        if not turn.inputs or (failure and failure.cause in (Cause.STOPPED, Cause.SHUT_DOWN)):
+            return
+        if (following := self._machine.state.turn) and following.number == turn.number:
+            return  # The first half of a handoff.
+        outcome, seconds = failure.cause if failure else "ok", time.time() - self._listener.answer.started_at
+        log.info("Turn in %s: %s after %.1f s", self._work.record.id, outcome, seconds)
+        measurement = Measurement(
+            kind="turn", agent=turn.origin.address.agent, label=outcome, seconds=seconds
+        )
+        self._steps.after_commit(partial(self._gateway.measured, measurement))
 
-    async def _wind_down(self) -> None:
-        if self.job:
-            await self.job.stop(by_person=False)
-        await self.parts.runner.stop()
-        if self._glance:
-            self._glance.cancel()
-        self._ledger.record.state, self._ledger.record.background_tasks = State.IDLE, 0
-        await self.parts.errands.finish(LAST_WRITES_SECONDS)
-        # What a store that is away does not take now, the next start reports as interrupted.
-        with suppress(TimeoutError, Superseded):
-            async with asyncio.timeout(LAST_WRITES_SECONDS if self._services.closing else None):
-                if not self._ledger.is_saved:
-                    await self._ledger.commit()
+    async def _let_go(self) -> None:
+        """Also after a fault or a takeover. The next loop then reports the turn as interrupted."""
+        await self._steps.close()
+        await self._process.stop()
+        self._reservation.release()

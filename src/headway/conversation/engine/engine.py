@@ -2,75 +2,185 @@
 
 import asyncio
 import logging
+import time
 from collections.abc import Collection
+from functools import partial
+from hashlib import sha256
 
+from headway.agent.launch import Host
 from headway.agent.reaper import Watchdog, reap
+from headway.config.secrets import Secrets
+from headway.context.transcript import find_transcript
+from headway.conversation.commands.running import run_command
+from headway.conversation.engine.answer import Answer
+from headway.conversation.engine.approvals import Approvals
+from headway.conversation.engine.context_monitor import ContextMonitor
+from headway.conversation.engine.controls import Controls
 from headway.conversation.engine.conversation import Conversation
-from headway.conversation.engine.ledger import Ledger
-from headway.conversation.engine.services import Services
-from headway.conversation.tasks import Tasks, patiently
-from headway.store import conversations
+from headway.conversation.engine.inbox_reader import InboxReader
+from headway.conversation.engine.listener import Listener
+from headway.conversation.engine.processes import AgentProcess, ProcessPool
+from headway.conversation.engine.prompts import Prompts
+from headway.conversation.engine.sessions import Sessions
+from headway.conversation.engine.slots import Reservation, Slots
+from headway.conversation.engine.state import Machine, Phase, State
+from headway.conversation.engine.steps import StepQueue
+from headway.conversation.engine.tools import tools_for
+from headway.conversation.engine.transcript_store import TranscriptStore
+from headway.conversation.engine.turn_runner import TurnRunner
+from headway.conversation.engine.unit_of_work import UnitOfWork
+from headway.conversation.signals import GatewayEvents
+from headway.conversation.tasks import Tasks, retry_while_store_down
+from headway.conversation.workspace import Workspaces
+from headway.store import conversations, records
+from headway.store.database import Store
 
 log = logging.getLogger(__name__)
 
 AFTER_FAULT_SECONDS = 5
+LAST_WRITES_SECONDS = 8  # To interrupt an agent, end its process, and store that.
 
 
 class Engine:
-    def __init__(self, services: Services) -> None:
-        self.services = services
-        self._woken: dict[str, asyncio.Event] = {}
+    def __init__(
+        self,
+        host: Host,
+        store: Store,
+        secrets: Secrets,
+        gateway: GatewayEvents,
+        workspaces: Workspaces,
+        worker: str | None = None,
+    ) -> None:
+        """`worker` is this process's name, where there are several."""
+        self.is_closing = False
+        self._host = host
+        self._config = config = host.config
+        self._store = store
+        self._secrets = secrets
+        self._gateway = gateway
+        self._workspaces = workspaces
+        self._worker = worker
+        self._slots = {name: Slots(agent.instances.max_concurrent) for name, agent in config.agents.items()}
+        self._containers = {name: Slots(agent.container_limit) for name, agent in config.agents.items()}
+        self._pool = ProcessPool(config.gateway.max_warm_agents)
+        self._queues: dict[str, StepQueue] = {}
+        self._conversations: dict[str, Conversation] = {}
         self._tasks = Tasks()
-        self._watchdog = Watchdog(services.host.tags[-1], services.config.uses_containers)
+        self._watchdog = Watchdog(host.tags[-1], config.uses_containers)
 
     async def recover(self, agents: Collection[str], platforms: Collection[str]) -> None:
-        for key in await self.services.store.run(conversations.unfinished, agents, platforms):
+        for key in await self._store.run(conversations.unfinished, agents, platforms):
             self.wake(key)
 
     def wake(self, conversation: str) -> None:
-        if not self.nudge(conversation) and not self.services.closing:
+        if not self.nudge(conversation) and not self.is_closing:
             self.start(conversation)
 
     def nudge(self, conversation: str) -> bool:
         """False if the conversation has no loop here."""
-        if woken := self._woken.get(conversation):
-            woken.set()
-        return woken is not None
+        if steps := self._queues.get(conversation):
+            steps.nudge()
+        return steps is not None
 
     def nudge_all(self) -> None:
-        for woken in self._woken.values():
-            woken.set()
+        for steps in self._queues.values():
+            steps.nudge()
 
     def start(self, conversation: str, owner: str | None = None) -> asyncio.Task[None]:
         """With an `owner`, the loop ends as soon as the store names another."""
-        self._woken[conversation] = woken = asyncio.Event()
-        return self._tasks.start(self._serve(conversation, woken, owner))
+        self._queues[conversation] = StepQueue()
+        return self._tasks.start(self._serve(conversation, owner))
 
     async def stop(self, grace: float) -> None:
         """Running turns get `grace` seconds. Queued messages stay for the next start."""
-        self.services.closing = True
+        self.is_closing = True
         self.nudge_all()
-        await self._tasks.finish(grace or 0.1)
-        await asyncio.to_thread(reap, self.services.host.tags[-1], self.services.config.uses_containers)
+        await self._tasks.wait(grace or 0.1)
+        for conversation in self._conversations.values():
+            conversation.shut_down()
+        await self._tasks.finish(LAST_WRITES_SECONDS)
+        await asyncio.to_thread(reap, self._host.tags[-1], self._config.uses_containers)
         self._watchdog.dismiss()
 
-    async def _serve(self, key: str, woken: asyncio.Event, owner: str | None) -> None:
-        services = self.services
-        woken.set()
+    async def _serve(self, key: str, owner: str | None) -> None:
         try:
             # A message can arrive while a loop winds down.
-            while woken.is_set() and not services.closing:
-                loaded = await patiently(lambda: services.store.run(conversations.load, key))
-                if loaded is None:
+            while self._queues[key].inbox_changed and not self.is_closing:
+                self._queues[key] = steps = StepQueue()
+                if (
+                    loaded := await retry_while_store_down(lambda: self._store.run(conversations.load, key))
+                ) is None:
                     return
                 try:
-                    await Conversation(services, Ledger(services, *loaded, owner), woken).serve()
-                except* conversations.Superseded:
+                    self._conversations[key] = self._assemble(steps, *loaded, owner)
+                    await self._conversations[key].serve()
+                except conversations.Superseded:
                     log.warning("Another worker has taken over %s. Its agent here is stopped.", key)
-                    woken.clear()
-                except* Exception:
+                    return
+                except Exception:
                     log.exception("The loop of %s failed, and starts again shortly", key)
                     await asyncio.sleep(AFTER_FAULT_SECONDS)
-                    woken.set()
+                    steps.nudge()
         finally:
-            del self._woken[key]
+            del self._queues[key]
+            self._conversations.pop(key, None)
+
+    def _assemble(
+        self,
+        steps: StepQueue,
+        record: records.Conversation,
+        session: records.Session | None,
+        owner: str | None,
+    ) -> Conversation:
+        host, secrets, gateway = self._host, self._secrets, self._gateway
+        agent, platform = self._config.agents[record.address.agent], record.address.platform
+        chat, home, workspace = agent.on(platform), host.claude_home(agent), self._workspaces[agent.folder]
+        expiry_hours = (self._config.web if platform == "web" else chat).session_expiry_hours
+
+        def is_closing() -> bool:
+            return self.is_closing
+
+        machine = Machine(State(workspace.path), time.time)
+        work = UnitOfWork(self._store, record, session, owner, expiry_hours, secrets.scrub)
+        work.change(worker=self._worker)
+        sessions = Sessions(work, workspace, self._worker)
+        prompts = Prompts(work, sessions, workspace, chat.attachments)
+        approvals = Approvals(agent, work, machine)
+        monitor = ContextMonitor(agent, work, steps, workspace)
+        new_answer = partial(Answer, output=chat.output, work=work, secrets=secrets, show=gateway.progress)
+        listener = Listener(machine, steps, work, sessions, prompts, approvals, monitor, new_answer)
+        transcripts = TranscriptStore(
+            work, partial(find_transcript, folder=workspace.path, home=home), is_closing
+        )
+        process = AgentProcess(
+            host,
+            agent,
+            tag=sha256(f"{self._store.location} {record.id}".encode()).hexdigest()[:24],
+            tools=tools_for(workspace, host.state_dir, secrets, listener.send_file),
+            transcripts=transcripts if self._worker else None,
+            pool=self._pool,
+            is_idle=lambda: machine.state.phase is Phase.IDLE,
+        )
+        runner = TurnRunner(agent, machine, steps, work, sessions, prompts, monitor, process, listener)
+        controls = Controls(
+            agent, workspace, home, machine, steps, work, sessions, approvals, monitor, process
+        )
+        reader = InboxReader(
+            machine, steps, work, gateway, partial(run_command, controls, secrets), is_closing
+        )
+        reservation = Reservation(self._slots[agent.name], self._containers[agent.name], workspace)
+        return Conversation(
+            self._config.gateway,
+            gateway,
+            workspace,
+            machine,
+            steps,
+            work,
+            reservation,
+            process,
+            listener,
+            approvals,
+            runner,
+            reader,
+            is_closing,
+        )

@@ -1,23 +1,30 @@
-"""Hearing one Claude Code process: its frames move the meter, and feed the turn that is running."""
+"""Hearing Claude Code: its frames move the meter, feed the answer, and become the conversation's events."""
 
+import asyncio
 import time
+import uuid
 from collections.abc import Callable
+from functools import partial
 
-from headway.agent import events
+from headway.agent import events as said
 from headway.agent.events import Cause, Failure
 from headway.agent.launch import Request, Verdict
 from headway.context import events as context
-from headway.context.activity import Activity
-from headway.context.meter import fold
 from headway.conversation import notices
-from headway.conversation.engine import prompts
-from headway.conversation.engine.approvals import Approvals
-from headway.conversation.engine.ledger import Ledger
-from headway.conversation.engine.services import Services
+from headway.conversation.engine import events
+from headway.conversation.engine.answer import Answer
+from headway.conversation.engine.approvals import Approvals, Asking
+from headway.conversation.engine.context_monitor import ContextMonitor
+from headway.conversation.engine.prompts import Prompts
+from headway.conversation.engine.sessions import Sessions
+from headway.conversation.engine.state import UNDER_WAY, Machine, Phase
+from headway.conversation.engine.steps import StepQueue
 from headway.conversation.engine.turn import Turn
-from headway.conversation.engine.vigil import Vigil
+from headway.conversation.engine.unit_of_work import UnitOfWork
+from headway.conversation.reply import File, Reply
 from headway.project import triggers
-from headway.store.records import Mark, Message, Session, Setup, State
+from headway.store import files
+from headway.store.records import Address
 
 # A login whose token has expired gets one 401, renews it, and goes on. A second 401 is a bad key.
 BAD_KEY_ATTEMPT = 2
@@ -26,147 +33,153 @@ BAD_KEY_ATTEMPT = 2
 class Listener:
     def __init__(
         self,
-        services: Services,
-        ledger: Ledger,
-        session: Session,
-        vigil: Vigil,
+        machine: Machine,
+        steps: StepQueue,
+        work: UnitOfWork,
+        sessions: Sessions,
+        prompts: Prompts,
         approvals: Approvals,
-        on_change: Callable[[], None],
+        monitor: ContextMonitor,
+        new_answer: Callable[[Turn], Answer],
     ) -> None:
-        self.turn: Turn | None = None
-        self.background_tasks = 0
-        self.is_dead = False
-        self._background_origin: Message | None = None
-        self._services = services
-        self._ledger = ledger
-        self._session = session
-        self._site = services.sites[ledger.agent.folder]
-        self._vigil = vigil
+        self._machine = machine
+        self._steps = steps
+        self._work = work
+        self._sessions = sessions
+        self._prompts = prompts
         self._approvals = approvals
-        self._on_change = on_change
-        self._activity = Activity(**session.activity)
+        self._monitor = monitor
+        self._new_answer = new_answer
+        self._answer: Answer | None = None
 
-    def begin(self, turn: Turn) -> None:
-        if self.turn:
-            turn.take_over(self.turn)
-        self.turn = turn
-        self._activity = Activity(**self._session.activity)
+    @property
+    def answer(self) -> Answer:
+        """Of the present turn, or else the last."""
+        assert self._answer
+        return self._answer
 
-    def hear(self, frame: context.Row) -> None:
-        if self.turn:
-            self.turn.heard_at = time.time()
-        measured = context.decode(frame, time.time())
-        if measured and not isinstance(measured, context.Prompted):  # We count the prompts that we send.
-            self._measure(measured)
-        if frame.get("type") in ("assistant", "user"):
-            self._activity.see(frame)
-            self._session.activity = self._activity.to_json()
-        for event in events.decode(frame):
-            self._follow(event)
+    def open_answer(self, turn: Turn) -> None:
+        self._answer = self._new_answer(turn)
 
-    def learn(self, limits: context.Limits, categories: list[tuple[str, int]]) -> None:
-        self._session.categories = categories
-        self._measure(limits)
-        if self.turn and self.turn.running_tools:
-            self._vigil.review()
+    # Called from the process's own task.
+
+    def hear(self, session_id: str, frame: context.Row) -> None:
+        measured, decoded = context.decode(frame, time.time()), said.decode(frame)
+        self._steps.submit(partial(self._hear, session_id, frame, measured, decoded))
+
+    def learn(self, session_id: str, limits: context.Limits, categories: list[tuple[str, int]]) -> None:
+        self._steps.submit(partial(self._learn, session_id, limits, categories))
+
+    def needs_limits(self, tokens: int) -> bool:
+        turn = self._machine.state.turn
+        return self._monitor.needs_limits(tokens) or not (turn is None or turn.is_open_to_people)
 
     async def ask(self, request: Request) -> Verdict:
-        if self.turn and self.turn.quiet:
-            return Verdict(refusal="Nobody can approve tools during a handoff. Answer in text.")
-        return await self._approvals.ask(request, self.turn)
+        verdict: asyncio.Future[Verdict] = asyncio.get_running_loop().create_future()
+        self._steps.submit(partial(self._ask, request, verdict))
+        try:
+            return await verdict
+        except asyncio.CancelledError:
+            self._steps.submit(partial(self._approvals.withdraw, verdict))
+            raise
 
     async def before_compaction(self) -> None:
-        await self._vigil.checkpoint(triggers.COMPACTION)
+        await self._monitor.checkpoint(triggers.COMPACTION, self._place)
 
     async def after_compaction(self) -> str:
-        self._session.known_pins = prompts.all_pins(self._ledger, self._site)
-        return await prompts.brief(
-            self._site, self._session.known_pins, prompts.inheritance_of(self._session)
+        return await self._prompts.brief(
+            *await self._steps.call(lambda: self._sessions.owe_brief(self._place))
         )
 
-    def died(self, reason: str) -> None:
-        self.is_dead = True
-        failure = Failure(Cause.DIED, reason)
-        if self.turn and self.turn.message:
-            self.turn.end(failure)
-        elif self.turn or self.background_tasks:
-            self._end_unprompted(self.turn, failure)
-        self.background_tasks = 0
-        self._on_change()
+    async def send_file(self, name: str, content: bytes, comment: str) -> None:
+        def post() -> None:
+            self._work.stage(files.put, file.key, content)
+            self._work.post(Reply(markdown=comment, file=file), self._place)
 
-    def _measure(self, event: context.Event) -> None:
-        before = self._session.meter
-        meter = self._session.meter = fold(before, event)
-        if meter.compactions > before.compactions and meter.compaction:
-            self._ledger.mark(Mark(kind="compaction", tokens=meter.compaction.before))
-            if self._ledger.chat.output.system_status and not (self.turn and self.turn.quiet):
-                self._ledger.post(notices.compacted(meter))
-            self._vigil.review()
-        if not meter.estimated and (meter.tokens != before.tokens or before.estimated):
-            self._ledger.mark(Mark(kind="call", tokens=meter.tokens))
-        self._ledger.touch()
+        file = File(name=name, key=uuid.uuid4().hex)
+        await self._steps.call(post)
 
-    def _follow(self, event: events.Event) -> None:
+    def ended(self, problem: str | None) -> None:
+        self._steps.submit(partial(self._ended, problem))
+
+    # Steps.
+
+    @property
+    def _place(self) -> Address:
+        state = self._machine.state
+        origin = state.turn.origin if state.turn else state.latest_origin
+        assert origin  # No process runs before the first turn.
+        return origin.address
+
+    def _is_current(self, session_id: str) -> bool:
+        """A process can have frames on their way when its session ends."""
+        return self._work.session is not None and self._work.session.id == session_id
+
+    def _hear(
+        self, session_id: str, frame: context.Row, measured: context.Event | None, decoded: list[said.Event]
+    ) -> None:
+        if self._machine.state.turn:
+            self.answer.heard_at = time.time()
+        if self._is_current(session_id):
+            self._sessions.follow(frame, decoded)
+            # We count the prompts that we send.
+            if measured and not isinstance(measured, context.Prompted) and self._sessions.measure(measured):
+                self._compacted()
+        for event in decoded:
+            self._follow(event)
+
+    def _follow(self, event: said.Event) -> None:
+        apply, state = self._machine.apply, self._machine.state
+        if state.phase in UNDER_WAY:
+            self.answer.follow(event)
         match event:
-            case events.Started(model, permission_mode, servers):
-                self._session.setup = Setup(model=model, permission_mode=permission_mode, mcp_servers=servers)
-            case events.RateLimitChanged(state):
-                self._session.rate_limit = state
-            case events.BackgroundChanged(count):
-                if count > self.background_tasks and self.turn:
-                    self._background_origin = self.turn.origin
-                self.background_tasks = count
-                self._on_change()
-            case events.Finished():
-                self._finish(event)
-            case events.Writing(text):
-                self._current().write(text)
-            case events.Wrote(text):
-                self._current().finish_block(text)
-            case events.Rewriting():
-                self._current().rewrite()
-            case events.ToolStarted():
-                self._current().start_tool(event)
-                if self._session.meter.limits:
-                    self._vigil.review()
-            case events.ToolEnded(key, failed) if self.turn:
-                self.turn.end_tool(key, failed)
-            case events.CompactionFailed(reason) if self.turn:
-                self.turn.compaction_error = reason
-            case events.Retrying():
-                self._retrying(self._current(), event)
+            case said.PromptTaken(prompt_id):
+                if prompt := self._prompts.mark_read(prompt_id, self._place):
+                    apply(events.Taken(prompt.message.key))
+            case said.Calling():
+                apply(events.ModelCalled())
+            case said.BackgroundChanged(tasks):
+                apply(events.TasksChanged(tasks))
+            case said.Finished(failure):
+                apply(events.Finished(failure, hand_off=self._monitor.is_handoff_due and not state.is_held))
+            case said.Retrying(attempt, 401) if attempt >= BAD_KEY_ATTEMPT:
+                apply(events.Stop(Failure(Cause.BAD_KEY)))
+            case said.ToolStarted() if self._work.session and self._work.session.meter.limits:
+                self._monitor.review(self._place)
 
-    def _current(self) -> Turn:
-        if self.turn is None:
-            self.turn = Turn(self._services, self._ledger, None, origin=self._background_origin)
-            self._ledger.record.state = State.WORKING
-        return self.turn
+    def _learn(self, session_id: str, limits: context.Limits, categories: list[tuple[str, int]]) -> None:
+        if self._is_current(session_id):
+            self._work.change_session(categories=categories)
+            self._sessions.measure(limits)
+            if self._machine.state.turn is None or self.answer.running_tools:  # Else it follows the answer.
+                self._monitor.review(self._place)
 
-    def _retrying(self, turn: Turn, event: events.Retrying) -> None:
-        if event.status == 401:
-            if event.attempt >= BAD_KEY_ATTEMPT:
-                turn.end(Failure(Cause.BAD_KEY))
-        elif event.status not in turn.told:
-            turn.told.add(event.status)
-            self._ledger.post(notices.retrying(event.status))
+    def _compacted(self) -> None:
+        turn, session = self._machine.state.turn, self._work.session
+        assert session
+        self.answer.compactions += 1
+        if self.answer.announces_compactions and (turn is None or turn.is_open_to_people):
+            self._work.post(notices.compacted(session.meter), self._place)
+        self._monitor.review(self._place)
 
-    def _finish(self, event: events.Finished) -> None:
-        turn = self.turn
-        if turn and turn.message is None:
-            self._end_unprompted(turn, event.failure)
-        elif turn and turn.id in event.prompt_ids:
-            self.turn = None
-            turn.end(event.failure)
-        elif turn:
-            turn.post()  # Background work ended just ahead of our prompt.
+    def _ask(self, request: Request, verdict: asyncio.Future[Verdict]) -> None:
+        state = self._machine.state
+        task = next((each for each in state.tasks if each.id == request.subagent), None)
+        turn = state.turn if task is None and state.phase in UNDER_WAY else None
+        if verdict.done():
+            return
+        if turn and not turn.is_open_to_people:
+            verdict.set_result(Verdict(refusal="Nobody can approve tools during a handoff. Answer in text."))
+        elif state.phase is Phase.STOPPING:
+            verdict.set_result(Verdict(refusal="The turn was stopped."))
+        else:
+            origin = task.origin if task else turn.origin if turn else state.latest_origin
+            assert origin
+            if turn:
+                self.answer.post(turn.places)
+            self._approvals.add(Asking(request, origin, holds_turn=turn is not None, delivered=verdict))
 
-    def _end_unprompted(self, turn: Turn | None, failure: Failure | None) -> None:
-        self.turn = None
-        if turn:
-            turn.post(self._vigil.footer())
-        if failure:
-            self._ledger.post(notices.failed(failure, None, self._ledger.chat.output.errors))
-        self._vigil.review()
-        self._vigil.record(self._session, "Finished background work")
-        self._ledger.touch()
-        self._on_change()
+    def _ended(self, problem: str | None) -> None:
+        self._monitor.record(active=False)
+        self._machine.apply(events.ProcessEnded(None if problem is None else Failure(Cause.DIED, problem)))
+        self._approvals.withdraw_all(of_turn_only=False)

@@ -4,106 +4,132 @@ import asyncio
 import base64
 import re
 import shutil
+import uuid
+from dataclasses import dataclass, field
 from pathlib import Path
 
-from headway.context.activity import Activity
+from headway.config.settings import Attachments
 from headway.context.events import Row
-from headway.conversation import words
+from headway.conversation import briefing, words
 from headway.conversation.connector import short_tag
-from headway.conversation.engine.ledger import Ledger
-from headway.conversation.reply import say
-from headway.conversation.site import Site
+from headway.conversation.engine.sessions import Sessions
+from headway.conversation.engine.unit_of_work import UnitOfWork
+from headway.conversation.workspace import Workspace
 from headway.errors import HeadwayError
-from headway.project.brief import build_brief
-from headway.project.folder import IGNORE_ITSELF, ProjectError
-from headway.project.pins import pin_news, project_pins
+from headway.project.folder import IGNORE_ITSELF
+from headway.project.pins import pin_news
 from headway.store import files
-from headway.store.records import Inheritance, Message, Session
+from headway.store.records import Address, Message, PendingBrief, Session
 
 INLINE_IMAGE_BYTES = 3 << 20  # In base64, that stays under the API's 5 MB.
 IMAGE_SIGNATURES = {b"\x89PNG\r\n": "image/png", b"\xff\xd8\xff": "image/jpeg", b"GIF8": "image/gif"}
 
 
-def inheritance_of(session: Session) -> Inheritance:
-    activity = Activity(**session.activity)
-    return Inheritance(request=session.latest_request, tasks=activity.open_tasks, files=activity.files)
+@dataclass
+class Prompt:
+    """A prompt on its way. The session counts it as told only once Claude Code has taken it."""
+
+    message: Message
+    session: Session
+    pins: list[str]  # All that the session has once it has read this.
+    known_pins: list[str]
+    owed: PendingBrief | None = None
+    own_text: list[str] | None = None  # Headway's words, in place of the person's.
+    command: str | None = None  # One of Claude Code's slash commands, in place of any text.
+    is_sent: bool = False
+    is_counted: bool = False
+    id: str = field(default_factory=lambda: str(uuid.uuid4()))
 
 
-def all_pins(ledger: Ledger, site: Site) -> list[str]:
-    try:
-        shared = project_pins(site.folder)
-    except ProjectError as error:
-        ledger.post(say(f"⚠️ The project's pins cannot be read. {error}"))
-        shared = [
-            pin
-            for pin in (ledger.session.known_pins if ledger.session else [])
-            if pin not in ledger.record.pins
+class Prompts:
+    """The prompts that the agent has not read yet."""
+
+    def __init__(
+        self, work: UnitOfWork, sessions: Sessions, workspace: Workspace, rules: Attachments
+    ) -> None:
+        self.unread: dict[str, Prompt] = {}
+        self._work = work
+        self._sessions = sessions
+        self._workspace = workspace
+        self._rules = rules
+
+    def for_message(self, message: Message, session: Session, owed: PendingBrief | None = None) -> Prompt:
+        known = next((each.pins for each in reversed(self.unread.values())), session.known_pins)
+        return self._add(Prompt(message, session, self._sessions.pins(message.address.public()), known, owed))
+
+    def of_our_own(
+        self, message: Message, session: Session, *text: str, command: str | None = None
+    ) -> Prompt:
+        pins = session.known_pins
+        return self._add(Prompt(message, session, pins, pins, own_text=list(text), command=command))
+
+    def mark_read(self, prompt_id: str, place: Address) -> Prompt | None:
+        if prompt := self.unread.pop(prompt_id, None):
+            self._sessions.enter(prompt.session, prompt.owed, place)
+            self._work.change_session(known_pins=prompt.pins)
+            if prompt.own_text is None and not prompt.is_counted:
+                self._sessions.count_prompt(prompt.message.text)
+        return prompt
+
+    async def brief(self, pins: list[str], owed: PendingBrief) -> str:
+        return await briefing.brief(self._workspace, pins, owed)
+
+    async def content(self, prompt: Prompt) -> list[Row]:
+        if prompt.owed:
+            opening: str | None = await self.brief(prompt.pins, prompt.owed)
+        else:
+            opening = pin_news(prompt.known_pins, prompt.pins)
+        blocks = [_as_block(opening)] if opening else []
+        if prompt.own_text is not None:
+            return blocks + list(map(_as_block, prompt.own_text))
+        message, reset_at = prompt.message, self._work.record.reset_at
+        earlier = [f"{name}: {text}" for at, name, text in message.history if at > reset_at]
+        if earlier and prompt.session.meter.prompts == 0:
+            lines = ["<channel-history>", "Written here earlier. It is background, not a request.", *earlier]
+            blocks.append(_as_block("\n".join([*lines, "</channel-history>"])))
+        name = message.author_name
+        speaker = f"[{words.one_line(name, 80)} ({message.author}) writes]\n" if name else ""
+        return [
+            *blocks,
+            *await self._attachments(message),
+            _as_block(speaker + (message.text or "(no text)")),
         ]
-    return list(dict.fromkeys([*shared, *ledger.record.pins]))
+
+    def discard_attachments(self, message: Message) -> None:
+        if message.attachments and self._rules.cleanup_after_processing:
+            shutil.rmtree(self._attachment_folder(message), ignore_errors=True)
+
+    def _add(self, prompt: Prompt) -> Prompt:
+        self.unread[prompt.id] = prompt
+        return prompt
+
+    async def _attachments(self, message: Message) -> list[Row]:
+        blocks = []
+        for number, attachment in enumerate(message.attachments, 1):
+            content = await self._work.query(files.get, attachment.key) if attachment.key else None
+            name = re.sub(r"[^\w.-]+", "_", attachment.name).encode()[-200:].decode(errors="ignore")
+            if content is None:
+                blocks.append(_as_block(f"[The attached file {name} could not be fetched.]"))
+                continue
+            path = self._attachment_folder(message) / f"{number}-{name}"
+            await asyncio.to_thread(_save, path, content)
+            blocks += [_as_block(f"[Attached file, saved as {path}]"), *_as_image(content)]
+        return blocks
+
+    def _attachment_folder(self, message: Message) -> Path:
+        return self._workspace.path / self._rules.download_dir / short_tag(message.key)
 
 
-async def brief(site: Site, pins: list[str], owed: Inheritance) -> str:
-    return await asyncio.to_thread(build_brief, site.folder, pins, owed.request, owed.tasks, owed.files)
-
-
-async def opening(ledger: Ledger, site: Site, session: Session, owed: Inheritance | None) -> list[Row]:
-    """The brief for a session that is owed one, or else the pins that this session has not heard."""
-    pins = all_pins(ledger, site)
-    text = await brief(site, pins, owed) if owed else pin_news(session.known_pins, pins)
-    session.known_pins = pins
-    if owed:
-        # Tasks are not carried further: the new session could never tick off the old one's.
-        session.latest_request, session.activity = owed.request, Activity(files=owed.files).to_json()
-    return [as_block(text)] if text else []
-
-
-async def compose(ledger: Ledger, site: Site, session: Session, message: Message) -> list[Row]:
-    attached = await _attachments(ledger, site, message)
-    blocks = await opening(ledger, site, session, ledger.record.inheritance)
-    ledger.record.inheritance, session.latest_request = None, message.text or session.latest_request
-    earlier = [f"{name}: {text}" for at, name, text in message.history if at > ledger.record.reset_at]
-    if earlier and session.meter.prompts == 0:
-        lines = ["<channel-history>", "Written here earlier. It is background, not a request.", *earlier]
-        blocks.append(as_block("\n".join([*lines, "</channel-history>"])))
-    speaker = (
-        f"[{words.one_line(message.author_name, 80)} ({message.author}) writes]\n"
-        if message.author_name
-        else ""
-    )
-    return [*blocks, *attached, as_block(speaker + (message.text or "(no text)"))]
-
-
-def discard_attachments(ledger: Ledger, site: Site, message: Message) -> None:
-    if message.attachments and ledger.chat.attachments.cleanup_after_processing:
-        shutil.rmtree(_attachment_folder(ledger, site, message), ignore_errors=True)
-
-
-def as_block(text: str) -> Row:
+def _as_block(text: str) -> Row:
     return {"type": "text", "text": text}
 
 
-async def _attachments(ledger: Ledger, site: Site, message: Message) -> list[Row]:
-    blocks = []
-    for number, attachment in enumerate(message.attachments, 1):
-        content = await ledger.query(files.get, attachment.key) if attachment.key else None
-        name = re.sub(r"[^\w.-]+", "_", attachment.name).encode()[-200:].decode(errors="ignore")
-        if content is None:
-            blocks.append(as_block(f"[The attached file {name} could not be fetched.]"))
-            continue
-        path = _attachment_folder(ledger, site, message) / f"{number}-{name}"
-        await asyncio.to_thread(_save, path, content)
-        blocks.append(as_block(f"[Attached file, saved as {path}]"))
-        media_type = next(
-            (kind for start, kind in IMAGE_SIGNATURES.items() if content.startswith(start)), None
-        )
-        if media_type and len(content) <= INLINE_IMAGE_BYTES:
-            source = {"type": "base64", "media_type": media_type, "data": base64.b64encode(content).decode()}
-            blocks.append({"type": "image", "source": source})
-    return blocks
-
-
-def _attachment_folder(ledger: Ledger, site: Site, message: Message) -> Path:
-    return site.path / ledger.chat.attachments.download_dir / short_tag(message.key)
+def _as_image(content: bytes) -> list[Row]:
+    media_type = next((kind for start, kind in IMAGE_SIGNATURES.items() if content.startswith(start)), None)
+    if media_type is None or len(content) > INLINE_IMAGE_BYTES:
+        return []
+    source = {"type": "base64", "media_type": media_type, "data": base64.b64encode(content).decode()}
+    return [{"type": "image", "source": source}]
 
 
 def _save(path: Path, content: bytes) -> None:

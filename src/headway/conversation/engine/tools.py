@@ -1,41 +1,43 @@
 """The tools that Headway gives the agent."""
 
 import asyncio
-import uuid
+from collections.abc import Awaitable, Callable
 from pathlib import Path
 
 from headway.agent.launch import Tool
+from headway.config.secrets import Secrets
 from headway.context.events import Row
-from headway.conversation.engine.ledger import Ledger
-from headway.conversation.engine.services import Services
-from headway.conversation.reply import File, Reply
-from headway.conversation.site import Site
+from headway.conversation.workspace import Workspace
 from headway.errors import HeadwayError
 from headway.project.folder import Json, to_text
 from headway.project.project import Project
 from headway.project.state_file import NO_STATE
-from headway.store import files
 
 MAX_FILE_BYTES = 10 << 20
 TEXT = {"type": "string"}
 
 
-def tools_for(services: Services, ledger: Ledger, site: Site) -> list[Tool]:
+def tools_for(
+    workspace: Workspace,
+    state_dir: Path,
+    secrets: Secrets,
+    post_file: Callable[[str, bytes, str], Awaitable[None]],
+) -> list[Tool]:
     async def read_state(_: Row) -> str:
-        return _shown(await site.write(Project.read))
+        return _shown(await workspace.write(Project.read))
 
     async def update_state(given: Row) -> str:
-        return _shown(await site.write(lambda project: project.update(given["updates"])))
+        return _shown(await workspace.write(lambda project: project.update(given["updates"])))
 
     async def checkpoint(given: Row) -> str:
-        return f"Saved checkpoint {await site.write(lambda project: project.checkpoint(given.get('label')))}."
+        saved = await workspace.write(lambda project: project.checkpoint(given.get("label")))
+        return f"Saved checkpoint {saved}."
 
     async def send_file(given: Row) -> str:
-        path, content = await asyncio.to_thread(_read_sendable, services, site.path, given["path"])
-        file = File(name=path.name, key=uuid.uuid4().hex)
-        ledger.stage(files.put, file.key, content)
-        ledger.post(Reply(markdown=given.get("comment", ""), file=file))
-        await ledger.commit()
+        path, content = await asyncio.to_thread(
+            _read_sendable, workspace.path, state_dir, secrets, given["path"]
+        )
+        await post_file(path.name, content, given.get("comment", ""))
         return f"{path.name} is on its way."
 
     return [
@@ -69,16 +71,16 @@ def _shown(state: Json | None) -> str:
     return NO_STATE if state is None else to_text({key: state[key] for key in state if key != "session"})
 
 
-def _read_sendable(services: Services, folder: Path, name: str) -> tuple[Path, bytes]:
+def _read_sendable(folder: Path, state_dir: Path, secrets: Secrets, name: str) -> tuple[Path, bytes]:
     try:
         path = (folder / name).resolve(strict=True)
-        if not path.is_relative_to(folder) or path.is_relative_to(services.host.state_dir):
+        if not path.is_relative_to(folder) or path.is_relative_to(state_dir):
             raise HeadwayError("Only a file inside the working directory can be sent.")
         if not path.is_file() or not 0 < path.stat().st_size <= MAX_FILE_BYTES:
             raise HeadwayError(f"Only a file of 1 byte to {MAX_FILE_BYTES >> 20} MiB can be sent.")
         content = path.read_bytes()
     except (OSError, ValueError, RuntimeError) as error:
         raise HeadwayError(f"Cannot read {name}: {error}") from error
-    if services.secrets.scrub(text := content.decode("latin-1")) != text:
+    if secrets.scrub(text := content.decode("latin-1")) != text:
         raise HeadwayError("That file holds one of Headway's own secrets, so it cannot be sent.")
     return path, content

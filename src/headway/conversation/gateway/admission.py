@@ -6,7 +6,7 @@ from collections.abc import Callable
 from sqlalchemy import Connection
 
 from headway.conversation import notices
-from headway.conversation.commands.table import is_about_a_session
+from headway.conversation.commands.table import WITHOUT_A_SESSION, command_of
 from headway.conversation.connector import Receipt
 from headway.conversation.gateway.routing import Route
 from headway.conversation.reply import Reply, say
@@ -46,7 +46,8 @@ def admit(db: Connection, route: Route, message: Message, scrub: Callable[[str],
 
 
 def _refusal(db: Connection, route: Route, message: Message) -> tuple[str, Reply] | None:
-    if route.lacks_thread and is_about_a_session(message):
+    command = command_of(message.as_typed)
+    if route.lacks_thread and command and command.name not in WITHOUT_A_SESSION:
         return f"{message.key}/refused", say(
             "❌ Each thread here has its own session. Send that in the thread."
         )

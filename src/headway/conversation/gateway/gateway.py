@@ -10,16 +10,16 @@ from typing import Protocol
 
 from headway.config.loader import Config
 from headway.config.secrets import Secrets
-from headway.conversation.commands.table import classify
+from headway.conversation.commands.table import COMMANDS, Order, parse
 from headway.conversation.connector import AnyConnector, Incoming, PlatformError, Receipt
 from headway.conversation.gateway.admission import admit
 from headway.conversation.gateway.catch_up import CatchUp
-from headway.conversation.gateway.courier import Courier
 from headway.conversation.gateway.drafts import Drafts
+from headway.conversation.gateway.outbox_sender import OutboxSender
 from headway.conversation.gateway.preparation import prepare
 from headway.conversation.gateway.routing import Route, route
 from headway.conversation.reply import say
-from headway.conversation.signals import Back, Measurement, Progress
+from headway.conversation.signals import EngineWaker, Measurement, Progress
 from headway.conversation.tasks import Tasks
 from headway.store import inbox, outbox
 from headway.store.database import Store, StoreUnavailable
@@ -36,7 +36,7 @@ class Watcher(Protocol):
 
 
 class Gateway:
-    back: Back
+    engine: EngineWaker
 
     def __init__(
         self, config: Config, store: Store, secrets: Secrets, connectors: list[AnyConnector]
@@ -49,13 +49,13 @@ class Gateway:
         self._tasks = Tasks()
         self._by_agent = {(agent.name, each.platform): each for each in connectors for agent in each.agents}
         self._drafts = Drafts(self._tasks, secrets.scrub_unfinished)
-        self._courier = Courier(store, self._connector_for, self._drafts, secrets.scrub)
+        self._sender = OutboxSender(store, self._connector_for, self._drafts, secrets.scrub)
         self._catch_ups = {
             each: CatchUp(each, store, config.gateway.catch_up_hours, partial(self._take, each))
             for each in connectors
             if each.is_shared
         }
-        self.may_deliver = self._courier.may_deliver
+        self.may_deliver = self._sender.may_deliver
         self._started = False
 
     async def start(self) -> None:
@@ -75,10 +75,10 @@ class Gateway:
 
     async def deliver_pending(self) -> None:
         for conversation in await self._store.run(outbox.conversations_pending):
-            self._courier.nudge(conversation)
+            self._sender.nudge(conversation)
 
     async def send_last_replies(self) -> None:
-        await self._courier.stop(LAST_REPLIES_SECONDS)
+        await self._sender.stop(LAST_REPLIES_SECONDS)
 
     async def stop(self) -> None:
         await self.send_last_replies()
@@ -103,7 +103,7 @@ class Gateway:
 
     def changed(self, conversation: str, has_replies: bool) -> None:
         if has_replies and self._started:
-            self._courier.nudge(conversation)
+            self._sender.nudge(conversation)
         for watcher in self.watchers:
             watcher.changed(conversation)
 
@@ -141,7 +141,7 @@ class Gateway:
         self.changed(message.conversation, has_replies=message.status is Status.DONE)
         if message.status is Status.DONE:
             return
-        self.back.wake(message.conversation)
+        self.engine.wake(message.conversation)
         if message.status is Status.PREPARING:
             self._tasks.start(self._prepare(connector, message))
         if message.kind is not Kind.COMMAND and message.platform_id:
@@ -151,7 +151,7 @@ class Gateway:
     async def _prepare(self, connector: AnyConnector, message: Message) -> None:
         await prepare(self._store, connector, self._config.agents[message.address.agent], message)
         self.changed(message.conversation, has_replies=bool(message.attachments))
-        self.back.wake(message.conversation)
+        self.engine.wake(message.conversation)
 
     async def _complain(self, connector: AnyConnector, message: Message) -> None:
         """Past the outbox, which is what has failed."""
@@ -168,7 +168,7 @@ class Gateway:
 
 
 def _message(connector: AnyConnector, incoming: Incoming, found: Route) -> Message:
-    kind, text = classify(found.text)
+    kind, text = _classify(found.text)
     name = incoming.author_name or connector.known_name(incoming.author) if connector.is_shared else None
     lacks_something = incoming.attachments or (connector.is_shared and name is None)
     return Message(
@@ -185,6 +185,15 @@ def _message(connector: AnyConnector, incoming: Incoming, found: Route) -> Messa
         connected_since=connector.connected_since,
         status=Status.PREPARING if kind is Kind.PROMPT and lacks_something else Status.QUEUED,
         sent_at=incoming.sent_at,
+    )
+
+
+def _classify(text: str) -> tuple[Kind, str]:
+    if (parsed := parse(text)) is None:
+        return Kind.PROMPT, text
+    command = COMMANDS.get(parsed[0])
+    return (
+        (Kind(command.name), parsed[1]) if command and command.order is Order.TURN else (Kind.COMMAND, text)
     )
 
 

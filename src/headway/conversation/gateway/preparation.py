@@ -13,7 +13,7 @@ from headway.conversation.commands.table import parse
 from headway.conversation.connector import AnyConnector, PlatformError
 from headway.conversation.gateway.routing import admits
 from headway.conversation.reply import Line, mono, say_lines
-from headway.conversation.tasks import patiently
+from headway.conversation.tasks import retry_while_store_down
 from headway.store import files, inbox, outbox
 from headway.store.database import Store
 from headway.store.records import Attachment, Message, Outgoing
@@ -50,7 +50,7 @@ async def prepare(store: Store, connector: AnyConnector, agent: Agent, message: 
             )
         inbox.prepared(db, message)
 
-    await patiently(lambda: store.run(save))
+    await retry_while_store_down(lambda: store.run(save))
 
 
 def _check(attachment: Attachment, number: int, rules: Attachments) -> None:

@@ -8,7 +8,7 @@ from headway.config.settings import Agent
 from headway.context.meter import Meter
 from headway.context.reading import STALE_SECONDS, Reading, read
 from headway.project.summary import Summary, Tip, tips
-from headway.store.records import Conversation, Glance, Json, Session, Setup
+from headway.store.records import Conversation, GitSnapshot, Json, Session, Setup
 
 
 @dataclass(frozen=True)
@@ -25,7 +25,7 @@ class Facts:
     conversation: Conversation | None = None
     agent: Agent | None = None
     link: Link | None = None
-    workspace: Glance | None = None
+    workspace: GitSnapshot | None = None
     project: Summary | None = None
     queued: int = 0
     asked_at: float = 0
@@ -83,9 +83,9 @@ class Facts:
             "tips": [{"text": tip.text, "command": tip.command} for tip in self.tips],
         }
 
-    def _workspace_json(self, glance: Glance) -> Json:
-        is_old = glance.at is not None and glance.at < self.asked_at
-        return {**glance.model_dump(exclude={"at"}), "as_of": iso(glance.at) if is_old else None}
+    def _workspace_json(self, snapshot: GitSnapshot) -> Json:
+        is_old = snapshot.at is not None and snapshot.at < self.asked_at
+        return {**snapshot.model_dump(exclude={"at"}), "as_of": iso(snapshot.at) if is_old else None}
 
     def _session_json(self, session: Session) -> Json:
         meter = session.meter

@@ -136,19 +136,25 @@ def _handoffs(facts: Facts) -> list[Line]:
 
 
 def _workspace(facts: Facts) -> list[Line]:
-    if (glance := facts.workspace) is None:
+    if (snapshot := facts.workspace) is None:
         return []
     lines: list[Line] = []
-    if glance.at is None:
+    if snapshot.at is None:
         lines.append(["Uncommitted changes: N/A (git has not answered yet)"])
-    elif glance.changes is not None:
-        if glance.branch:
-            lines.append(["Branch: ", mono(glance.branch), *[" (no commits yet)"] * (glance.commit is None)])
+    elif snapshot.changes is not None:
+        if snapshot.branch:
+            lines.append(
+                ["Branch: ", mono(snapshot.branch), *[" (no commits yet)"] * (snapshot.commit is None)]
+            )
         else:
-            lines.append(["Branch: detached at ", mono(glance.commit)])
-        age = f" (as of {words.duration(time.time() - glance.at)} ago)" if glance.at < facts.asked_at else ""
-        lines.append([f"Uncommitted changes: {glance.changes:,}{age}"])
-    return lines + _facts(("Git", glance.problem), ("Path", glance.path))
+            lines.append(["Branch: detached at ", mono(snapshot.commit)])
+        age = (
+            f" (as of {words.duration(time.time() - snapshot.at)} ago)"
+            if snapshot.at < facts.asked_at
+            else ""
+        )
+        lines.append([f"Uncommitted changes: {snapshot.changes:,}{age}"])
+    return lines + _facts(("Git", snapshot.problem), ("Path", snapshot.path))
 
 
 def _project(facts: Facts) -> list[Line]:

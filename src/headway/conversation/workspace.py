@@ -3,17 +3,16 @@
 import asyncio
 import logging
 import time
-from collections.abc import AsyncIterator, Callable
+from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import ExitStack, asynccontextmanager, suppress
 from pathlib import Path
 from typing import TypeVar
 
-from headway.project import occupancy, workspace
+from headway.project import git_status
 from headway.project.folder import Folder, ProjectError
 from headway.project.project import Project
 from headway.project.summary import Summary, summarise
-from headway.store.records import Glance
+from headway.store.records import GitSnapshot
 
 log = logging.getLogger(__name__)
 T = TypeVar("T")
@@ -21,14 +20,14 @@ T = TypeVar("T")
 PATIENCE_SECONDS = 0.25  # A status must be out within half a second, whatever git does.
 
 
-class Site:
+class Workspace:
     def __init__(self, path: Path) -> None:
         self.path = path
         # Checkpoints take their turn on one thread, where they cannot hold up a status.
         self._writer = ThreadPoolExecutor(1, "project")
         self._git = ThreadPoolExecutor(1, "git")
         self._looking: Future[None] | None = None
-        self._glance = Glance(path=str(path))
+        self._snapshot = GitSnapshot(path=str(path))
         self._git_seconds = 0.0
 
     @property
@@ -41,8 +40,8 @@ class Site:
     def write_later(self, work: Callable[[Project], object]) -> None:
         self._submit(work).add_done_callback(_log_failure)
 
-    async def look(self, patience: float | None = PATIENCE_SECONDS) -> tuple[Glance, Summary | None]:
-        return await asyncio.gather(self.glance(patience), self._summary(patience))
+    async def look(self, patience: float | None = PATIENCE_SECONDS) -> tuple[GitSnapshot, Summary | None]:
+        return await asyncio.gather(self.snapshot(patience), self._summary(patience))
 
     async def _summary(self, patience: float | None) -> Summary | None:
         try:
@@ -50,29 +49,18 @@ class Site:
         except TimeoutError:
             return Summary(problem="The project's files are busy. Ask again in a moment.")
 
-    async def glance(self, patience: float | None = PATIENCE_SECONDS) -> Glance:
+    async def snapshot(self, patience: float | None = PATIENCE_SECONDS) -> GitSnapshot:
         """Fresh if git answers in time. Otherwise the last known, and git goes on for the next asker."""
         looking = self.refresh()
         if patience is None or self._git_seconds < patience:
             await asyncio.wait([asyncio.wrap_future(looking)], timeout=patience)
-        return self._glance
+        return self._snapshot
 
     def refresh(self) -> Future[None]:
         # A look that has begun may miss the latest change. One that still waits will not.
         if self._looking is None or self._looking.running() or self._looking.done():
             self._looking = self._git.submit(self._look)
         return self._looking
-
-    @asynccontextmanager
-    async def occupied(self) -> AsyncIterator[None]:
-        """Wait out a restore, and keep the next one away."""
-        with ExitStack() as held:
-            while True:
-                with suppress(occupancy.Occupied):
-                    held.enter_context(occupancy.shared(self.folder.root))
-                    break
-                await asyncio.sleep(0.05)
-            yield
 
     def close(self) -> None:
         self._git.shutdown(cancel_futures=True)
@@ -82,23 +70,27 @@ class Site:
         return self._writer.submit(lambda: work(Project.find(self.path, warn=log.warning)))
 
     def _look(self) -> None:
-        glance = Glance(path=str(self.path), at=time.time())
+        snapshot = GitSnapshot(path=str(self.path), at=time.time())
         began = time.monotonic()
         try:
-            if found := workspace.inspect(self.path):
-                glance.branch, glance.commit, glance.changes = found.branch, found.commit, len(found.changed)
+            if found := git_status.inspect(self.path):
+                snapshot.branch, snapshot.commit, snapshot.changes = (
+                    found.branch,
+                    found.commit,
+                    len(found.changed),
+                )
         except ProjectError as error:
-            glance.problem = str(error).partition("\n")[0]
-        self._glance, self._git_seconds = glance, time.monotonic() - began
+            snapshot.problem = str(error).partition("\n")[0]
+        self._snapshot, self._git_seconds = snapshot, time.monotonic() - began
 
 
-class Sites(dict[Path, Site]):
-    def __missing__(self, path: Path) -> Site:
-        return self.setdefault(path, Site(path))
+class Workspaces(dict[Path, Workspace]):
+    def __missing__(self, path: Path) -> Workspace:
+        return self.setdefault(path, Workspace(path))
 
     def close(self) -> None:
-        for site in self.values():
-            site.close()
+        for workspace in self.values():
+            workspace.close()
 
 
 def _log_failure(future: Future[T]) -> None:

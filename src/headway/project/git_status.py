@@ -11,14 +11,14 @@ COLUMNS = {"1": 8, "2": 9, "u": 10, "?": 1}
 EMPTY_TREE = ("hash-object", "-t", "tree", "--stdin")
 
 
-class Workspace(NamedTuple):
+class GitStatus(NamedTuple):
     branch: str | None  # None on a detached head.
     commit: str | None  # None before the first commit.
     changed: list[str]  # From the top of the repository.
     untracked: list[str]
 
 
-def inspect(folder: StrPath) -> Workspace | None:
+def inspect(folder: StrPath) -> GitStatus | None:
     """None for a folder that is in no repository."""
     try:
         output = git(folder, "status", "--porcelain=v2", "--branch", "--no-ahead-behind", "-z", "-uall")
@@ -38,7 +38,7 @@ def inspect(folder: StrPath) -> Workspace | None:
         elif entry[0] == "2":
             next(entries)  # The old name of a rename, which is one change.
     branch, commit = headers["branch.head"], headers["branch.oid"]
-    return Workspace(
+    return GitStatus(
         None if branch == "(detached)" else branch,
         None if commit == "(initial)" else commit[:7],
         changed,
@@ -46,8 +46,8 @@ def inspect(folder: StrPath) -> Workspace | None:
     )
 
 
-def uncommitted_patch(folder: StrPath, workspace: Workspace) -> str:
-    base = "HEAD" if workspace.commit else git(folder, *EMPTY_TREE).decode().strip()
+def uncommitted_patch(folder: StrPath, status: GitStatus) -> str:
+    base = "HEAD" if status.commit else git(folder, *EMPTY_TREE).decode().strip()
     # Plumbing, because `git diff` may refresh the index, and that takes its lock.
     return git(folder, "diff-index", "--patch", "--find-renames", base, "--").decode(errors="replace")
 

@@ -2,6 +2,7 @@
 
 import json
 import re
+from typing import Literal, NamedTuple
 
 from headway.agent.launch import Request, granted_rules
 from headway.conversation import words
@@ -13,6 +14,11 @@ PLAN_TOOL = "ExitPlanMode"
 SHOWN_CHARACTERS = 6000
 # These can make a command look like another one.
 INVISIBLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u200b-\u200f\u202a-\u202e\u2060-\u2069\ufeff]")
+
+
+class Decision(NamedTuple):
+    verb: Literal["allow", "deny", "answer"]
+    text: str
 
 
 def permission(request: Request, token: str, minutes: float) -> tuple[Reply, bytes | None]:

@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from headway.conversation.connector import AnyConnector, PlatformError, Refused, TryLater, Unclear
 from headway.conversation.gateway.drafts import Drafts, piece_key
 from headway.conversation.reply import Reply
-from headway.conversation.tasks import Tasks, back_off, patiently
+from headway.conversation.tasks import Tasks, back_off, retry_while_store_down
 from headway.store import files, outbox
 from headway.store.database import Store
 from headway.store.records import Address, Outgoing
@@ -24,7 +24,7 @@ MAX_FAILURES = 8
 
 
 @dataclass
-class Parcel:
+class Delivery:
     """A reply on its way."""
 
     outgoing: Outgoing
@@ -35,7 +35,7 @@ class Parcel:
     failures: int = 0
 
 
-class Courier:
+class OutboxSender:
     def __init__(
         self,
         store: Store,
@@ -64,7 +64,7 @@ class Courier:
         await self._tasks.finish(patience)
 
     async def _serve(self, conversation: str) -> None:
-        parcels: dict[str, Parcel] = {}
+        deliveries: dict[str, Delivery] = {}
         delays = back_off(0.25, 30)
         try:
             while conversation in self._nudged:
@@ -74,7 +74,7 @@ class Courier:
                     if (connector := self._connector_for(outgoing.address)) is None:
                         return  # Another process serves that platform.
                     try:
-                        await self._advance(connector, outgoing, parcels)
+                        await self._advance(connector, outgoing, deliveries)
                         delays = back_off(0.25, 30)
                     except PlatformError as error:
                         log.warning("A reply to %s must wait: %s", conversation, error)
@@ -85,21 +85,25 @@ class Courier:
 
     async def _next(self, conversation: str) -> Outgoing | None:
         while await self.may_deliver.wait():
-            outgoing = await patiently(lambda: self._store.run(outbox.next_pending, conversation))
+            outgoing = await retry_while_store_down(
+                lambda: self._store.run(outbox.next_pending, conversation)
+            )
             if self.may_deliver.is_set():
                 break
         return outgoing
 
-    async def _advance(self, connector: AnyConnector, outgoing: Outgoing, parcels: dict[str, Parcel]) -> None:
+    async def _advance(
+        self, connector: AnyConnector, outgoing: Outgoing, deliveries: dict[str, Delivery]
+    ) -> None:
         sent, reference = outgoing.pieces_sent, None
-        status: outbox.Delivery
+        status: outbox.Outcome
         try:
-            if outgoing.key not in parcels:
-                parcels[outgoing.key] = await self._pack(connector, outgoing)
-            parcel = parcels[outgoing.key]
-            total = len(parcel.pieces) + bool(parcel.reply.file)
+            if outgoing.key not in deliveries:
+                deliveries[outgoing.key] = await self._begin(connector, outgoing)
+            delivery = deliveries[outgoing.key]
+            total = len(delivery.pieces) + bool(delivery.reply.file)
             if sent < total:
-                reference = await self._send(connector, parcel, sent)
+                reference = await self._send(connector, delivery, sent)
             sent += 1
             status = "sent" if sent >= total else "pending"
         except (TryLater, Unclear):
@@ -108,47 +112,49 @@ class Courier:
             trace = not isinstance(error, Refused)
             log.error("A reply to %s cannot be delivered: %s", outgoing.conversation, error, exc_info=trace)
             status = "failed"
-        await patiently(lambda: self._store.run(outbox.record, outgoing.key, sent, status, reference))
+        await retry_while_store_down(
+            lambda: self._store.run(outbox.record, outgoing.key, sent, status, reference)
+        )
         if status != "pending":
-            parcels.pop(outgoing.key, None)
+            deliveries.pop(outgoing.key, None)
 
-    async def _pack(self, connector: AnyConnector, outgoing: Outgoing) -> Parcel:
+    async def _begin(self, connector: AnyConnector, outgoing: Outgoing) -> Delivery:
         # Scrubbed again, because a worker does not have the chat tokens to look for.
         reply = Reply.model_validate(Reply.model_validate(outgoing.reply).scrubbed(self._scrub))
         draft = await self._drafts.close(outgoing.key)
         unsure = draft.unsure and not draft.reference if draft else outgoing.begun_at < self._started_at
         pieces = connector.render(reply, outgoing.address)
-        return Parcel(outgoing, reply, pieces, unsure, draft.reference if draft else None)
+        return Delivery(outgoing, reply, pieces, unsure, draft.reference if draft else None)
 
-    async def _send(self, connector: AnyConnector, parcel: Parcel, index: int) -> str | None:
-        address, key = parcel.outgoing.address, piece_key(parcel.outgoing.key, index)
-        is_file = index == len(parcel.pieces)
-        reference = parcel.draft
-        if parcel.unsure and reference is None:
-            reference = await self._look_for(connector, parcel, index)
+    async def _send(self, connector: AnyConnector, delivery: Delivery, index: int) -> str | None:
+        address, key = delivery.outgoing.address, piece_key(delivery.outgoing.key, index)
+        is_file = index == len(delivery.pieces)
+        reference = delivery.draft
+        if delivery.unsure and reference is None:
+            reference = await self._look_for(connector, delivery, index)
         try:
             if is_file and not reference:
-                await self._upload(connector, parcel, key)
+                await self._upload(connector, delivery, key)
             elif not is_file:
-                reference = await self._put(connector, parcel, address, index, reference, key)
+                reference = await self._put(connector, delivery, address, index, reference, key)
         except Unclear as error:
-            parcel.unsure = True
-            parcel.failures += reference is None
-            if parcel.failures >= MAX_FAILURES:
+            delivery.unsure = True
+            delivery.failures += reference is None
+            if delivery.failures >= MAX_FAILURES:
                 raise Refused(f"it failed {MAX_FAILURES} times: {error}") from error
             raise
-        parcel.unsure, parcel.draft, parcel.failures = False, None, 0
+        delivery.unsure, delivery.draft, delivery.failures = False, None, 0
         return reference
 
-    async def _look_for(self, connector: AnyConnector, parcel: Parcel, index: int) -> str | None:
-        outgoing, key = parcel.outgoing, piece_key(parcel.outgoing.key, index)
+    async def _look_for(self, connector: AnyConnector, delivery: Delivery, index: int) -> str | None:
+        outgoing, key = delivery.outgoing, piece_key(delivery.outgoing.key, index)
         try:
-            if index < len(parcel.pieces):
-                found = await connector.find(outgoing.address, parcel.pieces[index], key, outgoing.begun_at)
+            if index < len(delivery.pieces):
+                found = await connector.find(outgoing.address, delivery.pieces[index], key, outgoing.begun_at)
                 return None if found is None or await self._is_taken(outgoing, found) else found
-            assert parcel.reply.file
+            assert delivery.reply.file
             is_there = await connector.was_uploaded(
-                outgoing.address, parcel.reply.file.name, outgoing.begun_at
+                outgoing.address, delivery.reply.file.name, outgoing.begun_at
             )
             return key if is_there else None
         except Refused as error:
@@ -157,14 +163,14 @@ class Courier:
 
     async def _is_taken(self, outgoing: Outgoing, reference: str) -> bool:
         """A platform that keeps no keys finds by content, and an earlier reply may have said the same."""
-        return await patiently(
+        return await retry_while_store_down(
             lambda: self._store.run(outbox.has_reference, outgoing.conversation, reference)
         )
 
     async def _put(
         self,
         connector: AnyConnector,
-        parcel: Parcel,
+        delivery: Delivery,
         address: Address,
         index: int,
         reference: str | None,
@@ -172,18 +178,18 @@ class Courier:
     ) -> str | None:
         if reference:
             try:
-                await connector.edit(address, reference, parcel.pieces[index], key)
+                await connector.edit(address, reference, delivery.pieces[index], key)
                 return reference
             except Refused:
-                parcel.draft = None  # Someone deleted it.
-        if parcel.reply.only_closes_draft:
+                delivery.draft = None  # Someone deleted it.
+        if delivery.reply.only_closes_draft:
             return None
-        return await connector.post(address, parcel.pieces[index], key)
+        return await connector.post(address, delivery.pieces[index], key)
 
-    async def _upload(self, connector: AnyConnector, parcel: Parcel, key: str) -> None:
-        file = parcel.reply.file
+    async def _upload(self, connector: AnyConnector, delivery: Delivery, key: str) -> None:
+        file = delivery.reply.file
         assert file
-        content = await patiently(lambda: self._store.run(files.get, file.key))
+        content = await retry_while_store_down(lambda: self._store.run(files.get, file.key))
         if content is None:
             raise Refused("its file is no longer stored")
-        await connector.upload(parcel.outgoing.address, file.name, content, key)
+        await connector.upload(delivery.outgoing.address, file.name, content, key)

@@ -1,0 +1,152 @@
+"""What the agent has said and done in a turn so far: shown as a draft, and posted when the turn ends."""
+
+import time
+import uuid
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+
+from headway.agent import events
+from headway.config.secrets import Secrets
+from headway.config.settings import Output
+from headway.conversation import notices, words
+from headway.conversation.engine.steps import Timer
+from headway.conversation.engine.turn import Turn
+from headway.conversation.engine.unit_of_work import UnitOfWork
+from headway.conversation.reply import Reply
+from headway.conversation.signals import Progress
+from headway.store.records import Address
+
+PROGRESS_SECONDS = 0.1
+ACTIVITY_CHARACTERS = 120
+SUBJECT_KEYS = (
+    "command",
+    "file_path",
+    "notebook_path",
+    "path",
+    "pattern",
+    "url",
+    "query",
+    "description",
+    "subject",
+)
+
+
+@dataclass
+class Segment:
+    """As much of a turn as becomes one reply."""
+
+    key: str = field(default_factory=lambda: f"answer/{uuid.uuid4().hex}")
+    begun_at: float = field(default_factory=time.time)
+    blocks: list[str] = field(default_factory=list)
+    unfinished: str = ""
+    activity: str | None = None
+    show_at: float | None = None
+    was_shown: bool = False
+
+
+class Answer:
+    def __init__(
+        self, turn: Turn, output: Output, work: UnitOfWork, secrets: Secrets, show: Callable[[Progress], None]
+    ) -> None:
+        self.place = turn.origin.address
+        self.started_at = self.heard_at = time.time()
+        self.running_tools: dict[str, events.ToolStarted] = {}
+        self.compactions = 0
+        self.announces_compactions = output.system_status
+        self.compaction_error: str | None = None
+        self._shows_drafts = output.progress_indicator and turn.is_open_to_people
+        self._folder = turn.folder
+        self._output = output
+        self._work = work
+        self._secrets = secrets
+        self._show = show
+        self._tools = 0
+        self._told: set[object] = set()  # The passing troubles that people have heard of.
+        self._segment = Segment()
+
+    @property
+    def text(self) -> str:
+        return "\n\n".join(part for part in (*self._segment.blocks, self._segment.unfinished) if part.strip())
+
+    @property
+    def summary(self) -> str | None:
+        seconds, calls = time.time() - self.started_at, words.plural(self._tools, "tool call")
+        return f"{words.duration(seconds)} · {calls}" if self._output.result_summary else None
+
+    def follow(self, event: events.Event) -> None:
+        segment = self._segment
+        match event:
+            case events.Calling():
+                segment.unfinished = ""
+            case events.Writing(text):
+                segment.unfinished += text
+                self._show_soon()
+            case events.Wrote(text):
+                segment.blocks.append(text)
+                segment.unfinished = ""
+                self._show_soon()
+            case events.ToolStarted():
+                self.running_tools[event.id] = event
+                self._tools += 1
+                if self._output.assistant_messages == "answers":
+                    segment.blocks.clear()  # What leads up to a tool call is no answer.
+                self._report(event, "🔧")
+            case events.ToolEnded(key, failed) if key in self.running_tools:
+                self._report(self.running_tools.pop(key), "❌" if failed and self._output.errors else "✓")
+            case events.CompactionFailed(reason):
+                self.compaction_error = reason
+            case events.Retrying(_, status) if status != 401:
+                self._tell_once(status, notices.retrying(status))
+
+    def post(self, places: list[Address], footer: str | None = None, always: bool = False) -> None:
+        """Post what has been said, in place of its draft. What comes after starts a new message."""
+        segment, text, self._segment = self._segment, self.text, Segment()
+        if text or always:
+            reply = Reply(markdown=text or "Done, with nothing to say.", footer=footer)
+            for place in places:
+                if place != self.place:
+                    self._work.post(reply, place)
+        elif segment.was_shown:
+            reply = Reply(footer=segment.activity or "…", only_closes_draft=True)
+        else:
+            return
+        self._work.post(reply, self.place, segment.key, begun_at=segment.begun_at)
+
+    def timers(self, silence_seconds: float | None) -> Iterator[Timer]:
+        if self._segment.show_at:
+            yield Timer(self._segment.show_at, self._show_draft)
+        if silence_seconds and not self.running_tools and "silence" not in self._told:
+            at = self.heard_at + silence_seconds
+            yield Timer(at, lambda: self._tell_once("silence", notices.silent(silence_seconds)))
+
+    def _tell_once(self, trouble: object, notice: Reply) -> None:
+        if trouble not in self._told:
+            self._told.add(trouble)
+            self._work.post(notice, self.place)
+
+    def _report(self, tool: events.ToolStarted, sign: str) -> None:
+        if self._output.tool_results:
+            subject = next((str(tool.input[key]) for key in SUBJECT_KEYS if tool.input.get(key)), "")
+            subject = self._secrets.scrub(subject).replace(f"{self._folder}/", "")
+            limit = min(ACTIVITY_CHARACTERS, self._output.tool_result_max_length)
+            line = words.one_line(f"{tool.name}: {subject}" if subject else tool.name, limit)
+            self._segment.activity = f"{sign} {line}" + f" · {self._tools} tool calls" * (self._tools > 1)
+            self._show_soon()
+
+    def _show_soon(self) -> None:
+        if self._shows_drafts and self._segment.show_at is None:
+            self._segment.show_at = time.time() + PROGRESS_SECONDS
+
+    def _show_draft(self) -> None:
+        segment = self._segment
+        segment.show_at, segment.was_shown = None, True
+        progress = Progress(
+            key=segment.key,
+            conversation=self._work.record.id,
+            address=self.place,
+            begun_at=segment.begun_at,
+            text=self._secrets.scrub_unfinished(self.text),
+            activity=segment.activity,
+            owner=self._work.owner,
+        )
+        self._show(progress)

@@ -1,0 +1,107 @@
+"""Claude Code processes: one for each conversation, kept warm within a limit."""
+
+import asyncio
+import time
+from collections.abc import Callable
+
+from headway.agent.launch import Host, Launch, Listener, StartFailed, Tool, Transcripts
+from headway.agent.process import Claude
+from headway.agent.reaper import reap
+from headway.config.settings import Agent
+from headway.store.records import Session
+
+
+class AgentProcess:
+    def __init__(
+        self,
+        host: Host,
+        agent: Agent,
+        tag: str,
+        tools: list[Tool],
+        transcripts: Transcripts | None,
+        pool: "ProcessPool",
+        is_idle: Callable[[], bool],
+    ) -> None:
+        self.agent = agent
+        self.is_idle = is_idle
+        self.used_at = time.time()
+        self._host = host
+        self._tag = tag
+        self._tools = tools
+        self._transcripts = transcripts
+        self._pool = pool
+        self._claude: Claude | None = None
+
+    @property
+    def warm(self) -> Claude | None:
+        return self._claude if self._claude and self._claude.is_running else None
+
+    async def running_on(
+        self, session: Session, resume: bool, model: str | None, listener: Listener
+    ) -> Claude:
+        """The warm process if it fits, or else a new one. Raises `StartFailed`."""
+        self.used_at = time.time()
+        if not self.agent.folder.is_dir():
+            raise StartFailed(f"The working directory {self.agent.folder} is missing.")
+        if (warm := self.warm) and (warm.launch.session_id, warm.launch.model) == (session.id, model):
+            return warm
+        await self.stop()
+        await self._pool.admit(self)
+        launch = Launch(
+            host=self._host,
+            agent=self.agent,
+            session_id=session.id,
+            resume=resume,
+            model=model,
+            grants=session.grants,
+            tools=self._tools,
+            tags=(self._tag,),
+            transcripts=self._transcripts,
+        )
+        self._claude = claude = Claude(launch, listener)
+        await claude.started()
+        return claude
+
+    async def halt(self, ends_process: bool) -> None:
+        has_complied = (warm := self.warm) and await warm.interrupt()
+        if ends_process or not has_complied:
+            await self.stop()
+
+    def begin_to_stop(self) -> None:
+        """From now on it is not warm, and is no longer heard."""
+        self._pool.discard(self)
+        if self._claude:
+            self._claude.is_stopped = True
+
+    async def stop(self) -> None:
+        self.begin_to_stop()
+        if claude := self._claude:
+            await claude.stop()  # It stays ours until it has ended, so a new one cannot share its session.
+            if self._claude is claude:
+                self._claude = None
+
+    async def end_leftovers(self) -> None:
+        """Whatever this conversation had running when Headway crashed."""
+        await asyncio.to_thread(reap, self._tag, self.agent.docker.enabled)
+
+
+class ProcessPool:
+    def __init__(self, limit: int) -> None:
+        self._limit = limit
+        self._processes: set[AgentProcess] = set()
+
+    async def admit(self, newcomer: AgentProcess) -> None:
+        """Stop the idle processes that were used longest ago. Their sessions resume when next needed."""
+        self._processes = {each for each in self._processes if each.warm or not each.is_idle()} | {newcomer}
+        siblings = {each for each in self._processes if each.agent is newcomer.agent}
+        await self._trim(siblings, newcomer.agent.container_limit)
+        await self._trim(self._processes, self._limit)
+
+    def discard(self, process: AgentProcess) -> None:
+        self._processes.discard(process)
+
+    async def _trim(self, group: set[AgentProcess], limit: int | None) -> None:
+        idle = sorted((each for each in group if each.is_idle()), key=lambda each: each.used_at)
+        for process in idle[: max(0, len(group) - limit)] if limit else []:
+            if process.is_idle():  # It may have got work while the one before it was ending.
+                await process.stop()

@@ -1,0 +1,136 @@
+"""A conversation's sessions: which one a turn runs in, what it has been told, and how one ends."""
+
+import time
+import uuid
+
+from headway.agent import events
+from headway.context import events as context
+from headway.context.activity import Activity
+from headway.context.meter import Meter, fold
+from headway.conversation import briefing, notices
+from headway.conversation.engine.unit_of_work import UnitOfWork
+from headway.conversation.reply import say
+from headway.conversation.workspace import Workspace
+from headway.project.folder import ProjectError
+from headway.store import conversations
+from headway.store.records import Address, Handoff, Mark, PendingBrief, Session, Setup
+
+REMEMBERED_HANDOFFS = 100
+
+
+class Sessions:
+    def __init__(self, work: UnitOfWork, workspace: Workspace, worker: str | None) -> None:
+        self.worker = worker
+        self._work = work
+        self._workspace = workspace
+        self._activity = Activity(**work.session.activity) if work.session else Activity()
+
+    def fresh(self) -> Session:
+        """It has no transcript until Claude Code takes a prompt in it, so it is not stored before that."""
+        key = str(uuid.uuid4())
+        return Session(id=key, conversation=self._work.record.id, meter=Meter(session_id=key))
+
+    def for_prompt(self, place: Address) -> Session:
+        work = self._work
+        if work.session and work.record.has_expired(work.session):
+            self.retire("expiry")
+            work.post(notices.expired(work.expiry_hours), place)
+        return work.session or self.fresh()
+
+    def pins(self, place: Address) -> list[str]:
+        record, session = self._work.record, self._work.session
+        try:
+            return briefing.all_pins(self._workspace, record)
+        except ProjectError as error:
+            self._work.post(say(f"⚠️ The project's pins cannot be read. {error}"), place)
+            return list(dict.fromkeys([*(session.known_pins if session else []), *record.pins]))
+
+    def owe_brief(self, place: Address) -> tuple[list[str], PendingBrief]:
+        """What goes into the brief after a compaction."""
+        self._work.change_session(known_pins=(pins := self.pins(place)))
+        return pins, briefing.left_by(self._work.session) if self._work.session else PendingBrief()
+
+    def enter(self, session: Session, owed: PendingBrief | None, place: Address) -> None:
+        """Claude Code has taken a prompt in `session`, with the brief if one was `owed`."""
+        work = self._work
+        if work.session is None or work.session.id != session.id:
+            self._use(session)
+        if owed:
+            # Tasks are not carried further: a new session could never tick off the old one's.
+            self._activity = Activity(self._activity.tasks, owed.files)
+            work.change_session(latest_request=owed.request, activity=self._activity.to_json())
+        if work.session and work.session.worker != self.worker:
+            if work.session.worker and self.worker:
+                work.post(notices.moved(work.session.worker, self.worker), place)
+            work.change_session(worker=self.worker)
+
+    def count_prompt(self, text: str) -> None:
+        work = self._work
+        assert work.session
+        work.change(session_id=work.session.id, pending_brief=None)
+        work.change_session(latest_request=text or work.session.latest_request)
+        self.measure(context.Prompted(time.time()))
+
+    def measure(self, event: context.Event) -> bool:
+        """Returns whether that was a compaction."""
+        assert self._work.session
+        before = self._work.session.meter
+        self._work.change_session(meter=(meter := fold(before, event)))
+        if was_compacted := meter.compactions > before.compactions:
+            self._work.mark(Mark(kind="compaction", tokens=meter.compaction and meter.compaction.before))
+        if not meter.estimated and (meter.tokens != before.tokens or before.estimated):
+            self._work.mark(Mark(kind="call", tokens=meter.tokens))
+        return was_compacted
+
+    def follow(self, frame: context.Row, decoded: list[events.Event]) -> None:
+        if frame.get("type") in ("assistant", "user"):
+            self._activity.see(frame)
+            self._work.change_session(activity=self._activity.to_json())
+        for event in decoded:
+            match event:
+                case events.Started(model, mode, servers):
+                    self._work.change_session(
+                        setup=Setup(model=model, permission_mode=mode, mcp_servers=servers)
+                    )
+                case events.RateLimitChanged(state):
+                    self._work.change_session(rate_limit=state)
+
+    def retire(self, why: str, with_brief: bool = True) -> None:
+        """End the session. The next one is owed a brief, unless people asked for a clean start."""
+        work, owed = self._work, self._work.record.pending_brief
+        if work.session:
+            owed = owed or briefing.left_by(work.session)
+            work.mark(Mark(kind="reset", label=why))
+            self._end(work.session, why)
+        self._use(None)
+        work.change(session_id=None, pending_brief=owed if with_brief else None)
+
+    def resume(self, session: Session) -> None:
+        current = self._work.session
+        if current and current.id == session.id:
+            session = current
+        else:
+            self.retire("a switch to another session", with_brief=False)
+        self._use(session.changed(ended=None, resumed_at=time.time()))
+        self._work.change(session_id=session.id)
+
+    def complete_handoff(self, old: Session, handoff: Handoff) -> None:
+        work = self._work
+        self._end(old, "a handoff")
+        work.change(
+            session_id=handoff.to_session, handoffs=[*work.record.handoffs, handoff][-REMEMBERED_HANDOFFS:]
+        )
+        started_at = work.session and work.session.meter.started_at
+        work.mark(Mark(kind="handoff", at=started_at or handoff.at, tokens=handoff.tokens))
+
+    def abandon_handoff(self, old: Session) -> None:
+        if (new := self._work.session) and new.id != old.id:
+            self._end(new, "a failed handoff")
+            self._use(old)
+
+    def _use(self, session: Session | None) -> None:
+        self._work.use_session(session)
+        self._activity = Activity(**session.activity) if session else Activity()
+
+    def _end(self, session: Session, why: str) -> None:
+        self._work.stage(conversations.save_session, session.changed(ended=why).to_json())

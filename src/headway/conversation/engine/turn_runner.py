@@ -1,0 +1,216 @@
+"""Running a turn in Claude Code: sending its prompts, stopping it, and posting how it ended."""
+
+import asyncio
+import logging
+from functools import partial
+
+from headway.agent.events import Cause, Failure
+from headway.agent.launch import StartFailed, TranscriptGone
+from headway.agent.process import Claude
+from headway.config.settings import Agent
+from headway.conversation import notices, words
+from headway.conversation.engine import events
+from headway.conversation.engine.context_monitor import ContextMonitor
+from headway.conversation.engine.handoff import Handoffs
+from headway.conversation.engine.listener import Listener
+from headway.conversation.engine.processes import AgentProcess
+from headway.conversation.engine.prompts import Prompt, Prompts
+from headway.conversation.engine.sessions import Sessions
+from headway.conversation.engine.state import Machine
+from headway.conversation.engine.steps import Job, StepQueue
+from headway.conversation.engine.turn import Purpose, Turn
+from headway.conversation.engine.unit_of_work import UnitOfWork
+from headway.conversation.reply import say
+from headway.errors import HeadwayError
+from headway.project import triggers
+from headway.store.conversations import Superseded
+from headway.store.records import Message
+
+log = logging.getLogger(__name__)
+
+FOCUS_CHARACTERS = 4000
+
+
+class TurnRunner:
+    def __init__(
+        self,
+        agent: Agent,
+        machine: Machine,
+        steps: StepQueue,
+        work: UnitOfWork,
+        sessions: Sessions,
+        prompts: Prompts,
+        monitor: ContextMonitor,
+        process: AgentProcess,
+        listener: Listener,
+    ) -> None:
+        self._agent = agent
+        self._machine = machine
+        self._steps = steps
+        self._work = work
+        self._sessions = sessions
+        self._prompts = prompts
+        self._monitor = monitor
+        self._process = process
+        self._listener = listener
+        self._handoffs = Handoffs(work, sessions, prompts, monitor)
+        self._sending: list[Job] = []
+        self._in_order = asyncio.Lock()
+
+    def start(self, turn: Turn) -> None:
+        self._drop_prompts()
+        try:
+            prompt = self._first_prompt(turn)
+        except HeadwayError as error:
+            self._start_failed(turn, error)
+        else:
+            send = partial(self._start_and_send, turn, prompt)
+            self._sending.append(self._steps.spawn(send, on_error=partial(self._start_failed, turn)))
+
+    def steer(self, message: Message) -> None:
+        assert self._work.session
+        prompt = self._prompts.for_message(message, self._work.session)
+        self._sessions.count_prompt(message.text)
+        prompt.is_counted = True
+
+        def put_back(_: Exception) -> None:
+            self._withdrawn(prompt)  # As a turn of its own, it fails without harm to this one.
+
+        self._sending.append(
+            self._steps.spawn(lambda: self._send(self._process.warm, prompt), on_error=put_back)
+        )
+
+    def withdraw(self) -> None:
+        self._cancel_sending()
+        for prompt in self._prompts.unread.values():
+            self._sending.append(self._steps.spawn(partial(self._take_back, prompt)))
+
+    def halt(self, ends_process: bool) -> None:
+        self._cancel_sending()
+        self._steps.spawn(
+            lambda: self._process.halt(ends_process), lambda _: self._machine.apply(events.Stopped())
+        )
+
+    def conclude(self, turn: Turn, failure: Failure | None) -> None:
+        answer, following = self._listener.answer, self._machine.state.turn
+        if not (following and following.steering):
+            self._drop_prompts()
+        match turn.purpose:
+            case Purpose.HANDOFF_NOTE if following and following.number == turn.number:
+                self._handoffs.keep_note("" if failure else answer.text)
+                return
+            case Purpose.HANDOFF_OPENING if failure:
+                self._handoffs.abandon(turn, was_stopped=failure.cause in (Cause.STOPPED, Cause.SHUT_DOWN))
+                self._steps.spawn(self._process.stop)
+            case Purpose.HANDOFF_OPENING:
+                self._handoffs.complete(turn, answer.text)
+            case Purpose.COMPACT:
+                self._conclude_compaction(turn, failure)
+            case Purpose.ANSWER | Purpose.REPORT:
+                self._conclude_answer(turn, failure)
+        if failure:
+            self._tell_failure(turn, failure)
+        self._monitor.review(turn.origin.address)
+
+    def _first_prompt(self, turn: Turn) -> Prompt:
+        message, work = turn.origin.message, self._work
+        match turn.purpose:
+            case Purpose.COMPACT:
+                session, focus = (
+                    work.record.live_session(work.session),
+                    words.one_line(message.text, FOCUS_CHARACTERS),
+                )
+                work.post(say("🗜️ Compacting…"), message.address)
+                return self._prompts.of_our_own(message, session, command=f"/compact {focus}".strip())
+            case Purpose.HANDOFF_NOTE:
+                return self._handoffs.ask_for_note(turn, self._agent.handoff.at_percent)
+            case Purpose.HANDOFF_OPENING:
+                return self._handoffs.open_new_session(turn)
+        session = self._sessions.for_prompt(turn.origin.address)
+        return self._prompts.for_message(message, session, work.record.pending_brief)
+
+    async def _start_and_send(self, turn: Turn, prompt: Prompt) -> None:
+        if turn.purpose is Purpose.HANDOFF_OPENING:
+            await self._monitor.checkpoint(triggers.HANDOFF, turn.origin.address)
+        record = self._work.record
+        resume, model = prompt.session.id == record.session_id, self._agent.model_for(record.model)
+        await self._send(
+            await self._process.running_on(prompt.session, resume, model, self._listener), prompt
+        )
+
+    async def _send(self, claude: Claude | None, prompt: Prompt) -> None:
+        async with self._in_order:
+            content = [] if prompt.command else await self._prompts.content(prompt)
+            if claude:  # Or it has just died, which is reported by itself.
+                prompt.is_sent = True
+                await (
+                    claude.command(prompt.id, prompt.command)
+                    if prompt.command
+                    else claude.prompt(prompt.id, content)
+                )
+
+    async def _take_back(self, prompt: Prompt) -> None:
+        if not prompt.is_sent or ((claude := self._process.warm) and await claude.withdraw(prompt.id)):
+            await self._steps.call(lambda: self._withdrawn(prompt))
+
+    def _withdrawn(self, prompt: Prompt) -> None:
+        if self._prompts.unread.pop(prompt.id, None) and self._machine.state.turn:
+            self._machine.apply(events.Withdrawn(prompt.message.key))
+
+    def _start_failed(self, turn: Turn, error: Exception) -> None:
+        match error:
+            case Superseded():
+                raise error
+            case TranscriptGone() if turn.purpose is Purpose.ANSWER:
+                self._sessions.retire("a lost transcript")
+                self._work.post(notices.transcript_gone(self._sessions.worker), turn.origin.address)
+                self.start(turn)
+                return
+            case TranscriptGone() if turn.purpose is Purpose.COMPACT:
+                failure = Failure(
+                    Cause.REFUSED, "The session's transcript is gone. The next message starts a fresh one."
+                )
+            case StartFailed():
+                failure = Failure(Cause.NO_START, str(error))
+            case HeadwayError():
+                failure = Failure(Cause.REFUSED, str(error))
+            case _:
+                log.error("A turn in %s failed", self._work.record.id, exc_info=error)
+                failure = Failure(Cause.OTHER, f"A fault in Headway: {error!r}. Its log has the details.")
+        self._machine.apply(events.StartFailed(failure))
+
+    def _conclude_answer(self, turn: Turn, failure: Failure | None) -> None:
+        answer, is_report = self._listener.answer, turn.purpose is Purpose.REPORT
+        footer = " · ".join(filter(None, [answer.summary, self._monitor.footer()]))
+        answer.post(turn.places, footer or None, always=failure is None and bool(turn.inputs))
+        for message in turn.inputs:
+            self._prompts.discard_attachments(message)
+        self._monitor.record(
+            "A turn failed" if failure else "Finished background work" if is_report else "Answered a message"
+        )
+
+    def _conclude_compaction(self, turn: Turn, failure: Failure | None) -> None:
+        answer, session = self._listener.answer, self._work.session
+        if answer.compactions and session:
+            self._work.post(notices.compacted(session.meter), turn.origin.address)
+            self._monitor.record("Compacted the context")
+        elif failure is None:
+            reason = answer.compaction_error or "there is too little to compact"
+            self._work.post(say(f"❌ Nothing was compacted: {reason}"), turn.origin.address)
+
+    def _tell_failure(self, turn: Turn, failure: Failure) -> None:
+        place = turn.inputs[0].address if turn.inputs else turn.origin.address
+        if failure.cause is Cause.SHUT_DOWN:
+            if turn.inputs:
+                self._work.post(notices.interrupted(turn.inputs[0]), place)
+        elif failure.cause is not Cause.STOPPED:  # Whoever stopped it says so.
+            with_detail = self._agent.on(place.platform).output.errors
+            self._work.post(notices.failed(failure, next(iter(turn.inputs), None), with_detail), place)
+
+    def _cancel_sending(self) -> None:
+        while self._sending:
+            self._sending.pop().cancel()
+
+    def _drop_prompts(self) -> None:
+        self._cancel_sending()
+        self._prompts.unread.clear()
