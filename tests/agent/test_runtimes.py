@@ -3,6 +3,7 @@
 import json
 import os
 import shlex
+import subprocess
 import sys
 from pathlib import Path
 
@@ -17,7 +18,8 @@ from tests.support.waiting import until
 
 # Read now, because each test starts from an environment without it.
 REAL_IMAGE = os.environ.get("HEADWAY_TEST_DOCKER_IMAGE")
-HEARTBEAT = "while true; do date +%s%N > beat; sleep 0.05; done"
+# The lock ends with the last process that holds it, in a container too.
+HOLDS_A_LOCK = "flock lock sh -c 'touch began; tail -f began'"
 
 
 def use_stand_in(world):
@@ -63,17 +65,11 @@ async def test_meter_approvals_checkpoints_brief_and_resuming(world, runtime):
 async def test_nothing_outlives_its_conversation_or_the_gateway(world, runtime, ending):
     world.configure(allowed_tools=["Bash"], **runtime)
     gateway, person = await world.spawn("start"), OnSlack(world.slack)
-    world.model.plan(Step(tools=[("Bash", {"command": HEARTBEAT})]))
+    world.model.plan(Step(tools=[("Bash", {"command": HOLDS_A_LOCK})]))
     await person.say("Go")
-    await until((world.repo / "beat").exists)
+    await until((world.repo / "began").exists)
     await (gateway.kill() if ending == "kill" else person.ask("!reset", "Session reset"))
-    beats = []
-
-    def has_stopped():
-        beats.append((world.repo / "beat").read_text())
-        return len(beats) > 30 and len(set(beats[-30:])) == 1
-
-    await until(has_stopped)
+    await until(lambda: subprocess.run(["flock", "--nonblock", world.repo / "lock", "true"]).returncode == 0)
     await until(lambda: not world.agent_processes())
 
 

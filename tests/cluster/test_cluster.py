@@ -5,10 +5,17 @@ import random
 import re
 import shutil
 import signal
+import time
+from contextlib import closing
 
 import pytest
 
+from headway.cluster.channel import TO_GATEWAY, connect, encode
+from headway.conversation.signals import Progress
 from headway.demo.model import Step
+from headway.store import conversations
+from headway.store.records import Address
+from headway.store.schema import open_store
 from tests.faults.soak import echo, fates, is_in_order
 from tests.support.people import OnSlack
 from tests.support.shell import headway_async
@@ -51,7 +58,9 @@ async def test_a_message_waits_for_a_worker_and_then_everything_crosses(world, p
         Step(tools=[("Bash", {"command": "env > env.txt"})]), Step("Streaming", hold=asyncio.Event())
     )
     await person.ask("m1", "asks to use")
+    await person.ask("Steered", "approves nothing")
     await person.ask("!allow", "Streaming")
+    assert "Steered" in world.sent()
     await person.ask("!stop", "Stopped")
     assert "database-password" not in (world.repo / "env.txt").read_text() + gateway.output + worker.output
     assert (await worker.stop(), await gateway.stop()) == (0, 0)
@@ -64,7 +73,7 @@ async def test_another_worker_takes_over_from_a_dead_or_paused_one(world, person
     await person.ask("m0", "re: m0.")
     world.model.plan(Step("Half done", hold=(hold := asyncio.Event())))
     await person.ask("m1", "Half done")
-    await person.say("m2")
+    await person.say("!later m2")
     second = await new_worker(world)
     first.child.send_signal(how)
     await person.sees("re: m2.", seconds=60)
@@ -80,26 +89,29 @@ async def test_another_worker_takes_over_from_a_dead_or_paused_one(world, person
     assert len(world.agent_processes("claude")) == 1
 
 
-async def test_a_worker_that_was_replaced_shows_no_draft_when_it_wakes(world, person):
-    await world.spawn("start", "--no-agents")
-    first = await new_worker(world)
+async def test_a_draft_from_a_worker_that_was_replaced_is_not_shown(world, person):
+    url = world.env["HEADWAY_DATABASE_URL"]
+    await world.spawn("start")
     await person.ask("m0", "re: m0.")
-    second = await new_worker(world)
-
-    def pause_in_mid_answer(call):
-        world.model.improvise = echo
-        asyncio.get_running_loop().call_later(0.07, first.child.send_signal, signal.SIGSTOP)
-        return Step("Stale", hold=asyncio.Event())
-
-    world.model.improvise = pause_in_mid_answer
-    await person.say("m1")
-    await person.say("m2")
-    await person.sees("re: m2.", seconds=60)
-    before = person.messages
-    first.child.send_signal(signal.SIGCONT)
-    await until(lambda: "Another worker has taken over" in first.output)
-    await asyncio.sleep(2)  # Longer than a draft waits for its turn to be posted.
-    assert person.messages == before and "Traceback" not in second.output
+    with closing(open_store(url)) as store:
+        owner = store.run_here(conversations.owner_of, "coder:slack:C1")
+    address = Address(agent="coder", platform="slack", channel="C1")
+    async with await connect(url) as connection:
+        for text, sender in (("Stale", "replaced"), ("Current", owner)):
+            draft = Progress(
+                key=text,
+                conversation="coder:slack:C1",
+                address=address,
+                begun_at=time.time(),
+                text=text,
+                activity=None,
+                owner=sender,
+            )
+            await connection.execute(
+                "SELECT pg_notify(%s, %s)", [TO_GATEWAY, encode({"progress": draft.to_json()})]
+            )
+    await person.sees("Current")  # Drafts are posted in the order that they came.
+    assert "Stale" not in person.text
 
 
 async def test_a_database_restart_does_not_even_cut_a_turn(world, person, postgres):

@@ -7,6 +7,8 @@ import pytest
 
 from headway.demo.model import Step
 from tests.support.people import InTerminal
+from tests.support.shell import git
+from tests.support.steps import bash, question
 from tests.support.waiting import until
 
 PLATFORMS = ["slack", "discord", "web", "terminal"]
@@ -65,10 +67,62 @@ async def test_a_slow_answer_is_one_message_that_grows(world, person):
 async def test_commands_pass_a_turn_and_prompts_queue_behind_it(world, person):
     world.model.plan(Step("Endless", hold=asyncio.Event()), Step("Second answer"))
     await person.ask("First", "Endless")
-    await person.ask("Second", "Queued behind the current turn")
+    await person.ask("!later Second", "Queued behind the current turn (“First”)")
     await person.ask("!status", "State: working")
     await person.ask("!stop", "Stopped")
     await person.sees("Second answer")
+    assert "This answer was stopped" in await person.sees("Endless")
+
+
+async def test_a_message_reaches_the_running_turn(world, person):
+    world.model.plan(bash("git tag begun"), Step("Switched."))
+    await person.ask("Use MySQL", "asks to use")
+    await person.ask("No, PostgreSQL", "approves nothing")
+    assert "begun" not in git(world.repo, "tag")
+    await person.ask("!allow", "Switched.")
+    assert "No, PostgreSQL" in world.sent() and len(world.model.calls) == 2
+    assert "Queued" not in person.text
+    on_chat = [*world.slack.channels["C1"], *world.discord.channels["30"]]
+    reactions = str([each.get("reactions") for each in on_chat])
+    assert (
+        "+1" in reactions or "👍" in reactions
+        if on_chat
+        else "The agent has read “No, PostgreSQL”" in person.text
+    )
+
+
+@rich_only
+async def test_a_request_shows_its_outcome_and_a_double_click_acts_once(world, person):
+    world.model.plan(TOUCH, Step("Tagged."), bash("git tag second"))
+    await person.ask("Tag it", "asks to use")
+    allow = person.buttons["Allow"]
+    await asyncio.gather(person.click(allow), person.click(allow))
+    await person.sees("Tagged.")
+    assert len(person.messages) == 2 and "✅ Allowed" in person.messages[0] and not person.buttons
+    await person.ask("Again", "asks to use")
+    await person.click(allow)
+    await person.ask("!stop", "Stopped")
+    await person.sees("No longer open")
+    assert len(person.messages) == 4 and not person.buttons and git(world.repo, "tag") == "approved\n"
+
+
+@rich_only
+async def test_a_question_with_several_choices_takes_buttons(world, person):
+    world.model.plan(question("Red", "Green", "Blue", several=True), Step("Painted."))
+    await person.say("Paint it")
+    for label in ("Blue", "Green", "Red", "☑ Green"):
+        await person.press(label)
+    await until(lambda: "Green" in person.buttons and "☑ Red" in person.buttons)
+    await person.press("Done")
+    await person.sees("Painted.")
+    assert '"Which colour?"="Red, Blue"' in world.sent() and ": Red, Blue" in person.messages[0]
+
+
+async def test_a_plain_reply_answers_a_question(world, person):
+    world.model.plan(question("Red", "Blue"), Step("Painted."))
+    await person.ask("Paint it", "Which colour?")
+    await person.ask("A dark teal", "Painted.")
+    assert '"Which colour?"="A dark teal"' in world.sent() and world.sent().count("dark teal") == 1
 
 
 async def test_a_tool_runs_only_once_it_is_allowed(world, person):

@@ -5,7 +5,7 @@ import pytest
 
 from headway.demo.model import Step
 from headway.errors import HeadwayError
-from tests.peers.slack import BOT, BOT_TOKEN
+from tests.peers.slack import BOT, BOT_TOKEN, reactions_of
 from tests.support.people import OnSlack
 from tests.support.waiting import until
 
@@ -55,7 +55,7 @@ async def test_a_mention_runs_once_however_often_it_is_delivered(world):
     await person.sees("Okay.")
     assert "Messages: 1 (1 prompt)" in await person.ask(f"<@{BOT}> !status", " Status")
     assert world.model.calls[0].prompt == "[name-of-U1 (U1) writes]\nsee a.invalid & #dev"
-    assert (len(world.slack.posts()), message["reactions"]) == (2, ["eyes"])
+    assert (len(world.slack.posts()), reactions_of(message)) == (2, ["eyes"])
     assert not world.slack.called("chat.update")
 
 

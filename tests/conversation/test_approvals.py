@@ -1,10 +1,15 @@
+import asyncio
 import re
 
 import pytest
 
 from headway.demo.model import Step
-from tests.support.people import OnSlack
+from headway.project import ProjectError
+from tests.peers.slack import BOT, buttons_of
+from tests.support.people import OnDiscord, OnSlack
 from tests.support.shell import git
+from tests.support.steps import question, write
+from tests.support.waiting import until
 
 
 def tag(name):
@@ -17,9 +22,9 @@ def tag(name):
 async def test_only_an_approver_may_answer(world, settings, refused, entitled):
     person = await world.start("slack", **settings)
     world.model.plan(tag("one"))
-    await person.ask("Go", "asks to use")
+    assert f"<@{entitled}>" in await person.ask("Go", "asks to use")
     await OnSlack(world.slack, user=refused).press("Allow")
-    await person.sees("can answer this")
+    await person.sees(f"Only <@{entitled}> can answer this")
     assert git(world.repo, "tag") == ""
     await OnSlack(world.slack, user=entitled).ask("!allow")
     assert git(world.repo, "tag") == "one\n"
@@ -28,10 +33,17 @@ async def test_only_an_approver_may_answer(world, settings, refused, entitled):
 async def test_no_answer_and_a_stale_button_are_denials(world):
     person = await world.start(approval_timeout_minutes=0.005)
     world.model.plan(tag("one"))
+    shown = []
+    world.slack.on_post = lambda post: shown.extend((post, each) for each in buttons_of(post))
     await person.ask("Go")
-    await person.press("Allow")
+    await person.click(shown[0])
     await person.sees("no longer open")
-    assert "Nobody answered" in person.text and git(world.repo, "tag") == ""
+    assert (
+        "Nobody answered" in person.text and "Expired" in person.messages[0] and git(world.repo, "tag") == ""
+    )
+    assert list(person.buttons) == ["Retry"]
+    await person.ask("!retry")
+    assert world.model.calls[-1].prompt.endswith("Go")
 
 
 async def test_allowing_for_the_session_lasts_exactly_as_long(world):
@@ -87,3 +99,68 @@ async def test_an_answer_may_look_like_an_id_and_a_granted_mode_shows(world):
     await person.ask("!deny 20261225 is a holiday", "asks to use")
     await person.ask("!allow session")
     assert "20261225 is a holiday" in world.sent() and "Permissions: acceptEdits" in await person.status()
+
+
+async def test_a_waiting_turn_gives_up_its_slot_but_not_its_folder(world):
+    first, second = await world.start(), OnSlack(world.slack, "C2")
+    saved = world.project.checkpoint()
+    world.model.plan(tag("one"), Step("Busy", hold=(hold := asyncio.Event())), Step("Tagged."))
+    await first.ask("Go", "asks to use")
+    with pytest.raises(ProjectError, match="turn is running"):
+        world.project.restore(saved.name, files=True)
+    await second.ask("Me too", "Busy")
+    await first.ask("!allow", "Allowed")
+    await first.ask("!status", "State: working")
+    assert git(world.repo, "tag") == ""
+    hold.set()
+    await first.sees("Tagged.")
+
+
+async def test_only_a_request_may_notify_on_discord(world):
+    await world.start("discord")
+    world.model.plan(Step("Look, <@2>", tools=[("Bash", {"command": "git tag '<@3>'"})]))
+    await OnDiscord(world.discord).ask("Go", "<@1> The agent asks")
+    notified = [each["allowed_mentions"] for each in world.discord.posts()]
+    assert [(each["parse"], each.get("users")) for each in notified] == [([], None), ([], [1])]
+
+
+@pytest.mark.parametrize("in_thread", [False, True])
+async def test_an_answer_needs_no_mention_and_counts_only_from_whoever_was_asked(world, in_thread):
+    person = await world.start(chat={"slack": {"channels": [{"id": "C1", "mode": "mention"}]}})
+    world.model.plan(question("Red", "Blue"))
+    await person.ask(f"<@{BOT}> Paint it", "Which colour?")
+    await person.status()
+    where = {"thread_ts": world.slack.posts()[0]["ts"]} if in_thread else {}
+    await OnSlack(world.slack, user="U2").say("1", **where)
+    await person.say("<@U2> what do you think?", **where)
+    await person.ask("2", **where)
+    assert '"Which colour?"="Blue"' in world.sent() and len(world.model.calls) == 2
+
+
+async def test_plan_mode_outlasts_the_process_and_an_approved_plan_returns_to_the_agent_s_mode(world):
+    person = await world.start()
+    leave = Step(tools=[("ExitPlanMode", {})])
+    world.model.plan(Step(tools=[("EnterPlanMode", {})]), leave)
+    await person.ask("Plan it", "approve its plan")
+    await person.ask("!deny")
+    await world.restart()
+    assert "Permissions: plan" in await person.status()
+    world.model.plan(write(world.repo / "early.py", "x"), leave, write(world.repo / "late.py", "x"))
+    await person.ask("Go on", "asks to use `Write`")
+    await person.ask("!deny", "approve its plan")
+    await person.ask("!allow")
+    assert [path.name for path in world.repo.glob("[el]*.py")] == ["late.py"]
+    await world.restart()
+    await person.ask("And now")
+    assert "Permissions: acceptEdits" in await person.status()
+
+
+async def test_a_request_that_a_crash_cut_loses_its_buttons(world):
+    world.configure()
+    gateway, person = await world.spawn("start"), OnSlack(world.slack)
+    world.model.plan(tag("one"))
+    await person.ask("Go", "asks to use")
+    await gateway.kill()
+    await world.start()
+    await until(lambda: list(person.buttons) == ["Retry"])
+    assert "No longer open" in person.messages[0]

@@ -62,7 +62,7 @@ async def test_a_reset_holds_mid_turn_and_leaves_the_pins_only(world):
 
 async def test_turns_run_one_at_a_time_in_order(world):
     world.model.improvise = lambda call: Step(f"re: {call.prompt.splitlines()[-1]}")
-    person = await world.start()
+    person = await world.start(mid_turn="queue")
     for number in range(8):
         await person.say(f"m{number}")
     await person.sees("re: m7")
@@ -79,17 +79,22 @@ async def test_max_concurrent_holds_other_channels_back(world):
     await second.sees("Okay.")
 
 
-async def test_processes_stay_warm_within_a_cap_and_an_idle_time(world):
-    person = await world.start(fleet={"gateway": {"max_warm_agents": 1, "idle_timeout_minutes": 0.04}})
+async def test_processes_stay_warm_within_a_cap(world):
+    person = await world.start(fleet={"gateway": {"max_warm_agents": 1}})
     await person.ask("One")
     warm = world.agent_processes("claude")
     await person.ask("Two")
     assert world.agent_processes("claude") == warm
     await OnSlack(world.slack, "C2").ask("Three")
     assert len(now := world.agent_processes("claude")) == 1 and now != warm
+
+
+async def test_an_idle_process_ends_and_its_session_resumes(world):
+    person = await world.start(fleet={"gateway": {"idle_timeout_minutes": 0.001}})
+    await person.ask("About walruses")
     await until(lambda: not world.agent_processes())
-    await person.ask("Four")
-    assert "Two" in world.sent()
+    await person.ask("Go on")
+    assert "About walruses" in world.sent()
 
 
 async def test_sessions_can_be_listed_and_resumed_but_only_one_s_own(world):
@@ -138,7 +143,7 @@ async def test_a_confirmed_reset_comes_before_the_queue_and_leaves_nothing_to_re
     person = await world.start()
     world.model.plan(Step("Working", hold=asyncio.Event()))
     await person.ask("The old request", "Working")
-    await person.ask("The queued one", "Queued")
+    await person.ask("!later The queued one", "Queued")
     await person.ask("!reset ask", "A reset ends")
     await person.ask("!confirm")
     assert len(world.transcripts()) == 2 and "old request" not in world.sent()
@@ -146,26 +151,42 @@ async def test_a_confirmed_reset_comes_before_the_queue_and_leaves_nothing_to_re
     await person.ask("!retry", "nothing to retry")
 
 
-async def test_background_work_reports_once_where_it_was_asked_for(world):
-    person, thread = await world.start(allowed_tools=["Bash"]), world.slack.write("A thread")["ts"]
-    waiting = {"command": "until [ -e go ]; do sleep 0.05; done", "run_in_background": True}
-    world.model.plan(Step(tools=[("Bash", waiting)]))
-    await person.ask("Start it", thread_ts=thread)
-    await person.ask("Something else, in the channel")
-    assert "Background tasks: 1" in await person.status()
-    world.model.plan(Step("The report", hold=(hold := asyncio.Event())))
-    (world.repo / "go").touch()
-    await person.sees("The report")
-    await person.say("In the middle of it")
-    await until(lambda: world.stored()[1].meter.prompts == 3)
-    hold.set()
-    await person.sees("Okay.", times=3)
-    assert [
-        (each["text"], each.get("thread_ts")) for each in world.slack.posts() if "The report" in each["text"]
-    ] == [("The report", thread)]
-    world.model.plan(Step(tools=[("Bash", {**waiting, "command": "tail -f go"})]))
-    await person.ask("Start another")
-    await person.ask("!handoff", "1 background task ended unfinished")
+@pytest.mark.parametrize("goes_on", [True, False])
+async def test_a_transcript_that_a_full_disk_tore_is_mended_and_that_is_told(world, goes_on):
+    person = await world.start()
+    for animal in ("walrus", "otter", "heron"):
+        world.model.plan(Step(f"Noted the {animal}."))
+        await person.ask(f"Remember a {animal}", "Noted")
+    if goes_on:
+        await person.ask("Remember a newt")
+    await world.stop()
+    # What a full disk leaves: the start of one row, and then whatever came once there was room again.
+    [path] = world.transcripts()
+    lines = path.read_bytes().splitlines(keepends=True)
+    torn = next(number for number, line in enumerate(lines) if b"Noted the heron" in line)
+    path.write_bytes(b"".join([*lines[:torn], lines[torn][:90], *lines[torn + 1 :] * goes_on]))
+    for _ in range(2):
+        await world.start()
+        await person.ask("Which were they?")
+        assert all(f"Remember a {each}" in world.sent() for each in ("walrus", "otter", "heron"))
+        await world.stop()
+    assert person.text.count("never written") == 1 and world.sent().count("<headway-brief>") == 1
+
+
+async def test_a_command_with_text_that_it_does_not_take_asks_first(world):
+    person = await world.start()
+    await person.ask("One")
+    await person.ask("!reset the password field", "nothing was done")
+    assert "No active session" not in await person.status()
+    await person.ask("!confirm", "Session reset")
+    await person.ask("!pin See the log", "did not get `log.txt`", files=[("log.txt", b"text")])
+
+
+async def test_a_failed_turn_fails_a_piped_chat(world):
+    world.configure("terminal")
+    world.model.plan(Step(error=(400, "Credit balance is too low")))
+    done = await headway_async("chat", cwd=world.root, env=world.env, input="One\nTwo\n", status=1)
+    assert "Okay." in done.stdout and "1 turn failed" in done.stderr
 
 
 async def test_compacting_a_lost_transcript_says_so(world):

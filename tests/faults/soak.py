@@ -23,23 +23,43 @@ from tests.support.world import World
 IN_FLIGHT = 12
 
 
+def answered(person):
+    final = "\n".join(each for each in person.messages if "Writing…" not in each and "cut short" not in each)
+    return [name for names in re.findall(r"re: ([m\d ]+)\.", final) for name in names.split()]
+
+
+def interrupted(person):
+    return re.findall(r"m\d+", " ".join(re.findall(r"worked on (.*), so that was interrupted", person.text)))
+
+
 def fates(people):
     """How often each message was answered, or reported as cut. A failure's notice names no message."""
-    found = Counter()
-    for person in people:
-        final = [each for each in person.messages if "Writing…" not in each]
-        found.update(re.findall(r"re: (m\d+)\.", "\n".join(final)))
-        found.update(re.findall(r"“(m\d+)”, so that was interrupted", person.text))
-    return found
+    return Counter(name for person in people for name in answered(person) + interrupted(person))
 
 
 def is_in_order(person):
-    numbers = [int(each) for each in re.findall(r"re: m(\d+)\.", person.text)]
+    numbers = [int(name[1:]) for name in answered(person)]
     return numbers == sorted(numbers)
 
 
 def echo(call):
-    return Step(f"re: {call.prompt.splitlines()[-1]}.", tokens=30_000)
+    """Names every message since its last answer, so one that steered the turn is answered too."""
+    messages = call.body["messages"]
+    said = [json.dumps(each["content"]) for each in messages]
+    answers = [
+        n for n, text in enumerate(said) if messages[n]["role"] == "assistant" and "tool_use" not in text
+    ]
+    recent = " ".join(said[max(answers, default=-1) + 1 :])
+    names = re.findall(r"writes\]..(m\d+)", recent)
+    return Step(f"re: {' '.join(names)}.", tokens=30_000)
+
+
+def echo_after_a_tool(call):
+    """A tool call gives later messages the chance to steer."""
+    has_used_it = "tool_use" in json.dumps(
+        [each for each in call.body["messages"] if each["role"] == "assistant"][-1:]
+    )
+    return echo(call) if has_used_it else Step(tools=[("Read", {"file_path": "app.py"})], tokens=30_000)
 
 
 async def soak(world, messages, conversations, kills, seed=1):
@@ -54,7 +74,7 @@ async def soak(world, messages, conversations, kills, seed=1):
         "discord": {"guilds": [{"id": "20", "channels": [{"id": each, "mode": "auto"} for each in discord]}]},
     }
     world.configure("slack", "discord", chat=chat, instances={"max_concurrent": 3})
-    world.model.improvise = echo
+    world.model.improvise = echo_after_a_tool
     gateway, memory = await world.spawn("start"), []
     # The kills fall in the first half, so that one process lives through the second and shows its memory.
     kill_at = set(chance.sample(range(3, messages // 2), kills))
@@ -74,7 +94,9 @@ async def soak(world, messages, conversations, kills, seed=1):
     counts, quarter = fates(people), len(memory) // 4
     return {
         "messages": messages,
-        "interrupted": sum(each.text.count("so that was interrupted") for each in people),
+        "interrupted": sum(len(interrupted(each)) for each in people),
+        "steered": sum(each["name"] == "+1" for each in world.slack.called("reactions.add"))
+        + sum("👍" in path for _, path, _ in world.discord.calls),
         "lost": sorted({f"m{number}" for number in range(messages)} - counts.keys()),
         "doubled": [key for key, count in counts.items() if count > 1],
         "out_of_order": [each.channel for each in people if not is_in_order(each)],

@@ -18,7 +18,9 @@ from tests.support.waiting import until
 @pytest.fixture
 def person(world):
     world.model.improvise = lambda call: Step(f"re: {call.prompt.splitlines()[-1]}")
-    world.configure(allowed_tools=["Bash"], fleet={"gateway": {"shutdown_grace_seconds": 20}})
+    world.configure(
+        allowed_tools=["Bash"], mid_turn="queue", fleet={"gateway": {"shutdown_grace_seconds": 20}}
+    )
     return OnSlack(world.slack)
 
 

@@ -7,3 +7,4 @@ from tests.faults.soak import soak
 async def test_a_short_soak(world):
     result = await soak(world, messages=80, conversations=6, kills=3)
     assert [result[key] for key in ("lost", "doubled", "out_of_order", "stray_processes")] == [[], [], [], 0]
+    assert result["steered"] > 0

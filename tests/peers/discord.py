@@ -265,7 +265,12 @@ class FakeDiscord(Server):
                     message.update(body, content=body.get("content", message["content"]) or "")
                     return reply(message)
                 return reply({"code": 10008, "message": "Unknown Message"}, 404)
-            case ["PUT", "channels", _, "messages", _, "reactions", *_] | ["POST", "channels", _, "typing"]:
+            case ["PUT", "channels", channel, "messages", key, "reactions", emoji, "@me"]:
+                for message in (each for each in self.channels[channel] if each["id"] == key):
+                    reaction = {"emoji": {"id": None, "name": emoji}, "count": 1, "me": True}
+                    message.setdefault("reactions", []).append(reaction)
+                return web.Response(status=204)
+            case ["POST", "channels", _, "typing"]:
                 return web.Response(status=204)
             case ["POST", "channels", channel, "messages", key, "threads"]:
                 return reply(self.threads[await self.open_thread(channel, key, body["name"])])

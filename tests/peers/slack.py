@@ -125,7 +125,7 @@ class FakeSlack(Server):
         socket.transport = request.transport
         self.sockets.append(socket)
         with suppress(ConnectionError):
-            await socket.send_json({"type": "hello"})
+            await socket.send_json({"type": "hello", "num_connections": len(self.sockets)})
             async for frame in socket:
                 if frame.type is web.WSMsgType.TEXT and (ack := self._acks.get(frame.json()["envelope_id"])):
                     ack.set_result(frame.json())
@@ -189,11 +189,11 @@ class FakeSlack(Server):
                 return {"ts": message["ts"], "channel": given["channel"]}
             case "chat.update":
                 _check(given, 4000)
-                self._message(given["channel"], given["ts"]).update({"blocks": [], **given})
+                self._message(given["channel"], given["ts"]).update(given)
                 return {"ts": given["ts"]}
             case "reactions.add":
                 self._message(given["channel"], given["timestamp"]).setdefault("reactions", []).append(
-                    given["name"]
+                    {"name": given["name"], "users": [BOT], "count": 1}
                 )
                 return {}
             case "conversations.history" | "conversations.replies":
@@ -233,6 +233,10 @@ class FakeSlack(Server):
             "messages": [{key: each[key] for key in each.keys() - hidden} for each in messages[start:end]],
             "response_metadata": {"next_cursor": str(end) if end < len(messages) else ""},
         }
+
+
+def reactions_of(message):
+    return [each["name"] for each in message.get("reactions", [])]
 
 
 def buttons_of(message):

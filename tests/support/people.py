@@ -32,6 +32,10 @@ class Person:
         await self.say(text, **options)
         return await self.sees(expecting, before + 1)
 
+    async def press(self, label):
+        """The latest button with this label."""
+        return await self.click(await until(lambda: self.buttons.get(label), explain=lambda: self.text))
+
     async def status(self):
         return await self.ask("!status", " Status")
 
@@ -49,12 +53,18 @@ class OnSlack(Person):
             extra |= {"subtype": "file_share", "files": [self.server.attachment(*each) for each in files]}
         return await self.server.say(text, self.channel, self.user, **extra)
 
-    async def press(self, label):
-        posts = reversed(self.server.posts(self.channel))
-        found = next(
-            (post, each) for post in posts for each in slack.buttons_of(post) if each["text"]["text"] == label
+    @property
+    def buttons(self):
+        posts = self.server.posts(self.channel)
+        return {each["text"]["text"]: (post, each) for post in posts for each in slack.buttons_of(post)}
+
+    async def click(self, button):
+        return await self.server.click(*button, self.user)
+
+    def thread(self, root):
+        return "\n".join(
+            each["text"] for each in self.server.posts(self.channel) if each.get("thread_ts") == root
         )
-        return await self.server.click(*found, self.user)
 
     async def files(self):
         shared = [
@@ -77,12 +87,13 @@ class OnDiscord(Person):
         attachments = [self.server.attachment(*each) for each in files]
         return await self.server.say(text, self.channel, self.user, attachments=attachments)
 
-    async def press(self, label):
-        posts = reversed(self.server.posts(self.channel))
-        found = next(
-            (post, each) for post in posts for each in discord.buttons_of(post) if each["label"] == label
-        )
-        return await self.server.click(*found, self.user)
+    @property
+    def buttons(self):
+        posts = self.server.posts(self.channel)
+        return {each["label"]: (post, each) for post in posts for each in discord.buttons_of(post)}
+
+    async def click(self, button):
+        return await self.server.click(*button, self.user)
 
     async def files(self):
         shared = [each for post in self.server.posts(self.channel) for each in post["attachments"]]
@@ -122,11 +133,14 @@ class OnWeb(Person):
             form.add_field("file", content, filename=name, content_type=kind)
         assert (await self.world.request("POST", self.path, data=form)).status == 202
 
-    async def press(self, label):
-        buttons = [
-            each for reply in self.replies.values() for each in reply["buttons"] if each["label"] == label
-        ]
-        await self.say(buttons[-1]["command"])
+    @property
+    def buttons(self):
+        return {
+            each["label"]: each["command"] for reply in self.replies.values() for each in reply["buttons"]
+        }
+
+    async def click(self, button):
+        assert (await self.world.request("POST", self.path, json={"text": button, "click": 1})).status == 202
 
     async def files(self):
         shared = [each["file"] for each in self.replies.values() if each["file"]]

@@ -16,7 +16,7 @@ OPENING = """\
 ## In chat
 
 These work in Slack, Discord, the web page and `headway chat`, with or without a mention. Slack also takes
-`/headway status`, and Discord `/status`. Only `!compact` and `!handoff` wait for a running turn.
+`/headway status`, and Discord `/status`. Only `!later`, `!compact` and `!handoff` wait for a running turn.
 
 | Command | What it does |
 |---|---|

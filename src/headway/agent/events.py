@@ -41,6 +41,11 @@ class Started:
 
 
 @dataclass(frozen=True)
+class ModeChanged:
+    mode: str
+
+
+@dataclass(frozen=True)
 class Writing:
     text: str
 
@@ -105,6 +110,7 @@ class Finished:
 
 Event = (
     Started
+    | ModeChanged
     | Writing
     | Wrote
     | Calling
@@ -130,6 +136,8 @@ def decode(frame: Row) -> list[Event]:
             return [Calling()]
         case {"type": "system", "subtype": "status", "status": "requesting" | "compacting"}:
             return [Calling()]
+        case {"type": "system", "subtype": "status", "permissionMode": str(mode)}:
+            return [ModeChanged(mode)]
         case {"type": "command_lifecycle", "state": "started", "command_uuid": str(prompt_id)}:
             return [PromptTaken(prompt_id)]
         case {"type": "assistant", "message": {"model": "<synthetic>"}}:

@@ -91,6 +91,13 @@ class Launch:
     tools: list[Tool] = field(default_factory=list)
     tags: tuple[str, ...] = ()
     transcripts: Transcripts | None = None
+    is_planning: bool | None = None
+
+    @property
+    def permission_mode(self) -> str:
+        """To start in. Plan mode is entered afterwards, so that an approved plan comes back to this."""
+        mode = granted_mode(self.grants) or self.agent.permission_mode
+        return "default" if mode == "plan" and self.is_planning is False else mode
 
 
 def granted_mode(grants: list[Row]) -> str | None:

@@ -10,7 +10,7 @@ import claude_agent_sdk as sdk
 from claude_agent_sdk.types import PermissionUpdate
 
 from headway.agent.events import OWN_MCP_SERVER
-from headway.agent.launch import Launch, Listener, Request, Tool, granted_mode, granted_rules
+from headway.agent.launch import Launch, Listener, Request, Tool, granted_rules
 from headway.agent.reaper import VARIABLE
 from headway.config.settings import Agent
 from headway.context.events import Row
@@ -43,7 +43,7 @@ def build_options(
         # None would mean no system prompt at all, not Claude Code's own.
         system_prompt=agent.system_prompt or {"type": "preset", "preset": "claude_code"},
         max_turns=agent.max_turns or agent.session.max_turns,
-        permission_mode=cast(Any, granted_mode(launch.grants) or agent.permission_mode),
+        permission_mode=cast(Any, launch.permission_mode),
         tools=agent.tools,
         allowed_tools=[*agent.allowed_tools, *own_tools, *granted_rules(launch.grants)],
         disallowed_tools=agent.denied_tools,

@@ -166,6 +166,8 @@ class Claude:
         try:
             client = await self._new_client(scratch)
             await client.connect()
+            if self.launch.is_planning:
+                await client.set_permission_mode("plan")
             self._connected.set_result(client)
             await self._read()
         except asyncio.CancelledError:

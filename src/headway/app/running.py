@@ -5,19 +5,20 @@ import logging
 import signal
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable
-from contextlib import AsyncExitStack, asynccontextmanager, closing, suppress
+from contextlib import AsyncExitStack, asynccontextmanager, closing
 from importlib.util import find_spec
 
 from headway.agent.process import load_sdk
 from headway.app import agents
 from headway.app.installation import Installation
 from headway.conversation.connector import AnyConnector
+from headway.conversation.gateway import old_messages
 from headway.conversation.gateway.gateway import Gateway
-from headway.conversation.tasks import Tasks
+from headway.conversation.tasks import Tasks, logging_faults
 from headway.errors import HeadwayError
 from headway.herdctl.importing import import_once
 from headway.store import retention
-from headway.store.database import NEEDS_EXTRA, Store, StoreUnavailable
+from headway.store.database import NEEDS_EXTRA, Store
 from headway.store.records import worker_name
 from headway.store.state_dir import GATEWAY
 
@@ -40,6 +41,7 @@ async def gateway_of(
         store = _open(stack, installation, role)
         if role == GATEWAY and (count := import_once(config, store, log.warning)):
             log.info("Imported %d sessions from herdctl.", count)
+        store.run_here(old_messages.skip_after_restore, installation.secrets.scrub)
         gateway = Gateway(config, store, installation.secrets, new_connectors(store))
         stack.push_async_callback(gateway.stop)
         served = {agent.name: agent for each in gateway.connectors for agent in each.agents}
@@ -121,6 +123,6 @@ async def _work(
 
 async def _keep_forgetting(store: Store, days: float) -> None:
     while True:
-        with suppress(StoreUnavailable):
+        with logging_faults("Deleting old history"):
             await store.run(retention.forget, time.time() - days * DAY)
         await asyncio.sleep(DAY)

@@ -8,7 +8,7 @@ from contextlib import suppress
 
 import psycopg
 
-from headway.conversation.tasks import Tasks, back_off
+from headway.conversation.tasks import Tasks, back_off, logging_faults
 from headway.store.database import postgres_settings
 from headway.store.records import Json
 
@@ -38,7 +38,8 @@ class Channel:
             await connection.execute(f"LISTEN {self._hears}")
             resumed()
             async for notice in connection.notifies():
-                hear(json.loads(notice.payload))
+                with logging_faults("Following a signal"):
+                    hear(json.loads(notice.payload))
 
         self._tasks.start(keep_connected(self._url, listen))
         self._tasks.start(keep_connected(self._url, self._send))

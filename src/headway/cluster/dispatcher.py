@@ -18,7 +18,7 @@ from headway.conversation.reply import Reply
 from headway.conversation.signals import Measurement, Progress
 from headway.conversation.status.facts import Facts, Link
 from headway.conversation.status.view import short_status, status_reply
-from headway.conversation.tasks import Tasks
+from headway.conversation.tasks import Tasks, logging_faults
 from headway.store import conversations, inbox, outbox
 from headway.store.database import Store, StoreUnavailable
 from headway.store.records import Json, Kind, Message, Outgoing, Status
@@ -81,7 +81,7 @@ class Dispatcher:
         platforms = {each.platform for each in self._gateway.connectors}
         unserved: dict[str, int] = {}
         while True:
-            with suppress(StoreUnavailable):
+            with logging_faults("The sweep"):
                 await self._jobs.release_stalled()
                 self._served = {job.lock for job in await self._jobs.running()}
                 keys = await self._store.run(conversations.unfinished, self._config.agents, platforms)
@@ -121,7 +121,7 @@ class Dispatcher:
         return has_spoken
 
     def _reply_from_store(self, db: Connection, message: Message, messages: list[Message]) -> Reply | None:
-        command, parsed = command_of(message.as_typed), parse(message.text)
+        command, parsed = message.kind is Kind.COMMAND and command_of(message.text), parse(message.text)
         if command and command.name == "help":
             return help_reply()
         loaded = command and command.name == "status" and conversations.load(db, message.conversation)

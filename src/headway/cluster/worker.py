@@ -13,7 +13,7 @@ from headway.cluster.channel import MAX_PAYLOAD, Channel, encode
 from headway.cluster.jobs import Jobs
 from headway.conversation.engine.engine import Engine
 from headway.conversation.signals import Measurement, Progress
-from headway.conversation.tasks import Tasks, retry_while_store_down
+from headway.conversation.tasks import Tasks, logging_faults, retry_while_store_down
 from headway.store.database import Store
 from headway.store.records import Json
 
@@ -50,6 +50,7 @@ class Worker:
         self._channel = channel
         self._engine = engine
         self._held: set[int | None] = set()
+        self._strays: set[int | None] = set()
         self._tasks = Tasks()
         jobs.app.task(name=queue.TASK, pass_context=True)(self._serve)
         self._taker: Any = JobWorker(
@@ -106,15 +107,18 @@ class Worker:
                 await asyncio.sleep(1)
 
     async def _keep_sweeping(self) -> None:
-        strays: set[int | None] = set()
         while True:
             await asyncio.sleep(queue.HEARTBEAT_SECONDS)
-            await self._jobs.release_stalled()
-            ours = [job for job in await self._jobs.running() if job.worker_id == self._taker.worker_id]
-            # A job is ours but unknown to us if the answer that granted it was lost.
-            for job in ours:
-                if job.id in strays - self._held:
-                    await self._jobs.release(job)
-            strays = {job.id for job in ours} - self._held
-            if self._held - {job.id for job in ours}:
-                self._engine.nudge_all()  # We were taken for dead. Each loop checks who owns it now.
+            with logging_faults("The sweep"):
+                await self._sweep()
+
+    async def _sweep(self) -> None:
+        await self._jobs.release_stalled()
+        ours = [job for job in await self._jobs.running() if job.worker_id == self._taker.worker_id]
+        # A job is ours but unknown to us if the answer that granted it was lost.
+        for job in ours:
+            if job.id in self._strays - self._held:
+                await self._jobs.release(job)
+        self._strays = {job.id for job in ours} - self._held
+        if self._held - {job.id for job in ours}:
+            self._engine.nudge_all()  # We were taken for dead. Each loop checks who owns it now.

@@ -224,6 +224,7 @@ class Agent(Section):
     handoff: Handoff = Handoff()
     allowed_users: list[Id] | None = None
     approvers: list[Id] | None = None
+    mid_turn: Literal["steer", "queue"] = "steer"
     approval_timeout_minutes: PositiveFloat = 10
     chat: Platforms = Platforms()
     docker: Docker = Docker()

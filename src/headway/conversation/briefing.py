@@ -11,7 +11,12 @@ from headway.store.records import Conversation, PendingBrief, Session
 
 def left_by(session: Session) -> PendingBrief:
     activity = Activity(**session.activity)
-    return PendingBrief(request=session.latest_request, tasks=activity.open_tasks, files=activity.files)
+    return PendingBrief(
+        request=session.latest_request,
+        tasks=activity.open_tasks,
+        files=activity.files,
+        is_planning=session.is_planning or None,
+    )
 
 
 def all_pins(workspace: Workspace, record: Conversation) -> list[str]:

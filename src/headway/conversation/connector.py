@@ -54,6 +54,8 @@ class Incoming:
     sent_at: float = field(default_factory=time.time)
     is_direct: bool = False
     is_typed: bool = True  # False for a button or a slash command, which leave no message behind.
+    is_click: bool = False
+    has_our_reaction: bool = False
     mentions_bot: bool = False
     is_for_someone_else: bool = False
     agent_tag: str | None = None
@@ -79,6 +81,7 @@ class Connector(ABC, Generic[PieceT]):
 
     platform: str
     is_shared = True  # Other people read and write here, so the agent is told who speaks.
+    can_revise = True  # A message that is final can still be changed.
     draft_delay = 1.0  # An answer that comes sooner is a single post.
     edit_interval = 1.0  # Between edits of drafts, over the whole connection.
 
@@ -127,8 +130,12 @@ class Connector(ABC, Generic[PieceT]):
     async def was_uploaded(self, address: Address, name: str, since: float) -> bool:
         return False
 
+    async def react(self, address: Address, message_id: str, emoji: str) -> None:
+        raise Refused("there are no reactions here")
+
     async def acknowledge(self, address: Address, message_id: str, output: Output) -> None:
-        return None
+        if output.acknowledge_emoji:
+            await self.react(address, message_id, output.acknowledge_emoji)
 
     def known_name(self, user: str) -> str | None:
         """None if `fetch_name` has still to be asked."""

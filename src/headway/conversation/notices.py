@@ -1,5 +1,7 @@
 """What Headway says unasked. It goes to people, never to the model."""
 
+from collections.abc import Sequence
+
 from headway.agent.events import Cause, Failure
 from headway.context.meter import Meter
 from headway.context.reading import Level, Reading
@@ -49,6 +51,8 @@ FAILURES: dict[Cause, Line] = {
     Cause.OTHER: ["The turn failed."],
 }
 DETAIL_CHARACTERS = 600
+MESSAGES_QUOTED = 20
+READ_EMOJI = "👍"
 FILES_STAY = (
     "Working files do not move by themselves: unless the folder is shared, "
     "push the work from the old machine and have the agent pull it."
@@ -109,16 +113,47 @@ def silent(seconds: float) -> Reply:
     )
 
 
-def queued(message: Message, behind_own_turn: bool) -> Reply:
-    reason = "the current turn" if behind_own_turn else "the agent's other work"
-    return say(f"⏳ Queued behind {reason}: {quoted(message)}")
+def queued(message: Message, behind: str) -> Reply:
+    return say(f"⏳ Queued behind {behind}: {quoted(message)}")
 
 
-def interrupted(message: Message) -> Reply:
+def read_by_agent(message: Message) -> Reply:
+    return say(f"{READ_EMOJI} The agent has read {quoted(message)}.")
+
+
+def interrupted(messages: Sequence[Message]) -> Reply:
+    """`messages` are those of one turn."""
     return say_lines(
-        [f"⚠️ Headway was stopped while it worked on {quoted(message)}, so that was interrupted."],
+        [f"⚠️ Headway was stopped while it worked on {quoted(*messages)}, so that was interrupted."],
         ["Some of it may have been done. It will not run again unless you send ", mono("!retry"), "."],
-        buttons=[_retry(message)],
+        buttons=[_retry(messages[0])],
+    )
+
+
+def own_turn_interrupted() -> Reply:
+    return say("⚠️ Headway was stopped while the agent was at work here. Ask it where things stand.")
+
+
+def unanswered(seconds: float, message: Message | None) -> Reply:
+    text = f"🚫 Nobody answered within {words.duration(seconds)}, so that is denied."
+    if message is None:
+        return say(text)
+    return say(f"{text} ", mono("!retry"), f" runs {quoted(message)} again.", buttons=[_retry(message)])
+
+
+def skipped(messages: Sequence[Message], reason: str) -> Reply:
+    lines: list[Line] = [[f"• {each.author_name or each.author}: {quoted(each)}"] for each in messages]
+    if len(lines) > MESSAGES_QUOTED:
+        lines[MESSAGES_QUOTED:] = [[f"and {len(lines) - MESSAGES_QUOTED:,} more"]]
+    headline = f"⏭️ Headway skipped {words.plural(len(messages), 'old message')}, because {reason}."
+    return say_lines([headline], *lines, ["Send again whatever is still wanted."])
+
+
+def files_not_taken(names: list[str]) -> Reply:
+    return say(
+        "⚠️ A command takes no files, so the agent did not get ",
+        mono(", ".join(names)),
+        ". Send files with an ordinary message.",
     )
 
 
@@ -131,6 +166,13 @@ def expired(hours: float) -> Reply:
 def transcript_gone(worker: str | None) -> Reply:
     text = "⚠️ The last session's transcript is gone. This is a fresh session, with the brief."
     return say_lines([text], ["It runs on ", mono(worker), f". {FILES_STAY}"]) if worker else say(text)
+
+
+def transcript_mended() -> Reply:
+    return say(
+        "⚠️ Part of this session's transcript was never written, as happens on a full disk. "
+        "The agent has the rest, and gets the brief, but may not remember its last steps."
+    )
 
 
 def moved(before: str, worker: str) -> Reply:
@@ -153,8 +195,8 @@ def no_worker(message: Message) -> Reply:
     )
 
 
-def quoted(message: Message) -> str:
-    return f"“{words.one_line(message.as_typed or '(files)', 80)}”"
+def quoted(*messages: Message) -> str:
+    return " and ".join(f"“{words.one_line(each.as_typed or '(files)', 80)}”" for each in messages)
 
 
 def _retry(message: Message) -> Button:

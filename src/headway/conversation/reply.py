@@ -20,7 +20,14 @@ class Moment(Record):
     at: float
 
 
-Span = str | Mono | Moment
+class Mention(Record):
+    """Notifies a person. Only Headway makes these: an agent's text never becomes one."""
+
+    user: str
+    name: str | None = None
+
+
+Span = str | Mono | Moment | Mention
 Line = list[Span]
 
 

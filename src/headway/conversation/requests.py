@@ -6,12 +6,16 @@ from typing import Literal, NamedTuple
 
 from headway.agent.launch import Request, granted_rules
 from headway.conversation import words
-from headway.conversation.reply import Button, Code, File, Line, Reply, mono, say_lines
+from headway.conversation.reply import Button, Code, File, Line, Reply, mono, say, say_lines
 from headway.store.records import Json
 
 QUESTION_TOOL = "AskUserQuestion"
 PLAN_TOOL = "ExitPlanMode"
 SHOWN_CHARACTERS = 6000
+OUTCOME_CHARACTERS = 300
+TICK = re.compile(r"([+-])(\d)")  # What the buttons of a question with several choices send.
+DONE = "done"
+WITHDRAWN = "⏹️ No longer open, and nothing was allowed: the turn has ended."
 # These can make a command look like another one.
 INVISIBLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u200b-\u200f\u202a-\u202e\u2060-\u2069\ufeff]")
 
@@ -21,7 +25,7 @@ class Decision(NamedTuple):
     text: str
 
 
-def permission(request: Request, token: str, minutes: float) -> tuple[Reply, bytes | None]:
+def permission(request: Request, token: str, minutes: float, people: Line) -> tuple[Reply, bytes | None]:
     """The reply, and the content of its file if what would run is too long for a message."""
     is_plan = request.tool == PLAN_TOOL
     scope = [] if is_plan else _scope(request.grants)
@@ -34,9 +38,12 @@ def permission(request: Request, token: str, minutes: float) -> tuple[Reply, byt
     if is_plan:
         plan = str(request.input.get("plan") or "")
         return say_lines(
-            ["📋 The agent asks you to approve its plan."], markdown=plan, footer=footer, buttons=buttons
+            ["📋 ", *_calling(people), "The agent asks you to approve its plan."],
+            markdown=plan,
+            footer=footer,
+            buttons=buttons,
         ), None
-    lines: list[Line] = [["🔐 The agent asks to use ", mono(request.tool)]]
+    lines: list[Line] = [["🔐 ", *_calling(people), "The agent asks to use ", mono(request.tool)]]
     if path := request.input.get("file_path"):
         lines[0] += [" on ", mono(_visible(str(path)))]
     if scope:
@@ -54,20 +61,35 @@ def permission(request: Request, token: str, minutes: float) -> tuple[Reply, byt
     )
 
 
-def question(asked: Json, token: str, minutes: float) -> Reply:
-    options = list(enumerate(asked.get("options", []), 1))
-    lines: list[Line] = [
-        [f"{number}. {option['label']}" + (f": {option['description']}" if option.get("description") else "")]
-        for number, option in options
-    ]
-    how = "!answer 1,2" if asked.get("multiSelect") else "!answer 1"
-    return say_lines(
-        [f"❓ {asked['question']}"],
-        *lines,
-        footer=f"Answer with {how}, or !answer and your own words. {_deadline(minutes)}",
-        buttons=[
-            Button(label=option["label"], command=f"!answer {token} {number}") for number, option in options
-        ],
+def question(asked: Json, token: str, minutes: float, people: Line, ticked: set[str]) -> Reply:
+    lines: list[Line] = [["❓ ", *_calling(people), asked["question"]]]
+    buttons = []
+    for number, option in enumerate(asked.get("options", []), 1):
+        label, choice = option["label"], str(number)
+        lines.append(
+            [f"{number}. {label}" + (f": {option['description']}" if option.get("description") else "")]
+        )
+        if asked.get("multiSelect"):
+            label, choice = (f"☑ {label}", f"-{number}") if choice in ticked else (label, f"+{number}")
+        buttons.append(Button(label=label, command=f"!answer {token} {choice}"))
+    how = "Press one, or reply with its number"
+    if asked.get("multiSelect"):
+        buttons.append(Button(label="Done", command=f"!answer {token} {DONE}"))
+        how = "Press all that apply and then Done, or reply with numbers such as 1,2"
+    return say_lines(*lines, footer=f"{how} or in your own words. {_deadline(minutes)}", buttons=buttons)
+
+
+def closed(card: Reply, outcome: str) -> Reply:
+    return card.changed(buttons=[], footer=words.one_line(outcome, OUTCOME_CHARACTERS))
+
+
+def approves_nothing() -> Reply:
+    return say(
+        "☝️ That approves nothing, and the request above is still open. Use its buttons, or send ",
+        mono("!allow"),
+        " or ",
+        mono("!deny REASON"),
+        ".",
     )
 
 
@@ -107,6 +129,10 @@ def _signed(sign: str, text: str) -> list[str]:
 
 def _visible(text: str) -> str:
     return INVISIBLE.sub(lambda match: match[0].encode("unicode_escape").decode(), text)
+
+
+def _calling(people: Line) -> Line:
+    return [*people, " "] if people else []
 
 
 def _deadline(minutes: float) -> str:

@@ -3,7 +3,7 @@
 import asyncio
 import logging
 from collections.abc import Awaitable, Callable, Coroutine, Iterator
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from typing import Any, TypeVar
 
 from headway.store.database import StoreUnavailable
@@ -43,6 +43,17 @@ class Tasks:
         self._on_finish()
         if not task.cancelled() and (error := task.exception()):
             log.error("A background task failed: %s", error, exc_info=error)
+
+
+@contextmanager
+def logging_faults(doing: str) -> Iterator[None]:
+    """For one round of a loop that must go on, whatever happens in it."""
+    try:
+        yield
+    except StoreUnavailable as error:
+        log.debug("%s must wait. %s", doing, error)
+    except Exception:
+        log.exception("%s failed", doing)
 
 
 async def uninterrupted(work: Coroutine[Any, Any, None]) -> None:

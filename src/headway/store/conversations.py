@@ -10,7 +10,7 @@ from headway.store.database import StoreError, insert
 from headway.store.records import Conversation, Json, Kind, Mark, Session, State, Status
 from headway.store.tables import conversations, inbox, marks, sessions
 
-_COLUMNS = ("session_id", "state", "fullness", "expires_at", "updated_at")
+_COLUMNS = ("session_id", "fullness", "expires_at", "updated_at")
 _WITH_SESSION = select(conversations.c.body, sessions.c.body).outerjoin(
     sessions, sessions.c.id == conversations.c.session_id
 )
@@ -144,7 +144,9 @@ def _matches(text: str) -> ColumnElement[bool]:
 
 def _columns(body: Json) -> Json:
     title = body["title"] and body["title"].replace("\0", "")
-    return {name: body[name] for name in _COLUMNS} | {"title": title, "body": body}
+    # The column tells background work from idleness, so that `unfinished` finds it after a crash.
+    state = "background" if body["state"] == State.IDLE and body["background_tasks"] else body["state"]
+    return {name: body[name] for name in _COLUMNS} | {"title": title, "state": state, "body": body}
 
 
 def _records(conversation: Json, session: Json | None) -> tuple[Conversation, Session | None]:

@@ -1,6 +1,6 @@
 """Queries on the inbox. A message is here before its platform hears that it arrived."""
 
-from collections.abc import Collection
+from collections import defaultdict
 
 from sqlalchemy import Connection, Select, bindparam, func, select
 
@@ -52,8 +52,8 @@ def count_open(db: Connection, conversation: str, commands: bool) -> int:
     return db.scalar(_COUNT_OPEN, {"wanted": conversation, "commands": commands}) or 0
 
 
-def preparing(db: Connection) -> list[Message]:
-    return _load(db, _MESSAGES.where(inbox.c.status == Status.PREPARING).order_by(inbox.c.id))
+def with_status(db: Connection, *statuses: Status) -> list[Message]:
+    return _load(db, _MESSAGES.where(inbox.c.status.in_(statuses)).order_by(inbox.c.id))
 
 
 def prepared(db: Connection, message: Message) -> None:
@@ -68,31 +68,39 @@ def claim(db: Connection, key: str, by: str) -> bool:
 
 
 def settle(db: Connection, key: str, status: Status) -> None:
-    db.execute(_UPDATE, {"wanted": key, "status": status})
+    unclaimed = {"claimed_by": None} if status is Status.QUEUED else {}
+    db.execute(_UPDATE, {"wanted": key, "status": status, **unclaimed})
 
 
-def interrupted(db: Connection, conversation: str) -> list[Message]:
-    """The latest first."""
-    query = _MESSAGES.where(inbox.c.status == Status.INTERRUPTED, inbox.c.conversation == conversation)
-    return _load(db, query.order_by(inbox.c.id.desc()))
+def by_turn(db: Connection, conversation: str, status: Status) -> list[list[Message]]:
+    """The messages with this status, oldest first. Those that ran in one turn are together."""
+    query = _MESSAGES.add_columns(inbox.c.claimed_by).filter_by(status=status, conversation=conversation)
+    turns: defaultdict[str, list[Message]] = defaultdict(list)
+    for _, body, claimed_by in db.execute(query.order_by(inbox.c.id)):
+        name = claimed_by if claimed_by and claimed_by.startswith(BY_TURN) else body["key"]
+        turns[name].append(Message.model_validate({**body, "status": status}))
+    return list(turns.values())
 
 
-def was_asked_in(db: Connection, conversation: str, thread: str) -> bool:
-    query = select(inbox.c.id).where(
-        inbox.c.conversation == conversation, inbox.c.thread == thread, inbox.c.kind == Kind.PROMPT
-    )
-    return db.scalar(query.limit(1)) is not None
+def was_asked_in(db: Connection, conversation: str, thread: str, before: float) -> bool:
+    query = _MESSAGES.filter_by(conversation=conversation, thread=thread, kind=Kind.PROMPT)
+    return any(first.sent_at <= before for first in _load(db, query.order_by(inbox.c.id).limit(1)))
 
 
-def recent_addresses(db: Connection, agents: Collection[str], platform: str, since: float) -> list[Address]:
+def received_since(db: Connection, since: float, conversation: str | None = None) -> list[Message]:
+    query = _MESSAGES.where(inbox.c.received_at > since)
+    return _load(db, query.filter_by(conversation=conversation) if conversation else query)
+
+
+def recent_addresses(db: Connection, platform: str, since: float) -> list[Address]:
     """The channels and threads that people have written in lately."""
-    query = select(inbox.c.conversation, inbox.c.thread).where(inbox.c.received_at > since).distinct()
-    places = ((*key.split(":")[:3], thread) for key, thread in db.execute(query))
-    return [
-        Address(agent=agent, platform=platform, channel=channel, thread=thread)
-        for agent, written_on, channel, thread in places
-        if agent in agents and written_on == platform
-    ]
+    latest_of_each = (
+        select(func.max(inbox.c.id))
+        .where(inbox.c.received_at > since)
+        .group_by(inbox.c.conversation, inbox.c.thread)
+    )
+    messages = _load(db, _MESSAGES.where(inbox.c.id.in_(latest_of_each)))
+    return [each.address for each in messages if each.address.platform == platform]
 
 
 def latest(db: Connection, conversation: str, limit: int) -> list[Message]:

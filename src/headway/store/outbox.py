@@ -32,7 +32,14 @@ def next_pending(db: Connection, conversation: str) -> Outgoing | None:
 
 
 def record(db: Connection, key: str, pieces_sent: int, status: Outcome, reference: str | None) -> None:
-    db.execute(_UPDATE, {"wanted": key, "pieces_sent": pieces_sent, "status": status, "reference": reference})
+    posted = {"reference": reference} if reference else {}
+    db.execute(_UPDATE, {"wanted": key, "pieces_sent": pieces_sent, "status": status, **posted})
+
+
+def get(db: Connection, key: str) -> tuple[Outgoing, str | None] | None:
+    """A reply, and the platform's id for the last of its messages."""
+    row = db.execute(select(outbox.c.body, outbox.c.reference).filter_by(key=key)).first()
+    return None if row is None else (Outgoing.model_validate(row.body), row.reference)
 
 
 def has_reference(db: Connection, conversation: str, reference: str) -> bool:

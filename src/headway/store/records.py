@@ -57,6 +57,7 @@ class Kind(StrEnum):
     COMMAND = "command"
     COMPACT = "compact"
     HANDOFF = "handoff"
+    OVERHEARD = "overheard"  # It did not call the agent, so it can only answer the open request.
 
 
 class Status(StrEnum):
@@ -65,6 +66,7 @@ class Status(StrEnum):
     RUNNING = "running"
     DONE = "done"
     INTERRUPTED = "interrupted"
+    DROPPED = "dropped"  # It never ran: somebody cancelled it, or it was too old to run unasked.
 
 
 class Message(Record):
@@ -76,6 +78,9 @@ class Message(Record):
     author: str
     author_name: str | None = None
     platform_id: str | None = None
+    timing: Literal["steer", "later"] | None = None  # Whether it joins a running turn, if its author said.
+    replies_to: str | None = None  # The token of the request that it was written under.
+    is_click: bool = False
     attachments: list[Attachment] = []
     history_wanted: int = 0
     history: list[tuple[float, str, str]] = []  # Time, speaker, text.
@@ -98,6 +103,8 @@ class Outgoing(Record):
     address: Address
     reply: Json
     urgent: bool = False
+    replaces: str | None = None  # The key of an earlier reply, which is edited into this one.
+    reacts_to: str | None = None  # A message that gets a reaction instead, where the platform has those.
     pieces_sent: int = 0
     begun_at: float = Field(default_factory=time.time)  # A draft of it may have been posted since.
     created_at: float = Field(default_factory=time.time)
@@ -129,6 +136,8 @@ class Session(Record):
     known_pins: list[str] = []
     latest_request: str | None = None
     grants: list[Json] = []  # What people allowed for this session.
+    is_planning: bool | None = None  # None until the agent has entered or left plan mode.
+    last_row: str | None = None  # The id of the agent's latest message, which the transcript should hold.
     hands_off_by_itself: bool = True
     categories: list[tuple[str, int]] = []
     rate_limit: Json | None = None
@@ -140,6 +149,7 @@ class PendingBrief(Record):
     request: str | None = None
     tasks: list[str] = []
     files: list[str] = []
+    is_planning: bool | None = None
     note: str | None = None
     goal: str | None = None
 
@@ -177,6 +187,16 @@ class State(StrEnum):
     WAITING = "waiting"  # For a person's approval or answer.
 
 
+class OpenRequest(Record):
+    """What the agent is waiting to hear, so that the gateway can recognise a reply to it."""
+
+    token: str  # Also the key of the reply that shows it.
+    address: Address
+    people: list[str]
+    is_question: bool
+    shown_at: float
+
+
 class Conversation(Record):
     model_config = ConfigDict(frozen=True)
 
@@ -189,7 +209,9 @@ class Conversation(Record):
     expires_at: float = 0
     updated_at: float = Field(default_factory=time.time)
     worker: str | None = None
+    open_request: OpenRequest | None = None
     background_tasks: int = 0
+    background_places: list[Address] = []  # Where each of those was asked for.
     pins: list[str] = []
     footer: Literal["always", "low", "off"] = "low"
     model: str | None = None
@@ -199,6 +221,7 @@ class Conversation(Record):
     )
     handoffs: list[Handoff] = []
     confirmation: Confirmation | None = None
+    listed: list[str] = []  # The keys of the messages that `!queue` last showed.
     workspace: GitSnapshot | None = None
 
     @property

@@ -10,6 +10,11 @@ from headway.store.database import FILE_NAME, StoreError
 
 NAME = ".headway"
 GATEWAY = "gateway"
+SECOND_GATEWAY = (
+    "Stop that one first, or add your agent to its config. "
+    "A second gateway needs bots of its own: two on one token would both answer."
+)
+SECOND_CHAT = "Leave that chat first, or give this one its own --state-dir."
 
 
 def chat_role(agent: str) -> str:
@@ -37,9 +42,8 @@ class StateDir:
             try:
                 fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
             except BlockingIOError:
-                raise StoreError(
-                    f"`{command}` is already running on {self.path}. Stop it, or use another --state-dir."
-                ) from None
+                advice = SECOND_GATEWAY if role == GATEWAY else SECOND_CHAT
+                raise StoreError(f"`{command}` is already running on {self.path}. {advice}") from None
             # `is_claimed` probes this second lock, so that a probe can never refuse a start.
             with open(self.path / f"{role}.alive", "a") as alive:
                 fcntl.flock(alive, fcntl.LOCK_EX)

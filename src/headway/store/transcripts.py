@@ -26,6 +26,10 @@ def append(db: Connection, session_id: str, subpath: str, entries: list[Json]) -
         db.execute(insert(db, transcripts).on_conflict_do_nothing(), rows)
 
 
+def replace(db: Connection, session_id: str, entry: Json) -> None:
+    db.execute(transcripts.update().filter_by(key=f"{session_id}//{entry['uuid']}").values(body=entry))
+
+
 def load(db: Connection, session_id: str, subpath: str) -> list[Json]:
     query = select(transcripts.c.body).filter_by(session_id=session_id, subpath=subpath)
     return list(db.scalars(query.order_by(transcripts.c.id)))

@@ -128,7 +128,8 @@ class Bot(discord.Client):
     async def on_interaction(self, interaction: discord.Interaction) -> None:
         if interaction.type is discord.InteractionType.component and interaction.data:
             tag, _, command = str(interaction.data.get("custom_id")).partition(" ")
-            await self._answer(interaction, incoming.from_interaction(interaction, command, agent_tag=tag))
+            heard = incoming.from_interaction(interaction, command, agent_tag=tag, is_click=True)
+            await self._answer(interaction, heard)
 
     async def _slash(self, interaction: discord.Interaction, text: str, private: bool) -> None:
         token = interaction.token

@@ -66,8 +66,9 @@ class DiscordConnector(Connector[Piece]):
         return str(message.id)
 
     async def edit(self, address: Address, reference: str, piece: Piece, key: str) -> None:
+        arguments: dict[str, Any] = {"view": None, **piece.arguments()}  # Or the old buttons would stay.
         with sorted_failures():
-            await self._channel(address).get_partial_message(int(reference)).edit(**piece.arguments())
+            await self._channel(address).get_partial_message(int(reference)).edit(**arguments)
 
     async def upload(self, address: Address, name: str, content: bytes, key: str) -> None:
         await self._send(address, lambda: {"file": discord.File(io.BytesIO(content), name)}, key)
@@ -82,12 +83,15 @@ class DiscordConnector(Connector[Piece]):
         return any(file.filename == name for message in messages for file in message.attachments)
 
     async def acknowledge(self, address: Address, message_id: str, output: Output) -> None:
-        channel = self._where_written(address, message_id)
+        await super().acknowledge(address, message_id, output)
+        if output.typing_indicator:
+            with sorted_failures():
+                await self._where_written(address, message_id).typing()
+
+    async def react(self, address: Address, message_id: str, emoji: str) -> None:
         with sorted_failures():
-            if output.acknowledge_emoji:
-                await channel.get_partial_message(int(message_id)).add_reaction(output.acknowledge_emoji)
-            if output.typing_indicator:
-                await channel.typing()
+            message = self._where_written(address, message_id).get_partial_message(int(message_id))
+            await message.add_reaction(emoji)
 
     async def download(self, attachment: Attachment, limit: int) -> bytes:
         with sorted_failures():

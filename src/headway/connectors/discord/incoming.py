@@ -28,6 +28,7 @@ def from_message(message: discord.Message, bot: int) -> Incoming | None:
         sent_at=message.created_at.timestamp(),
         mentions_bot=mentions > 0 or any(user.id == bot for user in message.mentions),
         is_for_someone_else=is_for_someone_else,
+        has_our_reaction=any(each.me for each in message.reactions),
         attachments=[
             Attachment(
                 name=each.filename,

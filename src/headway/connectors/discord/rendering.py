@@ -12,7 +12,7 @@ from headway.connectors.markup.pieces import UNSEEN, pack, size, without_fences,
 from headway.context.reading import Level
 from headway.conversation import words
 from headway.conversation.connector import short_tag
-from headway.conversation.reply import Button, Reply
+from headway.conversation.reply import Button, Mention, Reply
 
 LIMIT = 2000
 FIELD_LIMIT = 1024
@@ -22,7 +22,7 @@ COLOURS = {Level.OK: 0x2E9E5B, Level.FILLING: 0x3B82F6, Level.WARNING: 0xE8A317,
 BARE_ADDRESS = r"(https?://[^\s<>`*|\\]+)"
 MARKUP = r"[\\*`]|~(?=~)|\|(?=\|)|(?<![^\W_])_|_(?![^\W_])|(?<=\])\(|<(?=[@#:/]|[at]:)|^[>#-]"
 ESCAPED = re.compile(f"{BARE_ADDRESS}|{MARKUP}")
-# The client allows no mention to notify. These are broken as well, so that none even looks live.
+# Only a `Mention` may notify. Others are broken as well, so that none even looks live.
 MENTION = re.compile(r"@(?=everyone|here)|(?<=<)@")
 
 
@@ -31,6 +31,8 @@ class Markdown:
     names_languages = True
 
     def run(self, run: Run) -> str:
+        if run.user:
+            return f"<@{run.user}>"
         if run.at is not None:
             return f"<t:{int(run.at)}:f>"
         if run.code and "`" not in run.text:
@@ -50,12 +52,16 @@ class Piece:
     content: str = ""
     embed: discord.Embed | None = None
     buttons: tuple[tuple[str, Button], ...] = ()  # Each with its `custom_id`.
+    notifies: tuple[str, ...] = ()
 
     def arguments(self) -> dict[str, Any]:
         given: dict[str, Any] = {
             "content": self.content or None,
             "embeds": [self.embed] if self.embed else [],
         }
+        if self.notifies:
+            people = [discord.Object(user) for user in self.notifies]
+            given["allowed_mentions"] = discord.AllowedMentions(users=people)
         if self.buttons:
             given["view"] = view = discord.ui.View(timeout=None)
             for key, button in self.buttons:
@@ -75,8 +81,11 @@ def render(reply: Reply, agent: str) -> list[Piece]:
     if embed := _embed(reply):
         pieces = [Piece(embed=embed)]
     else:
+        spans = (span for section in reply.sections for line in section.lines for span in line)
+        people = [span.user for span in spans if isinstance(span, Mention) and span.user.isdecimal()]
         pieces = [
-            Piece(text) for text in pack(lay_out(reply), Markdown(), LIMIT) or ([] if reply.file else ["…"])
+            Piece(text, notifies=tuple(user for user in people if f"<@{user}>" in text))
+            for text in pack(lay_out(reply), Markdown(), LIMIT) or ([] if reply.file else ["…"])
         ]
     if reply.buttons:
         buttons = tuple((f"{short_tag(agent)} {each.command}", each) for each in reply.buttons)

@@ -11,6 +11,7 @@ class Run(NamedTuple):
     code: bool = False
     link: str | None = None
     at: float | None = None  # A time. The text is for where the reader's zone is not known.
+    user: str | None = None  # The id of a person to notify.
 
 
 class Row(NamedTuple):

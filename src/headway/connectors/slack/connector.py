@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
 
 from headway.config.secrets import Secrets
-from headway.config.settings import Agent, Output
+from headway.config.settings import Agent
 from headway.connectors.slack import incoming, mrkdwn
 from headway.connectors.slack.api import Api, Json, new_session
 from headway.connectors.slack.mrkdwn import Piece
@@ -94,10 +94,9 @@ class SlackConnector(Connector[Piece]):
         recent = (each for each in await self._own_messages(address, since) if float(each["ts"]) >= since - 1)
         return any(file.get("name") == name for message in recent for file in message.get("files", []))
 
-    async def acknowledge(self, address: Address, message_id: str, output: Output) -> None:
-        if emoji := output.acknowledge_emoji.strip(":"):
-            name = emoji if emoji.isascii() else EMOJI_NAMES.get(emoji, "eyes")
-            await self.api.write("reactions.add", channel=address.channel, timestamp=message_id, name=name)
+    async def react(self, address: Address, message_id: str, emoji: str) -> None:
+        name = emoji.strip(":") if emoji.isascii() else EMOJI_NAMES.get(emoji, "eyes")
+        await self.api.write("reactions.add", channel=address.channel, timestamp=message_id, name=name)
 
     def known_name(self, user: str) -> str | None:
         return self._names.get(user)

@@ -30,6 +30,7 @@ def from_envelope(envelope: Json, bot: str, names: Mapping[str, str]) -> Incomin
                 thread=payload.get("message", {}).get("thread_ts"),
                 is_direct=_is_direct(channel),
                 is_typed=False,
+                is_click=True,
                 agent_tag=tag,
             )
     return None
@@ -54,6 +55,7 @@ def from_message(message: Json, channel: str, bot: str, names: Mapping[str, str]
         is_direct=message.get("channel_type") == "im" or _is_direct(channel),
         mentions_bot=mentions > 0,
         is_for_someone_else=text.lstrip().startswith("<@"),
+        has_our_reaction=any(bot in each["users"] for each in message.get("reactions", [])),
         attachments=[
             Attachment(
                 name=file.get("name") or "file",

@@ -25,6 +25,8 @@ class Mrkdwn:
 
     def run(self, run: Run) -> str:
         text = escape(run.text, quote=False)
+        if run.user:
+            return f"<@{run.user}>"
         if run.at is not None:
             return f"<!date^{int(run.at)}^{{date_short_pretty}} {{time}}|{text}>"
         if run.link == run.text and "|" not in text:
@@ -43,7 +45,7 @@ class Mrkdwn:
 
 def render(reply: Reply, agent: str) -> list[Piece]:
     texts = pack(lay_out(reply), Mrkdwn(), LIMIT) or ([] if reply.file else ["…"])
-    pieces: list[Piece] = [{"text": text} for text in texts]
+    pieces: list[Piece] = [{"text": text, "blocks": []} for text in texts]  # An edit keeps blocks otherwise.
     if reply.buttons:
         # Without `verbatim`, Slack turns a plain @here in a block into a live mention.
         section = {"type": "section", "text": {"type": "mrkdwn", "text": texts[-1], "verbatim": True}}

@@ -37,6 +37,7 @@ class Socket:
         self._linked = linked
         self._lost = lost
         self._tasks = Tasks()
+        self._has_greeted = False
 
     async def open(self) -> None:
         self._tasks.start(self._keep_linked(await self._link()))
@@ -67,9 +68,10 @@ class Socket:
                 await asyncio.sleep(next(delays))
             try:
                 spent = await self._link()
-            except PlatformError as error:
+            except Exception as error:
                 self._lost()
-                log.warning("Cannot reconnect to Slack yet: %s", error)
+                trace = not isinstance(error, PlatformError)
+                log.warning("Cannot reconnect to Slack yet: %s", error, exc_info=trace)
                 await asyncio.sleep((isinstance(error, TryLater) and error.seconds) or 0)
                 continue
             log.info("Reconnected to Slack.")
@@ -82,6 +84,8 @@ class Socket:
                         envelope = frame.json() if frame.type is aiohttp.WSMsgType.TEXT else {}
                         if "envelope_id" in envelope:
                             self._tasks.start(self._acknowledge(link, envelope))
+                        elif envelope.get("type") == "hello" and not self._has_greeted:
+                            self._greet(envelope.get("num_connections", 1))
                         elif envelope.get("type") == "disconnect":
                             spent.set()
                             deadline.reschedule(asyncio.get_running_loop().time() + OVERLAP_SECONDS)
@@ -89,6 +93,16 @@ class Socket:
             if not spent.is_set():
                 self._lost()
                 spent.set()
+
+    def _greet(self, links: int) -> None:
+        """Only the first time: later, Slack also counts the link that this one replaces."""
+        self._has_greeted = True
+        if links > 1:
+            log.warning(
+                "Slack reports %d connections for this app. If another gateway uses the same tokens, "
+                "stop it: the two will split the messages, and answer some twice.",
+                links,
+            )
 
     async def _acknowledge(self, link: aiohttp.ClientWebSocketResponse, envelope: Json) -> None:
         if (answer := await self._take(envelope)) is not None:

@@ -28,6 +28,7 @@ class Piece(NamedTuple):
 class TerminalConnector(Connector[Piece]):
     platform = "terminal"
     is_shared = False
+    can_revise = False
     draft_delay = 0.2
     edit_interval = 0.1
 
@@ -35,6 +36,7 @@ class TerminalConnector(Connector[Piece]):
         super().__init__([agent])
         self.conversation = conversation_id(agent.name, self.platform, CHANNEL)
         self.draft = ""
+        self.failed_turns = 0
         self.has_changed = asyncio.Event()
         self._downloads = downloads
 
@@ -77,4 +79,4 @@ class TerminalConnector(Connector[Piece]):
         self.has_changed.set()
 
     def measured(self, measurement: Measurement) -> None:
-        return None
+        self.failed_turns += measurement.kind == "turn" and measurement.label != "ok"

@@ -9,6 +9,7 @@ from collections.abc import AsyncIterator
 from sqlalchemy import Connection
 
 from headway.connectors.terminal.connector import TerminalConnector
+from headway.conversation import words
 from headway.conversation.connector import Receipt
 from headway.errors import HeadwayError
 from headway.store import conversations, inbox, outbox
@@ -25,6 +26,8 @@ async def converse(terminal: TerminalConnector, store: Store) -> None:
             state = await exchange(terminal, store, line)
     while state is State.WAITING:
         state = await exchange(terminal, store, "!deny Nobody is there to answer.")
+    if terminal.failed_turns:
+        raise HeadwayError(f"{words.plural(terminal.failed_turns, 'turn')} failed.")
 
 
 async def exchange(terminal: TerminalConnector, store: Store, text: str) -> State:

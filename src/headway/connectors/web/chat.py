@@ -52,7 +52,10 @@ class Chat:
             raise web.HTTPBadRequest(text='Send {"text": "…"}, with an optional "id" of letters and digits.')
         attachments = [await self._keep(each) for each in given.values() if isinstance(each, web.FileField)]
         text = text.replace("\r\n", "\n")  # A form sends line breaks that way.
-        incoming = Incoming(key, channel, "web", text, agent_tag=short_tag(agent), attachments=attachments)
+        tag, is_click = short_tag(agent), bool(given.get("click"))
+        incoming = Incoming(
+            key, channel, "web", text, is_click=is_click, agent_tag=tag, attachments=attachments
+        )
         receipt = await self._receive(conversation, incoming)
         if receipt is Receipt.IGNORED:
             raise web.HTTPBadRequest(text="The message is empty.")
@@ -80,10 +83,12 @@ class Chat:
 
 
 def _history(db: Connection, conversation: str) -> list[Json]:
-    said = [render_message(each) for each in inbox.latest(db, conversation, HISTORY)]
-    replies = [
-        {"key": each.key, "at": each.created_at, "reply": render(Reply.model_validate(each.reply))}
-        for each in outbox.latest(db, conversation, HISTORY)
-        if not each.reply.get("only_closes_draft")
-    ]
-    return sorted([*said, *replies], key=lambda each: each["at"])[-HISTORY:]
+    said = [render_message(each) for each in inbox.latest(db, conversation, HISTORY) if not each.is_click]
+    replies: dict[str, Json] = {}
+    for each in reversed(outbox.latest(db, conversation, HISTORY)):
+        reply = Reply.model_validate(each.reply)
+        if each.replaces in replies:
+            replies[each.replaces]["reply"] = render(reply)
+        elif not (each.replaces or reply.only_closes_draft):
+            replies[each.key] = {"key": each.key, "at": each.created_at, "reply": render(reply)}
+    return sorted([*said, *replies.values()], key=lambda each: each["at"])[-HISTORY:]

@@ -118,7 +118,7 @@ class WebConnector(Connector[Json]):
         return key
 
     async def edit(self, address: Address, reference: str, piece: Json, key: str) -> None:
-        await self.post(address, piece, key)
+        await self.post(address, piece, reference)
 
     async def upload(self, address: Address, name: str, content: bytes, key: str) -> None:
         """The reply names its file, and the page fetches that from the store."""

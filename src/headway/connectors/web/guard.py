@@ -33,7 +33,7 @@ def guard(settings: Web, token: str) -> Middleware:
         if route != "health" and not _is_our_host(request.host, settings):
             return _refusal(403, "This host name is not allowed. Add it to `web.allowed_hosts`.")
         if (origin := request.headers.get("Origin")) and origin.partition("://")[2] != request.host:
-            return _refusal(403, "Requests from other workspaces are refused.")
+            return _refusal(403, "Requests from other sites are refused.")
         given = request.headers.get("Authorization", "").encode(errors="replace")
         if route not in OPEN_ROUTES and not hmac.compare_digest(given, f"Bearer {token}".encode()):
             return _refusal(401, "The token is missing or wrong. Open the link that `headway start` printed.")

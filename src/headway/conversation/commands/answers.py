@@ -4,25 +4,25 @@ import re
 from typing import Literal
 
 from headway.conversation.commands.call import Call
-from headway.conversation.reply import Reply, say
+from headway.conversation.reply import Reply
 from headway.conversation.requests import Decision
 
 TOKEN = re.compile(r"(req-[0-9a-f]{8})\b\s*")
 
 
-async def allow(call: Call) -> Reply:
+async def allow(call: Call) -> Reply | None:
     return await _decide(call, "allow")
 
 
-async def deny(call: Call) -> Reply:
+async def deny(call: Call) -> Reply | None:
     return await _decide(call, "deny")
 
 
-async def answer(call: Call) -> Reply:
+async def answer(call: Call) -> Reply | None:
     return await _decide(call, "answer")
 
 
-async def _decide(call: Call, verb: Literal["allow", "deny", "answer"]) -> Reply:
+async def _decide(call: Call, verb: Literal["allow", "deny", "answer"]) -> Reply | None:
     token = TOKEN.match(call.argument)
     decision = Decision(verb, call.argument[token.end() :] if token else call.argument)
-    return say(await call.conversation.decide(call.message, token[1] if token else None, decision))
+    return await call.conversation.decide(call.message, token[1] if token else None, decision)

@@ -10,7 +10,7 @@ from typing import Any, Concatenate, ParamSpec, Protocol, TypeVar
 from sqlalchemy import Connection
 
 from headway.config.settings import Agent
-from headway.conversation.reply import Button
+from headway.conversation.reply import Button, Reply
 from headway.conversation.requests import Decision
 from headway.conversation.workspace import Workspace
 from headway.store.records import Confirmation, Conversation, Message, Session
@@ -31,7 +31,9 @@ class ConversationControls(Protocol):
     @property
     def session(self) -> Session | None: ...
     @property
-    def waiting(self) -> list[Message]: ...
+    def waiting(self) -> list[Message]:
+        """What the agent has not read yet, in the order that it will."""
+
     @property
     def is_warm(self) -> bool: ...
 
@@ -50,11 +52,16 @@ class ConversationControls(Protocol):
     async def stop(self, command: Message) -> bool:
         """End the turn and any background work. False if there was none."""
 
+    def repeats_last_stop(self, command: Message) -> bool: ...
+
+    async def drop(self, message: Message) -> bool:
+        """False if the agent has read it by now."""
+
     async def reset(self, command: Message) -> None: ...
     async def resume(self, session: Session) -> None: ...
 
-    async def decide(self, command: Message, token: str | None, decision: Decision) -> str:
-        """Answer the agent's open request. Returns the outcome in words."""
+    async def decide(self, command: Message, token: str | None, decision: Decision) -> Reply | None:
+        """Answer the agent's open request. Returns what to say, unless the request itself shows it."""
 
 
 @dataclass

@@ -6,10 +6,10 @@ from collections.abc import Awaitable, Callable
 from difflib import get_close_matches
 
 from headway.config.secrets import Secrets
-from headway.conversation.commands import answers, files, looking, memory, sessions
+from headway.conversation.commands import answers, files, looking, memory, sessions, turns
 from headway.conversation.commands.call import Call, ConversationControls
 from headway.conversation.commands.table import COMMANDS, parse
-from headway.conversation.reply import Line, Reply, mono, say
+from headway.conversation.reply import Line, Reply, mono, say, say_lines
 from headway.errors import HeadwayError
 from headway.store.conversations import Superseded
 from headway.store.records import Message
@@ -19,7 +19,7 @@ log = logging.getLogger(__name__)
 
 async def run_command(
     conversation: ConversationControls, secrets: Secrets, message: Message
-) -> tuple[Call, Reply]:
+) -> tuple[Call, Reply | None]:
     call = Call(conversation, message, secrets.scrub)
     try:
         return call, await _run(call, message.text)
@@ -32,16 +32,31 @@ async def run_command(
         return call, say("❌ That failed because of a fault in Headway. Its log has the details.")
 
 
-async def _run(call: Call, text: str) -> Reply:
+async def _run(call: Call, text: str) -> Reply | None:
     name, call.argument = parse(text) or ("", "")
     if command := COMMANDS.get(name):
-        return await HANDLERS[command.name](call)
+        return await HANDLERS[command.name](call) if command.takes(call.argument) else _ask_first(call, name)
     close = get_close_matches(name, COMMANDS, n=1)
     guess: Line = [" Did you mean ", mono(f"!{close[0]}"), "?"] if close else []
     return say("Unknown command ", mono(f"!{name[:40]}"), ".", *guess, " ", mono("!help"), " lists them all.")
 
 
-async def _confirm(call: Call) -> Reply:
+def _ask_first(call: Call, name: str) -> Reply:
+    """“!reset the password field” is more likely meant for the agent."""
+    return say_lines(
+        [mono(f"!{name}"), " does not take that text, so nothing was done."],
+        [
+            "Send ",
+            mono("!confirm"),
+            " to run it anyway. To tell the agent instead, leave out the ",
+            mono("!"),
+            ".",
+        ],
+        buttons=[call.ask_to_confirm(f"Run !{name}", f"!{name}")],
+    )
+
+
+async def _confirm(call: Call) -> Reply | None:
     pending = call.conversation.record.confirmation
     if pending is None or pending.expires_at < time.time() or call.argument not in ("", pending.token):
         raise HeadwayError("Nothing is waiting to be confirmed. Ask again.")
@@ -51,13 +66,17 @@ async def _confirm(call: Call) -> Reply:
     return await _run(call, pending.command)
 
 
-HANDLERS: dict[str, Callable[[Call], Awaitable[Reply]]] = {
+HANDLERS: dict[str, Callable[[Call], Awaitable[Reply | None]]] = {
     "status": looking.status,
     "context": looking.context,
     "usage": looking.usage,
     "help": looking.show_help,
-    "stop": sessions.stop,
-    "retry": sessions.retry,
+    "stop": turns.stop,
+    "steer": turns.lacks_text,
+    "later": turns.lacks_text,
+    "queue": turns.queue,
+    "drop": turns.drop,
+    "retry": turns.retry,
     "reset": sessions.reset,
     "sessions": sessions.sessions,
     "resume": sessions.resume,

@@ -1,30 +1,22 @@
-"""Commands that steer the session."""
+"""Commands that choose, change or end the session."""
 
 import re
 import shlex
 
 from headway.context.reading import read
-from headway.conversation import notices, words
+from headway.conversation import words
 from headway.conversation.commands.call import Call
-from headway.conversation.connector import short_tag
 from headway.conversation.reply import Code, Line, Moment, Reply, Section, mono, say
 from headway.errors import HeadwayError
-from headway.store import conversations, inbox
-from headway.store.records import Session, Status
+from headway.store import conversations
+from headway.store.records import Session
 
 SESSIONS_SHOWN = 15
 MODEL_NAME = re.compile(r"[A-Za-z0-9][\w.:/@\[\]-]{0,199}")
 
 
-async def stop(call: Call) -> Reply:
-    if not await call.conversation.stop(call.message):
-        return say("Nothing is running here.")
-    queued = len(call.conversation.waiting)
-    return say("⏹️ Stopped." + (f" Next in the queue: {words.plural(queued, 'message')}." if queued else ""))
-
-
 async def reset(call: Call) -> Reply:
-    if call.argument == "ask":
+    if call.argument.lower() == "ask":
         button = call.ask_to_confirm("Reset now", "!reset")
         return say(
             "A reset ends this session, and the next one starts with the pins only. Send ",
@@ -34,23 +26,6 @@ async def reset(call: Call) -> Reply:
         )
     await call.conversation.reset(call.message)
     return say("🔄 Session reset. The next message starts a fresh one.")
-
-
-async def retry(call: Call) -> Reply:
-    conversation = call.conversation
-    candidates = await conversation.query(inbox.interrupted, conversation.record.id)
-    if call.argument:  # From a button, which says which.
-        cut = next((each for each in candidates if call.argument == short_tag(each.key)), None)
-    else:
-        cut = next((each for each in candidates if each.sent_at > conversation.record.reset_at), None)
-    if cut is None:
-        raise HeadwayError("There is nothing to retry.")
-    # Whoever retries is who asks now, and so who answers approvals.
-    fresh = call.message.model_dump(include={"author", "author_name", "received_at"})
-    again = cut.model_copy(update={**fresh, "key": f"{call.message.key}/retry", "status": Status.QUEUED})
-    call.write(inbox.settle, cut.key, Status.DONE)
-    call.write(inbox.add, again.model_copy(update={"address": cut.address.public()}))
-    return say(f"🔁 Running {notices.quoted(cut)} again.")
 
 
 async def model(call: Call) -> Reply:

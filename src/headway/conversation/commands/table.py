@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from enum import Enum, auto
 
 SYNTAX = re.compile(r"!([A-Za-z][\w-]*)(?:\s+(.*))?", re.DOTALL)
+TAG = "[0-9a-f]{8}"
 
 
 class Order(Enum):
@@ -23,6 +24,12 @@ class Command:
     summary: str
     order: Order = Order.STRICT
     aliases: tuple[str, ...] = ()
+    only_takes: str | None = None  # A pattern for its text, with what buttons add. By default, see `takes`.
+
+    def takes(self, text: str) -> bool:
+        if self.only_takes is None:
+            return bool(self.arguments) or not text
+        return re.fullmatch(f"(?i:{self.only_takes})?", text) is not None
 
     @property
     def usage(self) -> str:
@@ -43,12 +50,24 @@ GROUPS = {
         Command("diff", "", "Uncommitted changes", Order.FREE),
         Command("help", "", "This list", Order.FREE),
     ],
+    "While it works": [
+        Command(
+            "stop",
+            "[all]",
+            "End the running turn; with all, drop the queue too",
+            aliases=("cancel",),
+            only_takes="all",
+        ),
+        Command("steer", "TEXT", "Say this to the running turn, whoever began it", Order.TURN),
+        Command("later", "TEXT", "Queue this for a turn of its own", Order.TURN),
+        Command("queue", "", "The messages that wait"),
+        Command("drop", "N", "Cancel one of them"),
+        Command("retry", "", "Run the last interrupted or failed turn again", only_takes=TAG),
+    ],
     "The session": [
-        Command("stop", "", "End the running turn", aliases=("cancel",)),
-        Command("retry", "", "Run the last interrupted or failed message again"),
         Command("compact", "[focus]", "Compact the context now", Order.TURN),
         Command("handoff", "[goal]", "Move the work to a fresh session", Order.TURN),
-        Command("reset", "", "Start afresh, with the pins only", aliases=("new",)),
+        Command("reset", "", "Start afresh, with the pins only", aliases=("new",), only_takes="ask"),
         Command("sessions", "", "This conversation's sessions", Order.FREE),
         Command("resume", "ID", "Switch to one of them"),
         Command("model", "[name]", "Show or change the model"),
@@ -62,7 +81,7 @@ GROUPS = {
         Command("checkpoint", "[label]", "Save the state and the working files", Order.BEFORE_TURNS),
         Command("checkpoints", "", "List the latest checkpoints", Order.FREE),
         Command("restore", "NAME", "Bring a checkpoint back, after a preview", Order.BEFORE_TURNS),
-        Command("confirm", "", "Go on with a restore or a reset", Order.BEFORE_TURNS),
+        Command("confirm", "", "Go on with what Headway asked about", Order.BEFORE_TURNS, only_takes=".*"),
     ],
     "When the agent asks": [
         Command("allow", "[session]", "Allow a tool or approve a plan"),

@@ -107,7 +107,9 @@ class Answer:
                 if place != self.place:
                     self._work.post(reply, place)
         elif segment.was_shown:
-            reply = Reply(footer=segment.activity or "…", only_closes_draft=True)
+            reply = Reply(
+                footer=" · ".join(filter(None, [segment.activity, footer])) or "…", only_closes_draft=True
+            )
         else:
             return
         self._work.post(reply, self.place, segment.key, begun_at=segment.begun_at)

@@ -6,26 +6,26 @@ One request is on show at a time, so a typed `!allow` can only mean that one.
 import asyncio
 import secrets
 import time
+from collections import deque
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
-from headway.agent.launch import Request, Verdict, granted_mode
+from headway.agent.launch import Request, Verdict
 from headway.config.settings import Agent
-from headway.conversation import requests, words
+from headway.conversation import notices, requests
 from headway.conversation.connector import LOCAL_PLATFORMS
 from headway.conversation.engine import events
 from headway.conversation.engine.state import Machine, Phase
 from headway.conversation.engine.steps import Timer
 from headway.conversation.engine.turn import Origin
 from headway.conversation.engine.unit_of_work import UnitOfWork
-from headway.conversation.reply import say
+from headway.conversation.reply import Line, Mention, Reply, say
 from headway.conversation.requests import Decision
 from headway.errors import HeadwayError
 from headway.store import files
-from headway.store.records import Json, Message
+from headway.store.records import Json, Message, OpenRequest
 
 STALE = "That request is no longer open, so this answer allows nothing. One that got no answer was denied."
-LEAVE_PLAN_MODE = {"type": "setMode", "mode": "default", "destination": "session"}
 
 
 @dataclass(eq=False)
@@ -38,8 +38,9 @@ class Asking:
     delivered: asyncio.Future[Verdict]
     answers: dict[str, str] = field(default_factory=dict)
     verdict: Verdict | None = None
-    token: str | None = None  # Set while it is on show.
-    shown_at: float = 0
+    shown: OpenRequest | None = None
+    card: Reply = field(default_factory=Reply)
+    ticked: set[str] = field(default_factory=set)
 
     @property
     def question(self) -> Json | None:
@@ -56,6 +57,7 @@ class Approvals:
         self._work = work
         self._machine = machine
         self._askings: list[Asking] = []
+        self._decided: deque[tuple[str, str, Decision]] = deque(maxlen=20)  # Token, author and decision.
 
     @property
     def open(self) -> Asking | None:
@@ -67,20 +69,43 @@ class Approvals:
             self._machine.apply(events.PersonAsked())
         self._move_on()
 
-    def decide(self, message: Message, token: str | None, decision: Decision) -> str:
-        """Returns the outcome in words. Raises `HeadwayError` unless this person may decide this now."""
+    def decide(self, message: Message, token: str | None, decision: Decision) -> Reply | None:
+        """A button gives the request's token. It gets no reply, because the request shows the outcome."""
         asking = self.open
-        if asking is None or token not in (None, asking.token):
+        if (token, message.author, decision) in self._decided:
+            return None
+        if asking is None or asking.shown is None or token not in (None, asking.shown.token):
             raise HeadwayError(STALE if token else "Nothing is waiting for an answer.")
-        platform = message.address.platform
-        approvers = self._agent.approvers_on(platform)
-        entitled = [asking.origin.approver] if approvers is None else approvers
-        if platform not in LOCAL_PLATFORMS and message.author not in entitled:
-            who = "whoever sent the prompt" if approvers is None else "the agent's approvers"
-            raise HeadwayError(f"Only {who} can answer this.")
+        if not self._may_answer(asking, message):
+            return say("❌ Only ", *self._people(asking), " can answer this.")
+        if token and asking.question and (tick := requests.TICK.fullmatch(decision.text)):
+            self._tick(asking, tick[2], is_on=tick[1] == "+")
+            return None
+        recorded = (asking.shown.token, message.author, decision)
+        if token and asking.question and decision == Decision("answer", requests.DONE):
+            decision = Decision("answer", ",".join(sorted(asking.ticked)))
         outcome = self._record(asking, decision, f" by {message.author_name}" if message.author_name else "")
+        self._decided.append(recorded)
+        self._close(asking, outcome)
         self._move_on()
-        return outcome
+        return None if token else say(outcome)
+
+    def take_reply(self, message: Message) -> bool:
+        """Whether a plain message answered the open question. It never approves a tool or a plan."""
+        asking = self.open
+        if asking is None or asking.shown is None or asking.shown.token != message.replies_to:
+            return False
+        if not asking.question:
+            hint = requests.approves_nothing()
+        elif not message.text:
+            return False
+        elif self._may_answer(asking, message):
+            self.decide(message, None, Decision("answer", message.text))
+            return True
+        else:
+            hint = say("☝️ Only ", *self._people(asking), " can answer the agent's question.")
+        self._work.post(hint, message.address, f"{message.key}/hint", urgent=True)
+        return False
 
     def deliver(self) -> None:
         """Give the agent its verdicts. A turn's own wait until the turn has a slot again."""
@@ -99,12 +124,27 @@ class Approvals:
         self._remove([each for each in self._askings if each.holds_turn or not of_turn_only])
 
     def timers(self) -> Iterator[Timer]:
-        if asking := self.open:
-            yield Timer(asking.shown_at + self._seconds, lambda: self._expire(asking))
+        if (asking := self.open) and asking.shown:
+            yield Timer(asking.shown.shown_at + self._seconds, lambda: self._expire(asking))
 
     @property
     def _seconds(self) -> float:
         return self._agent.approval_timeout_minutes * 60
+
+    def _entitled(self, asking: Asking) -> list[str]:
+        approvers = self._agent.approvers_on(asking.origin.address.platform)
+        return [asking.origin.approver] if approvers is None else approvers
+
+    def _may_answer(self, asking: Asking, message: Message) -> bool:
+        return message.address.platform in LOCAL_PLATFORMS or message.author in self._entitled(asking)
+
+    def _people(self, asking: Asking) -> Line:
+        if asking.origin.address.platform in LOCAL_PLATFORMS:
+            return []
+        names = {asking.origin.message.author: asking.origin.message.author_name}
+        mentions = [Mention(user=user, name=names.get(user)) for user in self._entitled(asking)]
+        line: Line = [span for each in mentions for span in (" or ", each)]
+        return line[1:] or ["the agent's approvers"]
 
     def _record(self, asking: Asking, decision: Decision, by: str) -> str:
         request, question = asking.request, asking.question
@@ -113,59 +153,81 @@ class Approvals:
             return f"🚫 Denied{by}."
         if (decision.verb == "answer") != (question is not None):
             raise HeadwayError(
-                "That is a question. Reply with !answer."
+                "That is a question. Reply with your answer."
                 if question
                 else "That request takes !allow or !deny."
             )
         if question and not decision.text:
-            raise HeadwayError("Give an option's number, or your own words.")
+            raise HeadwayError("Choose an option, or answer in your own words.")
         if not question and decision.text not in ("", "session"):
             raise HeadwayError("Send !allow, or !allow session. To say more, use !deny and your reason.")
         if question:
             choice = asking.answers[question["question"]] = requests.chosen(question, decision.text)
-            asking.token = None
             if asking.question is None:
                 asking.verdict = Verdict(input={**request.input, "answers": asking.answers})
             return f"✅ Answered{by}: {choice}"
         for_session = decision.text == "session"
         asking.verdict = Verdict(grants=request.grants if for_session else [])
         if session := self._work.session:  # A warm process ends when idle, and the session goes on.
-            grants = session.grants + (
-                [LEAVE_PLAN_MODE] if request.tool == requests.PLAN_TOOL else asking.verdict.grants
-            )
-            self._work.change_session(grants=grants)
-            if session.setup and (mode := granted_mode(grants)):
-                self._work.change_session(setup=session.setup.changed(permission_mode=mode))
+            self._work.change_session(grants=session.grants + asking.verdict.grants)
         return f"✅ Allowed{' for this session' * for_session}{by}."
 
+    def _tick(self, asking: Asking, number: str, is_on: bool) -> None:
+        assert asking.question and asking.shown
+        asking.ticked = asking.ticked | {number} if is_on else asking.ticked - {number}
+        card = self._card(asking, asking.shown.token)
+        self._work.post(card, asking.origin.address, replaces=asking.shown.token)
+
     def _expire(self, asking: Asking) -> None:
-        notice = say(f"🚫 Nobody answered within {words.duration(self._seconds)}, so that is denied.")
-        self._work.post(notice, asking.origin.address)
+        turn = self._machine.state.turn if asking.holds_turn else None
+        self._close(asking, "🚫 Expired, which is a denial.")
+        retriable = turn.inputs[0] if turn and turn.inputs else None
+        self._work.post(notices.unanswered(self._seconds, retriable), asking.origin.address)
         asking.verdict = Verdict(refusal="Nobody answered in time, which counts as a refusal.")
+        if turn:
+            self._machine.apply(events.NobodyAnswered())
         self._move_on()
 
     def _remove(self, askings: list[Asking]) -> None:
         for asking in askings:
             self._askings.remove(asking)
+            self._close(asking, requests.WITHDRAWN)
             if not asking.delivered.done():
                 asking.delivered.set_result(Verdict(refusal="The request was withdrawn."))
         self._move_on()
 
     def _move_on(self) -> None:
-        if (asking := self.open) and asking.token is None:
+        if (asking := self.open) and asking.shown is None:
             self._show(asking)
+        self._work.change(open_request=asking and asking.shown)
         is_waiting = any(each.holds_turn and each.verdict is None for each in self._askings)
         if self._machine.state.phase is Phase.WAITING_FOR_PERSON and not is_waiting:
             self._machine.apply(events.PersonAnswered())
         self.deliver()
 
     def _show(self, asking: Asking) -> None:
-        asking.token, asking.shown_at = f"req-{secrets.token_hex(4)}", time.time()
-        minutes = self._agent.approval_timeout_minutes
+        asking.shown = OpenRequest(
+            token=(token := f"req-{secrets.token_hex(4)}"),
+            address=asking.origin.address,
+            people=[asking.origin.approver, *self._entitled(asking)],
+            is_question=asking.question is not None,
+            shown_at=time.time(),
+        )
+        asking.card = self._card(asking, token)
+        self._work.post(asking.card, asking.origin.address, token)
+
+    def _card(self, asking: Asking, token: str) -> Reply:
+        minutes, people = self._agent.approval_timeout_minutes, self._people(asking)
         if question := asking.question:
-            card = requests.question(question, asking.token, minutes)
-        else:
-            card, overflow = requests.permission(asking.request, asking.token, minutes)
-            if card.file and overflow:
-                self._work.stage(files.put, card.file.key, overflow)
-        self._work.post(card, asking.origin.address)
+            return requests.question(question, token, minutes, people, asking.ticked)
+        card, overflow = requests.permission(asking.request, token, minutes, people)
+        if card.file and overflow:
+            self._work.stage(files.put, card.file.key, overflow)
+        return card
+
+    def _close(self, asking: Asking, outcome: str) -> None:
+        if asking.shown:
+            self._work.post(
+                requests.closed(asking.card, outcome), asking.origin.address, replaces=asking.shown.token
+            )
+        asking.shown, asking.ticked = None, set()

@@ -1,6 +1,7 @@
 """What a command can see of its conversation, and do to it. This is the protocol in `commands/call.py`."""
 
 import asyncio
+import time
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
@@ -17,14 +18,18 @@ from headway.conversation.engine.processes import AgentProcess
 from headway.conversation.engine.sessions import Sessions
 from headway.conversation.engine.state import Machine, Phase
 from headway.conversation.engine.steps import StepQueue
+from headway.conversation.engine.turn_runner import TurnRunner
 from headway.conversation.engine.unit_of_work import UnitOfWork
+from headway.conversation.reply import Reply
 from headway.conversation.requests import Decision
 from headway.conversation.workspace import PATIENCE_SECONDS, Workspace
 from headway.errors import HeadwayError
-from headway.store.records import Conversation, Message, Session
+from headway.store.records import Conversation, Message, Session, Status
 
 P = ParamSpec("P")
 T = TypeVar("T")
+
+DOUBLE_STOP_SECONDS = 1
 
 
 class Controls:
@@ -42,6 +47,7 @@ class Controls:
         approvals: Approvals,
         monitor: ContextMonitor,
         process: AgentProcess,
+        runner: TurnRunner,
     ) -> None:
         self.agent = agent
         self.workspace = workspace
@@ -53,6 +59,8 @@ class Controls:
         self._approvals = approvals
         self._monitor = monitor
         self._process = process
+        self._runner = runner
+        self._last_stop: tuple[Message, float] | None = None  # With the time up to which it can be repeated.
 
     @property
     def record(self) -> Conversation:
@@ -64,7 +72,9 @@ class Controls:
 
     @property
     def waiting(self) -> list[Message]:
-        return list(self._machine.state.queue)
+        state = self._machine.state
+        steering = state.turn.steering if state.turn else ()
+        return [*(each.changed(status=Status.RUNNING) for each in steering), *state.queue]
 
     @property
     def is_warm(self) -> bool:
@@ -97,7 +107,27 @@ class Controls:
 
         was_working = await self._steps.call(ask)
         await self._steps.until(lambda: self._machine.state.phase is not Phase.STOPPING)
+        if was_working:
+            self._last_stop = command, max(time.time(), command.received_at + DOUBLE_STOP_SECONDS)
         return was_working
+
+    def repeats_last_stop(self, command: Message) -> bool:
+        """A double click, which must not reach the next turn. Newer work can still be stopped."""
+        if self._last_stop is None:
+            return False
+        (last, until), turn = self._last_stop, self._machine.state.turn
+        messages = [*(turn.inputs if turn else ()), *self.waiting]
+        is_anything_newer = any(each.received_at > last.received_at for each in messages)
+        return command.received_at < until and not is_anything_newer
+
+    async def drop(self, message: Message) -> bool:
+        def remove() -> bool:
+            before = self._machine.state.queue
+            self._machine.apply(events.Dropped(message.key))
+            return any(each.key == message.key for each in before)
+
+        await self._runner.take_back(message)
+        return await self._steps.call(remove)
 
     async def reset(self, command: Message) -> None:
         def retire() -> None:
@@ -115,5 +145,5 @@ class Controls:
             await self._process.stop()
         await self._steps.call(lambda: self._sessions.resume(session))
 
-    async def decide(self, command: Message, token: str | None, decision: Decision) -> str:
+    async def decide(self, command: Message, token: str | None, decision: Decision) -> Reply | None:
         return await self._steps.call(lambda: self._approvals.decide(command, token, decision))

@@ -12,17 +12,17 @@ from functools import partial
 
 from headway.agent.events import Cause, Failure
 from headway.config.settings import Gateway
-from headway.conversation import notices
 from headway.conversation.engine import effects, events
 from headway.conversation.engine.approvals import Approvals
 from headway.conversation.engine.effects import Hold
 from headway.conversation.engine.inbox_reader import InboxReader
 from headway.conversation.engine.listener import Listener
 from headway.conversation.engine.processes import AgentProcess
+from headway.conversation.engine.recovery import recover, report_lost_tasks
 from headway.conversation.engine.slots import Reservation
 from headway.conversation.engine.state import Machine, Phase
 from headway.conversation.engine.steps import Job, Step, StepQueue, Timer
-from headway.conversation.engine.turn import Turn, distinct
+from headway.conversation.engine.turn import Turn
 from headway.conversation.engine.turn_runner import TurnRunner
 from headway.conversation.engine.unit_of_work import UnitOfWork
 from headway.conversation.signals import GatewayEvents, Measurement
@@ -75,7 +75,8 @@ class Conversation:
     async def serve(self) -> None:
         """Returns when nothing is left to do and the agent is no longer warm."""
         try:
-            if await self._reader.report_interrupted():
+            if await recover(self._work):
+                self._gateway.changed(self._work.record.id, await self._work.commit())
                 await self._process.end_leftovers()
             while not self._is_finished():
                 if self._steps.inbox_changed:
@@ -99,7 +100,8 @@ class Conversation:
         step()
         while self._machine.effects:
             self._perform(self._machine.effects.pop(0))
-        work.change(state=self._stored_state(), background_tasks=len(self._machine.state.tasks))
+        places = [task.origin.address for task in self._machine.state.tasks]
+        work.change(state=self._stored_state(), background_tasks=len(places), background_places=places)
         if work.save_at and work.save_at <= time.time():
             self._gateway.changed(work.record.id, await work.commit())
         self._steps.committed()
@@ -120,8 +122,8 @@ class Conversation:
                 self._runner.start(turn)
             case effects.Steer(message):
                 self._runner.steer(message)
-            case effects.Acknowledge():
-                pass
+            case effects.Acknowledge(message):
+                self._listener.acknowledge(message)
             case effects.Withdraw():
                 self._runner.withdraw()
             case effects.Resume():
@@ -135,10 +137,7 @@ class Conversation:
                 self._measure(turn, failure)
                 self._look_at_git = time.time() + GIT_LOOK_SECONDS
             case effects.ReportLost(tasks):
-                for place in distinct([task.origin.address for task in tasks]):
-                    work.post(
-                        notices.background_ended(sum(task.origin.address == place for task in tasks)), place
-                    )
+                report_lost_tasks(work, [task.origin.address for task in tasks])
 
     def _hold(self, change: Hold) -> None:
         reservation = self._reservation

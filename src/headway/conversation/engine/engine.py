@@ -140,7 +140,7 @@ class Engine:
         def is_closing() -> bool:
             return self.is_closing
 
-        machine = Machine(State(workspace.path), time.time)
+        machine = Machine(State(workspace.path, agent.mid_turn == "steer"), time.time)
         work = UnitOfWork(self._store, record, session, owner, expiry_hours, secrets.scrub)
         work.change(worker=self._worker)
         sessions = Sessions(work, workspace, self._worker)
@@ -150,7 +150,7 @@ class Engine:
         new_answer = partial(Answer, output=chat.output, work=work, secrets=secrets, show=gateway.progress)
         listener = Listener(machine, steps, work, sessions, prompts, approvals, monitor, new_answer)
         transcripts = TranscriptStore(
-            work, partial(find_transcript, folder=workspace.path, home=home), is_closing
+            work, partial(find_transcript, folder=workspace.path, home=home), is_closing, bool(self._worker)
         )
         process = AgentProcess(
             host,
@@ -161,14 +161,23 @@ class Engine:
             pool=self._pool,
             is_idle=lambda: machine.state.phase is Phase.IDLE,
         )
-        runner = TurnRunner(agent, machine, steps, work, sessions, prompts, monitor, process, listener)
-        controls = Controls(
-            agent, workspace, home, machine, steps, work, sessions, approvals, monitor, process
+        runner = TurnRunner(
+            agent, machine, steps, work, sessions, prompts, monitor, process, transcripts, listener
         )
-        reader = InboxReader(
-            machine, steps, work, gateway, partial(run_command, controls, secrets), is_closing
+        controls = Controls(
+            agent, workspace, home, machine, steps, work, sessions, approvals, monitor, process, runner
         )
         reservation = Reservation(self._slots[agent.name], self._containers[agent.name], workspace)
+        reader = InboxReader(
+            machine,
+            steps,
+            work,
+            reservation,
+            approvals,
+            gateway,
+            partial(run_command, controls, secrets),
+            is_closing,
+        )
         return Conversation(
             self._config.gateway,
             gateway,

@@ -14,6 +14,11 @@ class InboxRead:
 
 
 @dataclass(frozen=True)
+class Dropped:
+    key: str
+
+
+@dataclass(frozen=True)
 class Granted:
     """The conversation has a slot and the folder's lock."""
 
@@ -56,6 +61,11 @@ class PersonAsked:
 
 
 @dataclass(frozen=True)
+class NobodyAnswered:
+    pass
+
+
+@dataclass(frozen=True)
 class PersonAnswered:
     """Nothing that the turn asked is open any longer."""
 
@@ -88,6 +98,7 @@ class ProcessEnded:
 
 Event = (
     InboxRead
+    | Dropped
     | Granted
     | Taken
     | Withdrawn
@@ -95,6 +106,7 @@ Event = (
     | Finished
     | StartFailed
     | PersonAsked
+    | NobodyAnswered
     | PersonAnswered
     | TasksChanged
     | NoReportCame

@@ -53,9 +53,8 @@ class Handoffs:
 
     def open_new_session(self, turn: Turn) -> Prompt:
         assert self._old
-        prompt = self._prompts.for_message(
-            turn.origin.message, self._sessions.fresh(), briefing.left_by(self._old)
-        )
+        owed = briefing.left_by(self._old)
+        prompt = self._prompts.for_message(turn.origin.message, self._sessions.fresh(owed), owed)
         note = [f"<handoff-note>\n{self._note}\n</handoff-note>"] if self._note else []
         prompt.own_text = [*note, OPENING + _goal(turn)]
         return prompt

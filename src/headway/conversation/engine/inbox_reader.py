@@ -8,15 +8,19 @@ from headway.conversation import notices
 from headway.conversation.commands.call import Call
 from headway.conversation.commands.table import Order, command_of, order_of
 from headway.conversation.engine import events
-from headway.conversation.engine.state import Machine, Phase
+from headway.conversation.engine.approvals import Approvals
+from headway.conversation.engine.slots import Reservation
+from headway.conversation.engine.state import RESTING, Machine, Phase
 from headway.conversation.engine.steps import StepQueue, Timer
+from headway.conversation.engine.turn import Purpose
 from headway.conversation.engine.unit_of_work import UnitOfWork
-from headway.conversation.reply import Reply
+from headway.conversation.reply import Reply, say
 from headway.conversation.signals import GatewayEvents, Measurement
 from headway.store import inbox
-from headway.store.records import Kind, Message, State, Status
+from headway.store.records import Kind, Message, Status
 
 QUEUED_NOTICE_SECONDS = 0.7  # A shorter wait is not worth a message.
+AHEAD = {Purpose.REPORT: "a report on background work", Purpose.COMPACT: "a compaction"}
 
 
 class InboxReader:
@@ -25,32 +29,24 @@ class InboxReader:
         machine: Machine,
         steps: StepQueue,
         work: UnitOfWork,
+        reservation: Reservation,
+        approvals: Approvals,
         gateway: GatewayEvents,
-        run_command: Callable[[Message], Awaitable[tuple[Call, Reply]]],
+        run_command: Callable[[Message], Awaitable[tuple[Call, Reply | None]]],
         is_closing: Callable[[], bool],
     ) -> None:
         self.read_at = 0.0  # When it last held a message.
         self._machine = machine
         self._steps = steps
         self._work = work
+        self._reservation = reservation
+        self._approvals = approvals
         self._gateway = gateway
         self._run_command = run_command
         self._is_closing = is_closing
         self._commands: set[str] = set()
         self._announced: set[str] = set()
-
-    async def report_interrupted(self) -> bool:
-        """A message that is running before we have begun was cut by a crash. It is never rerun unasked."""
-        work = self._work
-        messages = await work.query(inbox.open_messages, work.record.id)
-        cut = [each for each in messages if each.status is Status.RUNNING]
-        for message in cut:
-            work.post(notices.interrupted(message), message.address, f"{message.key}/interrupted")
-            work.settle(message, Status.INTERRUPTED)
-        was_cut = bool(cut) or work.record.state is not State.IDLE
-        if cut:
-            self._gateway.changed(work.record.id, await work.commit())
-        return was_cut
+        self._replies: set[str] = set()
 
     def read(self, messages: list[Message]) -> None:
         commands = [each for each in messages if each.kind is Kind.COMMAND]
@@ -59,29 +55,54 @@ class InboxReader:
                 self._start(command)
             if order_of(command.text) is Order.STRICT:
                 break
-        waiting = tuple(
+        others = [
             each for each in messages if each.kind is not Kind.COMMAND and each.status is not Status.RUNNING
-        )
+        ]
+        waiting = tuple(filter(self._is_for_a_turn, others))
         is_held = self._is_closing() or any(order_of(each.text) is not Order.FREE for each in commands)
         self._machine.apply(events.InboxRead(() if self._is_closing() else waiting, is_held))
-        self._announced &= {each.key for each in waiting}
+        self._announced &= {each.key for each in messages}
+        self._replies &= {each.key for each in messages}
         if messages:
             self.read_at = time.time()
 
     def timers(self) -> Iterator[Timer]:
         state = self._machine.state
-        if state.turn or state.phase is Phase.WAITING_FOR_SLOT:
-            since = 0 if state.turn else self._machine.changed_at
+        if state.phase not in (*RESTING, Phase.STOPPING):
+            since = 0 if state.turn and state.turn.inputs else self._machine.changed_at
             for message in state.queue:
-                if message.key not in self._announced:
+                if message.key not in self._announced and not state.would_steer(message):
                     at = max(message.received_at, since) + QUEUED_NOTICE_SECONDS
                     yield Timer(at, partial(self._announce, message))
                     return
 
     def _announce(self, message: Message) -> None:
         self._announced.add(message.key)
-        notice = notices.queued(message, behind_own_turn=self._machine.state.turn is not None)
-        self._work.post(notice, message.address, f"{message.key}/queued")
+        if behind := self._what_is_ahead():
+            self._work.post(notices.queued(message, behind), message.address, f"{message.key}/queued")
+
+    def _what_is_ahead(self) -> str | None:
+        """Another conversation's work is not described, since its people may be others."""
+        state = self._machine.state
+        if state.turn is None:
+            return self._reservation.waits_for
+        if state.turn.purpose is not Purpose.ANSWER:
+            return AHEAD.get(state.turn.purpose, "a handoff")
+        waits = ", which waits for an answer" * (state.phase is Phase.WAITING_FOR_PERSON)
+        return f"the current turn ({notices.quoted(state.turn.origin.message)}){waits}"
+
+    def _is_for_a_turn(self, message: Message) -> bool:
+        """A reply to the agent's request is dealt with here, and may end here."""
+        if message.status is Status.PREPARING:
+            return message.kind is not Kind.OVERHEARD
+        is_answer = False
+        if message.replies_to and message.key not in self._replies:
+            self._replies.add(message.key)
+            is_answer = self._approvals.take_reply(message)
+        if message.kind is Kind.OVERHEARD or (is_answer and not message.attachments):
+            self._work.settle(message)
+            return False
+        return True
 
     def _start(self, command: Message) -> None:
         self._commands.add(command.key)
@@ -89,13 +110,14 @@ class InboxReader:
             self._work.stage(inbox.claim, command.key, "command")
         self._steps.spawn(partial(self._run_command, command), lambda done: self._finish(*done), _raise)
 
-    def _finish(self, call: Call, reply: Reply) -> None:
+    def _finish(self, call: Call, reply: Reply | None) -> None:
         """A command's changes, its reply and the end of its message are one commit."""
         work, message = self._work, call.message
         work.change(**call.changes)
         for write in call.writes:
             work.stage(write)
-        work.post(reply, message.address, f"{message.key}/reply", urgent=True)
+        if reply or message.address.reply_token:  # A slash command must get an answer.
+            work.post(reply or say("Done."), message.address, f"{message.key}/reply", urgent=True)
         work.settle(message)
         self._commands.remove(message.key)
         self._steps.nudge()

@@ -24,7 +24,7 @@ from headway.conversation.engine.unit_of_work import UnitOfWork
 from headway.conversation.reply import File, Reply
 from headway.project import triggers
 from headway.store import files
-from headway.store.records import Address
+from headway.store.records import Address, Message
 
 # A login whose token has expired gets one 401, renews it, and goes on. A second 401 is a bad key.
 BAD_KEY_ATTEMPT = 2
@@ -60,6 +60,12 @@ class Listener:
 
     def open_answer(self, turn: Turn) -> None:
         self._answer = self._new_answer(turn)
+
+    def acknowledge(self, message: Message) -> None:
+        """What the agent says next starts a new message, so that it appears below the one it answers."""
+        self.answer.post([])
+        notice, place = notices.read_by_agent(message), message.address.public()
+        self._work.post(notice, place, f"{message.key}/read", reacts_to=message.platform_id)
 
     # Called from the process's own task.
 

@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 
 from headway.agent.launch import Host, Launch, Listener, StartFailed, Tool, Transcripts
 from headway.agent.process import Claude
@@ -37,9 +37,13 @@ class AgentProcess:
         return self._claude if self._claude and self._claude.is_running else None
 
     async def running_on(
-        self, session: Session, resume: bool, model: str | None, listener: Listener
+        self,
+        session: Session,
+        model: str | None,
+        listener: Listener,
+        before_resuming: Callable[[], Awaitable[None]] | None,
     ) -> Claude:
-        """The warm process if it fits, or else a new one. Raises `StartFailed`."""
+        """The warm process if it fits, or else a new one. A fresh session has no `before_resuming`."""
         self.used_at = time.time()
         if not self.agent.folder.is_dir():
             raise StartFailed(f"The working directory {self.agent.folder} is missing.")
@@ -47,13 +51,16 @@ class AgentProcess:
             return warm
         await self.stop()
         await self._pool.admit(self)
+        if before_resuming:
+            await before_resuming()
         launch = Launch(
             host=self._host,
             agent=self.agent,
             session_id=session.id,
-            resume=resume,
+            resume=before_resuming is not None,
             model=model,
             grants=session.grants,
+            is_planning=session.is_planning,
             tools=self._tools,
             tags=(self._tag,),
             transcripts=self._transcripts,

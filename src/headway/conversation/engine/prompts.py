@@ -37,7 +37,6 @@ class Prompt:
     own_text: list[str] | None = None  # Headway's words, in place of the person's.
     command: str | None = None  # One of Claude Code's slash commands, in place of any text.
     is_sent: bool = False
-    is_counted: bool = False
     id: str = field(default_factory=lambda: str(uuid.uuid4()))
 
 
@@ -67,7 +66,7 @@ class Prompts:
         if prompt := self.unread.pop(prompt_id, None):
             self._sessions.enter(prompt.session, prompt.owed, place)
             self._work.change_session(known_pins=prompt.pins)
-            if prompt.own_text is None and not prompt.is_counted:
+            if prompt.own_text is None:
                 self._sessions.count_prompt(prompt.message.text)
         return prompt
 

@@ -25,17 +25,22 @@ class Sessions:
         self._workspace = workspace
         self._activity = Activity(**work.session.activity) if work.session else Activity()
 
-    def fresh(self) -> Session:
+    def fresh(self, owed: PendingBrief | None) -> Session:
         """It has no transcript until Claude Code takes a prompt in it, so it is not stored before that."""
         key = str(uuid.uuid4())
-        return Session(id=key, conversation=self._work.record.id, meter=Meter(session_id=key))
+        return Session(
+            id=key,
+            conversation=self._work.record.id,
+            meter=Meter(session_id=key),
+            is_planning=owed.is_planning if owed else None,
+        )
 
     def for_prompt(self, place: Address) -> Session:
         work = self._work
         if work.session and work.record.has_expired(work.session):
             self.retire("expiry")
             work.post(notices.expired(work.expiry_hours), place)
-        return work.session or self.fresh()
+        return work.session or self.fresh(work.record.pending_brief)
 
     def pins(self, place: Address) -> list[str]:
         record, session = self._work.record, self._work.session
@@ -86,12 +91,18 @@ class Sessions:
         if frame.get("type") in ("assistant", "user"):
             self._activity.see(frame)
             self._work.change_session(activity=self._activity.to_json())
+        if any(isinstance(event, events.Wrote) for event in decoded):
+            self._work.change_session(last_row=frame.get("uuid"))
         for event in decoded:
             match event:
                 case events.Started(model, mode, servers):
                     self._work.change_session(
                         setup=Setup(model=model, permission_mode=mode, mcp_servers=servers)
                     )
+                case events.ModeChanged(mode) if (session := self._work.session) and session.setup:
+                    if "plan" in (mode, session.setup.permission_mode):
+                        self._work.change_session(is_planning=mode == "plan")
+                    self._work.change_session(setup=session.setup.changed(permission_mode=mode))
                 case events.RateLimitChanged(state):
                     self._work.change_session(rate_limit=state)
 

@@ -56,10 +56,13 @@ class Reservation:
         self._containers = containers
         self._workspace = workspace
         self._lock: ExitStack | None = None
+        self._is_locked_out = False
 
     @property
-    def waits_for_other_turns(self) -> bool:
-        return self._slots.keeps_waiting(self) or self._containers.keeps_waiting(self)
+    def waits_for(self) -> str | None:
+        if self._slots.keeps_waiting(self) or self._containers.keeps_waiting(self):
+            return "the agent's other work, in another conversation"
+        return "a restore of the files" if self._is_locked_out else None
 
     async def acquire(self) -> None:
         await self._containers.take(self)
@@ -74,8 +77,12 @@ class Reservation:
 
     async def lock_folder(self) -> None:
         """Wait out a restore, and keep the next one away."""
-        while not self._try_lock():
-            await asyncio.sleep(LOCK_POLL_SECONDS)
+        try:
+            while not self._try_lock():
+                self._is_locked_out = True
+                await asyncio.sleep(LOCK_POLL_SECONDS)
+        finally:
+            self._is_locked_out = False
 
     def release_slot(self) -> None:
         self._slots.release(self)

@@ -47,6 +47,7 @@ class ImpossibleTransition(Exception):
 @dataclass(frozen=True)
 class State:
     folder: Path
+    steers_plain_messages: bool = True
     phase: Phase = Phase.IDLE
     queue: tuple[Message, ...] = ()
     is_held: bool = False
@@ -59,9 +60,12 @@ class State:
 
     def would_steer(self, message: Message) -> bool:
         turn = self.turn
-        if turn is None or message.kind is not Kind.PROMPT or message.key in turn.declined:
+        if turn is None or not turn.is_open_to_people or message.kind is not Kind.PROMPT:
             return False
-        return turn.purpose is Purpose.REPORT
+        if message.timing:
+            return message.timing == "steer"
+        is_own = (message.author, message.address.public()) == (turn.origin.approver, turn.origin.address)
+        return is_own and self.steers_plain_messages
 
 
 def step(state: State, event: events.Event) -> tuple[State, Effects]:
@@ -96,6 +100,11 @@ def _read_inbox(state: State, event: events.InboxRead, _: Effects) -> State:
     return replace(state, queue=event.waiting, is_held=event.is_held)
 
 
+def _drop(state: State, event: events.Dropped, out: Effects) -> State:
+    out += [effects.Settle(each, Status.DROPPED) for each in _only(state.queue, event.key)]
+    return replace(state, queue=_without(state.queue, event.key))
+
+
 def _serve_queue(state: State, out: Effects) -> State:
     """Follows every transition, since any of them can let a waiting message move on."""
     if state.phase is Phase.WAITING_FOR_SLOT and not state.queue:
@@ -105,8 +114,8 @@ def _serve_queue(state: State, out: Effects) -> State:
         return replace(state, phase=Phase.WAITING_FOR_SLOT)
     if state.phase in UNDER_WAY and not state.is_held:
         for message in filter(state.would_steer, state.queue):
-            if message.status is Status.PREPARING:  # Its files are on their way, and none may pass it.
-                break
+            if message.status is Status.PREPARING or message.key in _turn(state).declined:
+                break  # It cannot go yet, and none may pass it.
             out += [effects.Claim(message, _turn(state)), effects.Steer(message)]
             state = replace(state, queue=_without(state.queue, message.key))
             state = _change_turn(state, steering=(*_turn(state).steering, message))
@@ -198,6 +207,13 @@ def _wait_for_person(state: State, _: events.PersonAsked, out: Effects) -> State
     return replace(state, phase=Phase.WAITING_FOR_PERSON)
 
 
+def _allow_retry(state: State, _: events.NobodyAnswered, out: Effects) -> State:
+    """The turn goes on with a refusal, but its messages end now, so that `!retry` finds them."""
+    turn = _turn(state)
+    out += [effects.Settle(each, Status.INTERRUPTED) for each in turn.open_inputs]
+    return _change_turn(state, ended=frozenset(each.key for each in turn.inputs))
+
+
 def _wait_to_resume(state: State, _: events.PersonAnswered, out: Effects) -> State:
     out.append(Hold.ACQUIRE)
     return replace(state, phase=Phase.RESUMING)
@@ -218,7 +234,8 @@ def _finish(state: State, event: events.Finished, out: Effects) -> State:
     _conclude(turn, event.failure, out)
     if turn.steering:  # These came after the last tool. Claude Code goes on to them by itself.
         first = turn.steering[0]
-        state = _new_turn(state, PURPOSES[first.kind], Origin(first, first.author))
+        approver = turn.origin.approver if first.timing == "steer" else first.author
+        state = _new_turn(state, PURPOSES[first.kind], Origin(first, approver))
         state = _change_turn(state, steering=turn.steering)
         out += [*(effects.Claim(each, _turn(state)) for each in turn.steering), Hold.SEIZE]
         out.append(effects.Open(_turn(state)))
@@ -251,7 +268,7 @@ def _break_off(state: State, failure: Failure, out: Effects) -> State:
 
 def _conclude(turn: Turn, failure: Failure | None, out: Effects) -> None:
     out.append(effects.Conclude(turn, failure))
-    out += [effects.Settle(each, Status.INTERRUPTED if failure else Status.DONE) for each in turn.inputs]
+    out += [effects.Settle(each, Status.INTERRUPTED if failure else Status.DONE) for each in turn.open_inputs]
 
 
 def _rest(state: State, out: Effects) -> State:
@@ -319,9 +336,8 @@ def _lose_process(state: State, event: events.ProcessEnded, out: Effects) -> Sta
             return _rest(_put_back(state, turn.steering, out), out)
         if turn.is_second_try:
             return _break_off(state, event.failure, out)
-        return _start(
-            _change_turn(state, is_second_try=True), out
-        )  # It took no prompt, so nothing runs twice.
+        # It took no prompt, so nothing runs twice.
+        return _start(_change_turn(state, is_second_try=True), out)
     return state
 
 
@@ -354,6 +370,7 @@ TRANSITIONS: dict[
     type[events.Event], list[tuple[tuple[Phase, ...], Callable[[State, Any, Effects], State]]]
 ] = {
     events.InboxRead: [(ALWAYS, _read_inbox)],
+    events.Dropped: [(ALWAYS, _drop)],
     events.Granted: [((Phase.WAITING_FOR_SLOT,), _begin), ((Phase.RESUMING,), _resume)],
     # What the agent reads after a stop was asked for is not answered, so it still counts as unread.
     events.Taken: [(STARTING + UNDER_WAY, _take), (STOPPING, _ignore)],
@@ -368,6 +385,7 @@ TRANSITIONS: dict[
     events.Finished: [(UNDER_WAY, _finish), (BETWEEN_TURNS + STARTING + STOPPING, _ignore)],
     events.StartFailed: [(STARTING, _fail_to_start)],
     events.PersonAsked: [(UNDER_WAY, _wait_for_person)],
+    events.NobodyAnswered: [((Phase.WAITING_FOR_PERSON,), _allow_retry), (STOPPING, _ignore)],
     events.PersonAnswered: [((Phase.WAITING_FOR_PERSON,), _wait_to_resume), (STOPPING, _ignore)],
     events.TasksChanged: [(ALWAYS, _change_tasks)],
     events.NoReportCame: [((Phase.BACKGROUND,), _give_up_on_reports)],

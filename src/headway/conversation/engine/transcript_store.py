@@ -1,22 +1,49 @@
-"""Keeping a copy of Claude Code's transcript in the store, so that another worker can resume it."""
+"""Claude Code's transcripts. A worker mirrors them in the store, so that another can resume them."""
 
 import asyncio
 from collections.abc import Callable
 
 from headway.context.events import Row
+from headway.context.mending import mend_file, new_parents
 from headway.conversation.engine.unit_of_work import UnitOfWork
+from headway.errors import HeadwayError
 from headway.store import transcripts
+from headway.store.records import Session
 
 
 class TranscriptStore:
     """Its queries check the conversation's owner, so a worker that was superseded can add nothing."""
 
     def __init__(
-        self, work: UnitOfWork, find_file: Callable[[str], str | None], is_closing: Callable[[], bool]
+        self,
+        work: UnitOfWork,
+        find_file: Callable[[str], str | None],
+        is_closing: Callable[[], bool],
+        is_mirrored: bool,
     ) -> None:
+        self._is_mirrored = is_mirrored
         self._work = work
         self._find_file = find_file
         self._is_closing = is_closing
+
+    async def mend(self, session: Session) -> bool:
+        """Make a session whole enough to resume. Returns whether rows were missing."""
+        if not self._is_mirrored:
+            path = self._find_file(session.id)
+            try:
+                return path is not None and await asyncio.to_thread(mend_file, path, session.last_row)
+            except OSError as error:
+                raise HeadwayError(
+                    f"Cannot check or mend the session's transcript: {error.strerror}."
+                ) from error
+        entries = await self.load({"session_id": session.id}) or []
+        parents, has_gaps = new_parents(entries, session.last_row)
+        for entry in entries:
+            if entry.get("uuid") in parents:
+                await self._work.query(
+                    transcripts.replace, session.id, entry | {"parentUuid": parents[entry["uuid"]]}
+                )
+        return has_gaps and bool(entries)
 
     async def append(self, key: Row, entries: list[Row]) -> None:
         """A shutdown cannot cancel this, so it must not wait for a store that is away."""

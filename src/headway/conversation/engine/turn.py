@@ -45,8 +45,13 @@ class Turn:
     inputs: tuple[Message, ...] = ()  # These end when the turn does.
     steering: tuple[Message, ...] = ()  # Passed to Claude Code, but not yet read by the agent.
     declined: frozenset[str] = frozenset()  # The keys of messages that must wait for a turn of their own.
+    ended: frozenset[str] = frozenset()  # The keys of inputs that have ended ahead of the turn.
     reports: tuple[Task, ...] = ()  # The background work whose end the agent learned of in this turn.
     is_second_try: bool = False
+
+    @property
+    def open_inputs(self) -> list[Message]:
+        return [each for each in self.inputs if each.key not in self.ended]
 
     @property
     def is_open_to_people(self) -> bool:

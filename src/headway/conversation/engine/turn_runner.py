@@ -8,7 +8,7 @@ from headway.agent.events import Cause, Failure
 from headway.agent.launch import StartFailed, TranscriptGone
 from headway.agent.process import Claude
 from headway.config.settings import Agent
-from headway.conversation import notices, words
+from headway.conversation import briefing, notices, words
 from headway.conversation.engine import events
 from headway.conversation.engine.context_monitor import ContextMonitor
 from headway.conversation.engine.handoff import Handoffs
@@ -18,6 +18,7 @@ from headway.conversation.engine.prompts import Prompt, Prompts
 from headway.conversation.engine.sessions import Sessions
 from headway.conversation.engine.state import Machine
 from headway.conversation.engine.steps import Job, StepQueue
+from headway.conversation.engine.transcript_store import TranscriptStore
 from headway.conversation.engine.turn import Purpose, Turn
 from headway.conversation.engine.unit_of_work import UnitOfWork
 from headway.conversation.reply import say
@@ -29,6 +30,8 @@ from headway.store.records import Message
 log = logging.getLogger(__name__)
 
 FOCUS_CHARACTERS = 4000
+ENDINGS = {Cause.STOPPED: "⏹️ This answer was stopped."}
+CUT_SHORT = "⚠️ This answer was cut short."
 
 
 class TurnRunner:
@@ -42,6 +45,7 @@ class TurnRunner:
         prompts: Prompts,
         monitor: ContextMonitor,
         process: AgentProcess,
+        transcripts: TranscriptStore,
         listener: Listener,
     ) -> None:
         self._agent = agent
@@ -52,6 +56,7 @@ class TurnRunner:
         self._prompts = prompts
         self._monitor = monitor
         self._process = process
+        self._transcripts = transcripts
         self._listener = listener
         self._handoffs = Handoffs(work, sessions, prompts, monitor)
         self._sending: list[Job] = []
@@ -70,8 +75,6 @@ class TurnRunner:
     def steer(self, message: Message) -> None:
         assert self._work.session
         prompt = self._prompts.for_message(message, self._work.session)
-        self._sessions.count_prompt(message.text)
-        prompt.is_counted = True
 
         def put_back(_: Exception) -> None:
             self._withdrawn(prompt)  # As a turn of its own, it fails without harm to this one.
@@ -84,6 +87,12 @@ class TurnRunner:
         self._cancel_sending()
         for prompt in self._prompts.unread.values():
             self._sending.append(self._steps.spawn(partial(self._take_back, prompt)))
+
+    async def take_back(self, message: Message) -> None:
+        """Return a steering message to the queue, unless the agent has read it. Called beside the loop."""
+        for prompt in [each for each in self._prompts.unread.values() if each.message.key == message.key]:
+            async with self._in_order:  # It may be on its way.
+                await self._take_back(prompt)
 
     def halt(self, ends_process: bool) -> None:
         self._cancel_sending()
@@ -134,12 +143,22 @@ class TurnRunner:
             await self._monitor.checkpoint(triggers.HANDOFF, turn.origin.address)
         record = self._work.record
         resume, model = prompt.session.id == record.session_id, self._agent.model_for(record.model)
-        await self._send(
-            await self._process.running_on(prompt.session, resume, model, self._listener), prompt
-        )
+        mend = partial(self._mend_transcript, turn, prompt) if resume else None
+        await self._send(await self._process.running_on(prompt.session, model, self._listener, mend), prompt)
+
+    async def _mend_transcript(self, turn: Turn, prompt: Prompt) -> None:
+        def tell() -> None:
+            self._work.change_session(last_row=None)
+            self._work.post(notices.transcript_mended(), turn.origin.address)
+
+        if await self._transcripts.mend(prompt.session):
+            prompt.owed = prompt.owed or briefing.left_by(prompt.session)
+            await self._steps.call(tell)
 
     async def _send(self, claude: Claude | None, prompt: Prompt) -> None:
         async with self._in_order:
+            if prompt.id not in self._prompts.unread:  # It was taken back.
+                return
             content = [] if prompt.command else await self._prompts.content(prompt)
             if claude:  # Or it has just died, which is reported by itself.
                 prompt.is_sent = True
@@ -181,7 +200,8 @@ class TurnRunner:
 
     def _conclude_answer(self, turn: Turn, failure: Failure | None) -> None:
         answer, is_report = self._listener.answer, turn.purpose is Purpose.REPORT
-        footer = " · ".join(filter(None, [answer.summary, self._monitor.footer()]))
+        ending = ENDINGS.get(failure.cause, CUT_SHORT) if failure else None
+        footer = " · ".join(filter(None, [ending, answer.summary, self._monitor.footer()]))
         answer.post(turn.places, footer or None, always=failure is None and bool(turn.inputs))
         for message in turn.inputs:
             self._prompts.discard_attachments(message)
@@ -201,8 +221,8 @@ class TurnRunner:
     def _tell_failure(self, turn: Turn, failure: Failure) -> None:
         place = turn.inputs[0].address if turn.inputs else turn.origin.address
         if failure.cause is Cause.SHUT_DOWN:
-            if turn.inputs:
-                self._work.post(notices.interrupted(turn.inputs[0]), place)
+            cut = turn.open_inputs
+            self._work.post(notices.interrupted(cut) if cut else notices.own_turn_interrupted(), place)
         elif failure.cause is not Cause.STOPPED:  # Whoever stopped it says so.
             with_detail = self._agent.on(place.platform).output.errors
             self._work.post(notices.failed(failure, next(iter(turn.inputs), None), with_detail), place)

@@ -6,36 +6,78 @@ from collections.abc import Callable
 from sqlalchemy import Connection
 
 from headway.conversation import notices
-from headway.conversation.commands.table import WITHOUT_A_SESSION, command_of
-from headway.conversation.connector import Receipt
+from headway.conversation.commands.table import WITHOUT_A_SESSION, Order, command_of, parse
+from headway.conversation.connector import AnyConnector, Incoming, Receipt
 from headway.conversation.gateway.routing import Route
 from headway.conversation.reply import Reply, say
 from headway.store import conversations, inbox, outbox
-from headway.store.records import Conversation, Kind, Message, Outgoing, Status
+from headway.store.records import Conversation, Kind, Message, OpenRequest, Outgoing, Status
 
 MAX_CHARACTERS = 100_000
 MAX_WAITING = 100
 FLOOD_NOTICE_SECONDS = 10
+DOUBLE_CLICK_SECONDS = 2
+CLOCK_SKEW_SECONDS = 2
+
+
+def as_message(connector: AnyConnector, incoming: Incoming, route: Route) -> Message:
+    message = Message(
+        key=f"{route.agent.name}:{connector.platform}:{incoming.channel}:{incoming.id}",
+        conversation=route.conversation,
+        kind=Kind.PROMPT,
+        address=route.address,
+        text=route.text,
+        author=incoming.author,
+        platform_id=incoming.id if incoming.is_typed else None,
+        is_click=incoming.is_click,
+        attachments=incoming.attachments,
+        bot_name=connector.bot_name,
+        connected_since=connector.connected_since,
+        sent_at=incoming.sent_at,
+    )
+    if connector.is_shared:
+        message.author_name = incoming.author_name or connector.known_name(incoming.author)
+    match parse(route.text), command_of(route.text):
+        case None, _:
+            pass
+        case ("steer" | "later" as timing, text), _:
+            is_empty = not (text or incoming.attachments)
+            message.kind = Kind.COMMAND if is_empty else Kind.PROMPT
+            message.timing, message.text = timing, route.text if is_empty else text
+        case (name, text), command if command and command.order is Order.TURN:
+            message.kind, message.text = Kind(name), text
+        case _:
+            message.kind = Kind.COMMAND
+    lacks_name = connector.is_shared and message.author_name is None
+    if message.kind is Kind.PROMPT and (message.attachments or lacks_name):
+        message.status = Status.PREPARING
+    return message
 
 
 def admit(db: Connection, route: Route, message: Message, scrub: Callable[[str], str]) -> Receipt:
-    """Sets `message.status` to what was stored."""
-    if route.only_if_following and not inbox.was_asked_in(db, route.conversation, route.address.thread or ""):
-        return Receipt.IGNORED
-    expires_at = conversations.expiry(db, route.conversation)
-    if expires_at is None:
-        first = Conversation(id=route.conversation, address=route.address.public(), title=route.venue.title)
-        conversations.ensure(db, first)
-    if message.kind is Kind.PROMPT and (expires_at or 0) < time.time() and route.venue.context_messages:
+    """Changes `message` to what was stored."""
+    loaded = conversations.load(db, route.conversation)
+    record = loaded[0] if loaded else None
+    if record and record.open_request and _replies_to(db, record.open_request, message):
+        message.replies_to = record.open_request.token
+    if not is_heard(db, route, message):
+        if not message.replies_to:
+            return Receipt.IGNORED
+        # With files, it goes on to the agent like any prompt, so that they are not lost.
+        message.kind = Kind.PROMPT if message.attachments else Kind.OVERHEARD
+    if message.is_click and _was_just_clicked(db, message):
+        return Receipt.DUPLICATE
+    if record is None:
+        begin_conversation(db, route)
+    is_fresh = record is None or record.expires_at < time.time()
+    if message.kind is Kind.PROMPT and is_fresh and route.venue.context_messages:
         message.history_wanted, message.status = route.venue.context_messages, Status.PREPARING
-    refusal = _refusal(db, route, message)
-    if refusal:
+    if refusal := _refusal(db, route, message):
         message.text, message.status = message.text[:MAX_CHARACTERS], Status.DONE
     if not inbox.add(db, message):
         return Receipt.DUPLICATE
-    if refusal:
-        key, reply = refusal
-        body = reply.scrubbed(scrub)
+    if notice := refusal or remark_on(message):
+        key, body = notice[0], notice[1].scrubbed(scrub)
         outbox.add(
             db,
             Outgoing(
@@ -45,8 +87,45 @@ def admit(db: Connection, route: Route, message: Message, scrub: Callable[[str],
     return Receipt.STORED
 
 
+def is_heard(db: Connection, route: Route, message: Message) -> bool:
+    thread = route.address.thread
+    return route.is_called or bool(
+        thread and inbox.was_asked_in(db, route.conversation, thread, message.sent_at)
+    )
+
+
+def begin_conversation(db: Connection, route: Route) -> None:
+    first = Conversation(id=route.conversation, address=route.address.public(), title=route.venue.title)
+    conversations.ensure(db, first)
+
+
+def remark_on(message: Message) -> tuple[str, Reply] | None:
+    if message.attachments and message.kind is not Kind.PROMPT:
+        return f"{message.key}/files", notices.files_not_taken([each.name for each in message.attachments])
+    if message.kind is Kind.PROMPT and message.platform_id is None:  # A slash command, which nobody else saw.
+        return f"{message.key}/echo", say(f"💬 {message.author_name or message.author}: {message.text}")
+    return None
+
+
+def _replies_to(db: Connection, request: OpenRequest, message: Message) -> bool:
+    """It must be written after the request, and in the same place or in a thread under it."""
+    if message.kind is not Kind.PROMPT or message.timing:
+        return False
+    if message.author not in request.people or message.sent_at < request.shown_at - CLOCK_SKEW_SECONDS:
+        return False
+    _, reference = outbox.get(db, request.token) or (None, None)
+    return message.address.thread in (request.address.thread, reference or request.address.thread)
+
+
+def _was_just_clicked(db: Connection, message: Message) -> bool:
+    recent = inbox.received_since(db, message.received_at - DOUBLE_CLICK_SECONDS, message.conversation)
+    own = [each for each in recent if each.author == message.author]
+    latest = max(own, key=lambda each: each.received_at, default=None)
+    return latest is not None and latest.is_click and latest.as_typed == message.as_typed
+
+
 def _refusal(db: Connection, route: Route, message: Message) -> tuple[str, Reply] | None:
-    command = command_of(message.as_typed)
+    command = command_of(route.text)
     if route.lacks_thread and command and command.name not in WITHOUT_A_SESSION:
         return f"{message.key}/refused", say(
             "❌ Each thread here has its own session. Send that in the thread."

@@ -6,10 +6,17 @@ import time
 from collections import deque
 from collections.abc import Awaitable, Callable
 
+from pydantic import ValidationError
+
+from headway.config.loader import Config
+from headway.config.settings import Agent
 from headway.conversation.connector import AnyConnector, Incoming, PlatformError, Receipt
-from headway.conversation.tasks import back_off, wait_for
+from headway.conversation.gateway import old_messages
+from headway.conversation.gateway.routing import route
+from headway.conversation.tasks import back_off, logging_faults, wait_for
 from headway.store import inbox, notes
 from headway.store.database import Store, StoreUnavailable
+from headway.store.records import Json
 
 log = logging.getLogger(__name__)
 
@@ -17,6 +24,8 @@ HEARTBEAT_SECONDS = 20
 STORE_RETRY_SECONDS = 1
 MAX_UNSTORED = 1000
 OVERLAP_SECONDS = 180  # A dead socket looks alive for a while. The inbox drops what is read twice.
+CLOCK_SKEW_SECONDS = 60
+WHO_IS_HEARD = {"name", "working_directory", "allowed_users", "chat"}
 KNOWN_FOR_SECONDS = 7 * 86400
 HOLD_SECONDS = 2  # Live messages wait this long for older ones, inside the time allowed to acknowledge.
 
@@ -25,14 +34,18 @@ class CatchUp:
     def __init__(
         self,
         connector: AnyConnector,
+        config: Config,
         store: Store,
-        hours: float,
         take: Callable[[Incoming], Awaitable[Receipt]],
+        skip: Callable[[list[Incoming], str], Awaitable[None]],
     ) -> None:
         self._connector = connector
         self._store = store
-        self._hours = hours
+        self._hours = config.gateway.catch_up_hours
+        self._other_agents = config.agents.keys() - {agent.name for agent in connector.agents}
         self._take = take
+        self._skip = skip
+        self._started_at = time.time()
         self._unstored: deque[Incoming] = deque(maxlen=MAX_UNSTORED)
         self._behind = asyncio.Event()
         self._level = asyncio.Event()
@@ -67,32 +80,81 @@ class CatchUp:
             except StoreUnavailable:  # New messages keep waiting, so that none passes an older one.
                 await asyncio.sleep(STORE_RETRY_SECONDS)
                 self.fall_behind()
-            except PlatformError as error:
-                log.warning("Could not catch up on %s yet: %s", self._connector.platform, error)
+            except Exception as error:
+                trace = not isinstance(error, PlatformError)
+                log.warning(
+                    "Could not catch up on %s yet: %s", self._connector.platform, error, exc_info=trace
+                )
                 self._level.set()
                 await asyncio.sleep(next(delays))
                 self._behind.set()
 
     async def _advance(self, behind: bool) -> None:
-        connector, now = self._connector, time.time()
-        name = f"heard/{connector.name}"
-        note = await self._store.run(notes.get, name)
-        unstored, missed = list(self._unstored), []
+        name, now = f"heard/{self._connector.name}", time.time()
+        note, unstored = await self._store.run(notes.get, name), list(self._unstored)
         # Nothing from before the first start is ours to answer.
-        if behind and note and self._hours:
-            oldest = now - self._hours * 3600
-            if note["until"] < oldest:
-                log.warning(
-                    "%s messages older than %g hours are not caught up on.", connector.platform, self._hours
-                )
-            since = max(note["from"], note["until"] - OVERLAP_SECONDS, oldest)
-            agents = [agent.name for agent in connector.agents]
-            known = await self._store.run(
-                inbox.recent_addresses, agents, connector.platform, now - KNOWN_FOR_SECONDS
-            )
-            missed = await connector.missed(since, known)
+        missed = await self._missed(note) if behind and note and self._hours else []
         for incoming in sorted([*missed, *unstored], key=lambda each: each.sent_at):
-            if await self._take(incoming) is Receipt.NOT_STORED:
+            receipt = None
+            with logging_faults("Taking a missed message"):
+                receipt = await self._take(incoming)
+            if receipt is Receipt.NOT_STORED:
                 raise StoreUnavailable("a missed message could not be stored")
         self._unstored = deque((each for each in self._unstored if each not in unstored), MAX_UNSTORED)
-        await self._store.run(notes.put, name, {"from": note["from"] if note else now, "until": now})
+        agents = [
+            agent.model_dump(mode="json", include=WHO_IS_HEARD, exclude_defaults=True)
+            for agent in self._connector.agents
+        ]
+        await self._store.run(
+            notes.put, name, {"from": note["from"] if note else now, "until": now, "agents": agents}
+        )
+
+    async def _missed(self, note: Json) -> list[Incoming]:
+        """What is new to the store, and safe to run."""
+        connector, now = self._connector, time.time()
+        oldest = now - self._hours * 3600
+        if note["until"] < oldest:
+            log.warning(
+                "%s messages older than %g hours are not caught up on.", connector.platform, self._hours
+            )
+        since = max(note["from"], note["until"] - OVERLAP_SECONDS, oldest)
+        known = await self._store.run(inbox.recent_addresses, connector.platform, now - KNOWN_FOR_SECONDS)
+        written = await connector.missed(
+            since, [each for each in known if each.agent not in self._other_agents]
+        )
+        # A message's key has its agent's name in it, and agents can be renamed or change places.
+        seen = {
+            (each.address.channel, each.platform_id)
+            for each in await self._store.run(inbox.received_since, since - CLOCK_SKEW_SECONDS)
+            if each.bot_name == connector.bot_name or each.address.agent not in self._other_agents
+        }
+        return await self._without_old(
+            [each for each in written if (each.channel, each.id) not in seen], note
+        )
+
+    async def _without_old(self, missed: list[Incoming], note: Json) -> list[Incoming]:
+        earlier = [each for each in missed if each.sent_at < self._started_at]
+        restored_at = await self._store.run(old_messages.restored_at)
+        # A message is stored before it gets our reaction, so this store is a copy from before that.
+        if any(each.has_our_reaction for each in earlier):
+            restored_at = self._started_at
+        may_have_run = [each for each in earlier if each.sent_at < restored_at]
+        agents_then = _agents_in(note) or self._connector.agents
+        was_ignored = [each for each in earlier if not self._was_heard_by(agents_then, each)]
+        await self._skip(may_have_run, old_messages.RESTORED)
+        await self._skip(was_ignored, old_messages.NOT_HEARD_THEN)
+        old = {each.id for each in (*may_have_run, *was_ignored)}
+        return [each for each in missed if each.id not in old]
+
+    def _was_heard_by(self, agents: list[Agent], incoming: Incoming) -> bool:
+        platform = self._connector.platform
+        then, now = route(platform, agents, incoming), route(platform, self._connector.agents, incoming)
+        return bool(then and now and (then.is_called or not now.is_called))
+
+
+def _agents_in(note: Json) -> list[Agent]:
+    """As they were configured when the note was written. An earlier release did not record them."""
+    try:
+        return [Agent.model_validate(each) for each in note.get("agents", [])]
+    except ValidationError:
+        return []

@@ -4,15 +4,14 @@ import asyncio
 import logging
 from collections.abc import Awaitable
 from contextlib import suppress
-from dataclasses import replace
 from functools import partial
 from typing import Protocol
 
 from headway.config.loader import Config
 from headway.config.secrets import Secrets
-from headway.conversation.commands.table import COMMANDS, Order, parse
 from headway.conversation.connector import AnyConnector, Incoming, PlatformError, Receipt
-from headway.conversation.gateway.admission import admit
+from headway.conversation.gateway import old_messages
+from headway.conversation.gateway.admission import admit, as_message, remark_on
 from headway.conversation.gateway.catch_up import CatchUp
 from headway.conversation.gateway.drafts import Drafts
 from headway.conversation.gateway.outbox_sender import OutboxSender
@@ -51,7 +50,7 @@ class Gateway:
         self._drafts = Drafts(self._tasks, secrets.scrub_unfinished)
         self._sender = OutboxSender(store, self._connector_for, self._drafts, secrets.scrub)
         self._catch_ups = {
-            each: CatchUp(each, store, config.gateway.catch_up_hours, partial(self._take, each))
+            each: CatchUp(each, config, store, partial(self._take, each), partial(self._skip, each))
             for each in connectors
             if each.is_shared
         }
@@ -68,8 +67,10 @@ class Gateway:
         self._started = True
         for catch_up in self._catch_ups.values():
             self._tasks.start(catch_up.run())
-        for message in await self._store.run(inbox.preparing):
-            if connector := self._connector_for(message.address):
+        for message in await self._store.run(inbox.with_status, Status.PREPARING, Status.QUEUED):
+            if message.address.agent not in self._config.agents:
+                log.warning("A message waits in %s, but the config has no such agent.", message.conversation)
+            elif message.status is Status.PREPARING and (connector := self._connector_for(message.address)):
                 self._tasks.start(self._prepare(connector, message))
         await self.deliver_pending()
 
@@ -116,12 +117,10 @@ class Gateway:
             watcher.measured(measurement)
 
     async def _take(self, connector: AnyConnector, incoming: Incoming, complain: bool = False) -> Receipt:
-        # JSON can carry half of a surrogate pair, which nothing downstream can encode.
-        incoming = replace(incoming, text=incoming.text.encode(errors="replace").decode())
         if (found := route(connector.platform, connector.agents, incoming)) is None:
             log.debug("Not heard: %s in %s channel %s", incoming.author, connector.platform, incoming.channel)
             return Receipt.IGNORED
-        message = _message(connector, incoming, found)
+        message = as_message(connector, incoming, found)
         try:
             receipt = await self._store.run(admit, found, message, self._secrets.scrub)
         except StoreUnavailable as error:
@@ -130,21 +129,32 @@ class Gateway:
                 "A message was not stored or acknowledged. %s",
                 error,
             )
-            if complain and not found.only_if_following:
+            if complain and found.is_called:
                 self._tasks.start(self._complain(connector, message))
             return Receipt.NOT_STORED
         if receipt is Receipt.STORED:
             self._follow_up(connector, found, message)
         return receipt
 
+    async def _skip(self, connector: AnyConnector, old: list[Incoming], reason: str) -> None:
+        routed = [
+            (found, as_message(connector, each, found))
+            for each in old
+            if (found := route(connector.platform, connector.agents, each))
+        ]
+        for conversation in await self._store.run(old_messages.skip, routed, reason, self._secrets.scrub):
+            self.changed(conversation, has_replies=True)
+
     def _follow_up(self, connector: AnyConnector, found: Route, message: Message) -> None:
-        self.changed(message.conversation, has_replies=message.status is Status.DONE)
+        self.changed(
+            message.conversation, has_replies=message.status is Status.DONE or bool(remark_on(message))
+        )
         if message.status is Status.DONE:
             return
         self.engine.wake(message.conversation)
         if message.status is Status.PREPARING:
             self._tasks.start(self._prepare(connector, message))
-        if message.kind is not Kind.COMMAND and message.platform_id:
+        if message.kind not in (Kind.COMMAND, Kind.OVERHEARD) and message.platform_id:
             output = found.agent.on(connector.platform).output
             self._tasks.start(_quietly(connector.acknowledge(message.address, message.platform_id, output)))
 
@@ -165,36 +175,6 @@ class Gateway:
 
     def _connector_for(self, address: Address) -> AnyConnector | None:
         return self._by_agent.get((address.agent, address.platform))
-
-
-def _message(connector: AnyConnector, incoming: Incoming, found: Route) -> Message:
-    kind, text = _classify(found.text)
-    name = incoming.author_name or connector.known_name(incoming.author) if connector.is_shared else None
-    lacks_something = incoming.attachments or (connector.is_shared and name is None)
-    return Message(
-        key=f"{found.agent.name}:{connector.platform}:{incoming.channel}:{incoming.id}",
-        conversation=found.conversation,
-        kind=kind,
-        address=found.address,
-        text=text,
-        author=incoming.author,
-        author_name=name,
-        platform_id=incoming.id if incoming.is_typed else None,
-        attachments=incoming.attachments if kind is Kind.PROMPT else [],
-        bot_name=connector.bot_name,
-        connected_since=connector.connected_since,
-        status=Status.PREPARING if kind is Kind.PROMPT and lacks_something else Status.QUEUED,
-        sent_at=incoming.sent_at,
-    )
-
-
-def _classify(text: str) -> tuple[Kind, str]:
-    if (parsed := parse(text)) is None:
-        return Kind.PROMPT, text
-    command = COMMANDS.get(parsed[0])
-    return (
-        (Kind(command.name), parsed[1]) if command and command.order is Order.TURN else (Kind.COMMAND, text)
-    )
 
 
 async def _quietly(courtesy: Awaitable[object]) -> None:

@@ -7,10 +7,12 @@ import asyncio
 import logging
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 
 from headway.conversation.connector import AnyConnector, PlatformError, Refused, TryLater, Unclear
 from headway.conversation.gateway.drafts import Drafts, piece_key
+from headway.conversation.notices import READ_EMOJI
 from headway.conversation.reply import Reply
 from headway.conversation.tasks import Tasks, back_off, retry_while_store_down
 from headway.store import files, outbox
@@ -121,10 +123,29 @@ class OutboxSender:
     async def _begin(self, connector: AnyConnector, outgoing: Outgoing) -> Delivery:
         # Scrubbed again, because a worker does not have the chat tokens to look for.
         reply = Reply.model_validate(Reply.model_validate(outgoing.reply).scrubbed(self._scrub))
+        if outgoing.replaces:
+            return await self._begin_revision(connector, outgoing, reply.changed(file=None))
+        if outgoing.reacts_to:
+            with suppress(Refused):
+                await connector.react(outgoing.address, outgoing.reacts_to, READ_EMOJI)
+                return Delivery(outgoing, reply, [], unsure=False)
         draft = await self._drafts.close(outgoing.key)
         unsure = draft.unsure and not draft.reference if draft else outgoing.begun_at < self._started_at
         pieces = connector.render(reply, outgoing.address)
         return Delivery(outgoing, reply, pieces, unsure, draft.reference if draft else None)
+
+    async def _begin_revision(self, connector: AnyConnector, outgoing: Outgoing, reply: Reply) -> Delivery:
+        """Only the footer and the buttons change, and those are in the earlier reply's last message."""
+        found = await retry_while_store_down(lambda: self._store.run(outbox.get, outgoing.replaces or ""))
+        if found is None or not connector.can_revise:
+            return Delivery(outgoing, reply, [], unsure=False)
+        earlier, reference = found
+        last = len(connector.render(Reply.model_validate(earlier.reply), earlier.address)) - 1
+        pieces = connector.render(reply, outgoing.address)[last:]
+        ending = Reply(footer=reply.footer, buttons=reply.buttons)
+        return Delivery(
+            outgoing, reply, pieces or connector.render(ending, outgoing.address), False, reference
+        )
 
     async def _send(self, connector: AnyConnector, delivery: Delivery, index: int) -> str | None:
         address, key = delivery.outgoing.address, piece_key(delivery.outgoing.key, index)
@@ -144,7 +165,7 @@ class OutboxSender:
                 raise Refused(f"it failed {MAX_FAILURES} times: {error}") from error
             raise
         delivery.unsure, delivery.draft, delivery.failures = False, None, 0
-        return reference
+        return None if is_file else reference
 
     async def _look_for(self, connector: AnyConnector, delivery: Delivery, index: int) -> str | None:
         outgoing, key = delivery.outgoing, piece_key(delivery.outgoing.key, index)

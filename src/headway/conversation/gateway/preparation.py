@@ -13,7 +13,7 @@ from headway.conversation.commands.table import parse
 from headway.conversation.connector import AnyConnector, PlatformError
 from headway.conversation.gateway.routing import admits
 from headway.conversation.reply import Line, mono, say_lines
-from headway.conversation.tasks import retry_while_store_down
+from headway.conversation.tasks import logging_faults, retry_while_store_down
 from headway.store import files, inbox, outbox
 from headway.store.database import Store
 from headway.store.records import Attachment, Message, Outgoing
@@ -24,9 +24,14 @@ HISTORY_CHARACTERS = 2000
 
 
 async def prepare(store: Store, connector: AnyConnector, agent: Agent, message: Message) -> None:
-    if connector.is_shared:
-        message.author_name = message.author_name or await connector.fetch_name(message.author)
-    message.history = await _history(connector, agent, message)
+    """Whatever fails, the message goes on without it: the queue waits behind this."""
+    bare = message.model_copy(deep=True)
+    if connector.is_shared and not message.author_name:
+        message.author_name = message.author
+        with logging_faults("Looking up a name"):
+            message.author_name = await connector.fetch_name(message.author)
+    with logging_faults("Reading a channel's history"):
+        message.history = await _history(connector, agent, message)
     rules = agent.on(connector.platform).attachments
     contents: dict[str, bytes] = {}
     problems: list[Line] = []
@@ -36,7 +41,9 @@ async def prepare(store: Store, connector: AnyConnector, agent: Agent, message: 
             key = f"{message.key}/{number}"
             contents[key] = await connector.download(attachment, int(rules.max_file_size_mb * 2**20))
             attachment.key = key
-        except PlatformError as error:
+        except Exception as error:
+            if not isinstance(error, PlatformError):
+                log.exception("Fetching a file failed")
             problems.append(["⚠️ ", mono(attachment.name), f" did not reach the agent: {error}."])
 
     def save(db: Connection) -> None:
@@ -50,7 +57,11 @@ async def prepare(store: Store, connector: AnyConnector, agent: Agent, message: 
             )
         inbox.prepared(db, message)
 
-    await retry_while_store_down(lambda: store.run(save))
+    try:
+        await retry_while_store_down(lambda: store.run(save))
+    except Exception:
+        log.exception("What was fetched for a message could not be stored")
+        await retry_while_store_down(lambda: store.run(inbox.prepared, bare))
 
 
 def _check(attachment: Attachment, number: int, rules: Attachments) -> None:

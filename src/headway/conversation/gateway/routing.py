@@ -1,6 +1,6 @@
 """Who is heard, by which agent, and in which conversation. No I/O."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from headway.config.settings import Agent, Channel, Chat, DirectMessages, Mode, Scope
 from headway.conversation import words
@@ -27,10 +27,12 @@ class Route:
     text: str
     venue: Venue
     lacks_thread: bool = False  # A command in the open channel, where only threads have sessions.
-    only_if_following: bool = False  # Heard only if the agent has been asked in this thread before.
+    is_called: bool = True  # If not, it is heard only in a thread that the agent is in, or as an answer.
 
 
 def route(platform: str, agents: list[Agent], incoming: Incoming) -> Route | None:
+    # JSON can carry half of a surrogate pair, which nothing downstream can encode.
+    incoming = replace(incoming, text=incoming.text.encode(errors="replace").decode())
     venues = [(agent, venue) for agent in agents if (venue := _venue(agent, platform, incoming))]
     if not venues:
         return None
@@ -39,7 +41,7 @@ def route(platform: str, agents: list[Agent], incoming: Incoming) -> Route | Non
         return None
     command = parse(text)
     is_called = venue.mode == "auto" or incoming.mentions_bot or command is not None
-    if not is_called and (incoming.thread is None or incoming.is_for_someone_else):
+    if not is_called and (incoming.is_for_someone_else or (venue.scope, incoming.thread) == ("thread", None)):
         return None
     thread = incoming.thread
     if venue.scope == "thread" and thread is None and command is None:
@@ -53,7 +55,7 @@ def route(platform: str, agents: list[Agent], incoming: Incoming) -> Route | Non
         private=incoming.private,
     )
     key = conversation_id(agent.name, platform, incoming.channel, thread if venue.scope == "thread" else None)
-    return Route(agent, key, address, text, venue, venue.scope == "thread" and thread is None, not is_called)
+    return Route(agent, key, address, text, venue, venue.scope == "thread" and thread is None, is_called)
 
 
 def admits(agent: Agent, platform: str, user: str) -> bool:

@@ -31,31 +31,34 @@ export function chat(id, on) {
 
   function add(entry) {
     const [old, { reply }] = [shown.get(entry.key), entry];
-    if (old && !old.classList.contains("draft")) return;
+    const isDraft = old?.classList.contains("draft");
+    if (old && !isDraft && (reply?.is_draft || old.shows === JSON.stringify(reply))) return;
     const isAtEnd = log.scrollHeight - log.scrollTop - log.clientHeight < 80;
     const kind = reply ? `reply ${reply.level ?? ""} ${reply.is_draft ? "draft" : ""}` : "said";
     const parts = reply
-      ? replyParts(reply, send)
+      ? replyParts(reply, press)
       : [entry.text, entry.files.map((name) => h("div", { class: "muted" }, `📎 ${name}`))];
     const element = h(
       "article",
       { class: kind, title: moment(entry.at), "aria-busy": reply?.is_draft && "true" },
       parts,
     );
-    element.at = entry.at;
+    element.at = old && !isDraft ? old.at : entry.at; // A revised request stays where it was.
+    element.shows = JSON.stringify(reply);
     hint.remove();
     old?.remove();
     shown.set(entry.key, element);
     if (!reply?.only_closes_draft)
-      log.insertBefore(element, [...log.children].find((each) => each.at > entry.at) ?? null);
+      log.insertBefore(element, [...log.children].find((each) => each.at > element.at) ?? null);
     if (isAtEnd || !reply) log.scrollTop = log.scrollHeight;
   }
 
   const load = throttled(async () => (await get(path)).messages.forEach(add), 100);
 
   /** The same `key` again runs nothing twice, so a message whose answer was lost is safe to repeat. */
-  async function send(text, files = [], key = newId()) {
+  async function send(text, files = [], key = newId(), isClick = false) {
     const form = new FormData();
+    if (isClick) form.set("click", "1");
     form.set("text", text);
     form.set("id", key);
     files.forEach((file) => form.append("file", file));
@@ -69,6 +72,8 @@ export function chat(id, on) {
     return true;
   }
 
+  const press = (command) => send(command, [], newId(), true);
+
   on("reply", (event) => event.conversation === id && add(event.entry));
   on("said", (event) => event.conversation === id && load());
   on("hello", () => {
@@ -76,10 +81,10 @@ export function chat(id, on) {
     load();
   });
   load();
-  return h("section", { class: "card chat", "aria-label": "Chat" }, log, problem, composer(id, send));
+  return h("section", { class: "card chat", "aria-label": "Chat" }, log, problem, composer(id, send, press));
 }
 
-function composer(id, send) {
+function composer(id, send, press) {
   let [files, key, isSending] = [[], newId(), false];
   const field = h("textarea", { rows: 1, placeholder: "Message", "aria-label": "Message" });
   const picker = h("input", { type: "file", multiple: true, hidden: true });
@@ -141,7 +146,7 @@ function composer(id, send) {
       "📎",
     ),
     field,
-    h("button", { type: "button", onclick: () => send("!stop") }, "Stop"),
+    h("button", { type: "button", onclick: () => press("!stop") }, "Stop"),
     h("button", { class: "primary" }, "Send"),
   );
 }

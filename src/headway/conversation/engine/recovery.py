@@ -1,0 +1,33 @@
+"""Telling people what a crash cut short. None of it runs again unasked."""
+
+from headway.conversation import notices, requests
+from headway.conversation.engine.turn import distinct
+from headway.conversation.engine.unit_of_work import UnitOfWork
+from headway.conversation.reply import Reply
+from headway.store import inbox, outbox
+from headway.store.records import Address, State, Status
+
+
+async def recover(work: UnitOfWork) -> bool:
+    """Called before a loop begins, when nothing can be running. Returns whether anything was."""
+    record = work.record
+    turns = await work.query(inbox.by_turn, record.id, Status.RUNNING)
+    if record.open_request and (found := await work.query(outbox.get, record.open_request.token)):
+        card = requests.closed(Reply.model_validate(found[0].reply), requests.WITHDRAWN)
+        work.post(card, found[0].address, replaces=found[0].key)
+    for messages in turns:
+        for number, place in enumerate(distinct([each.address for each in messages])):
+            work.post(notices.interrupted(messages), place, f"{messages[0].key}/interrupted/{number}")
+        for message in messages:
+            work.settle(message, Status.INTERRUPTED)
+    if record.state is not State.IDLE and not turns:
+        work.post(notices.own_turn_interrupted(), record.address)
+    report_lost_tasks(work, record.background_places or [record.address] * record.background_tasks)
+    work.change(state=State.IDLE, open_request=None, background_tasks=0, background_places=[])
+    return bool(turns or record.background_tasks) or record.state is not State.IDLE
+
+
+def report_lost_tasks(work: UnitOfWork, places: list[Address]) -> None:
+    """`places` has an entry for each task."""
+    for place in distinct(places):
+        work.post(notices.background_ended(places.count(place)), place)
