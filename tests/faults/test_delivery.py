@@ -19,7 +19,9 @@ WORDS = [f"w{number}" for number in range(1500)]
     ],
 )
 async def test_replies_arrive_once_and_in_order(world, platform, faults):
-    person = await world.start(platform, chat={platform: {"output": {"progress_indicator": False}}})
+    person = await world.start(
+        platform, mid_turn="queue", chat={platform: {"output": {"progress_indicator": False}}}
+    )
     (world.slack.faults["chat.postMessage"] if platform == "slack" else world.discord.faults).extend(faults)
     world.model.plan(Step(" ".join(WORDS)), Step("Same", times=3), Step("The end"))
     for _ in range(5):
@@ -47,7 +49,7 @@ async def test_a_deleted_channel_blocks_nothing(world, caplog):
 
 async def test_slack_reconnects_after_a_refresh_a_cut_and_an_outage(world):
     world.model.improvise = lambda call: Step(f"re: {call.prompt.splitlines()[-1]}")
-    person = await world.start()
+    person = await world.start(mid_turn="queue")
     parent = world.slack.write("!pins")
     await person.ask("m0", "re: m0", thread_ts=parent["ts"])
     await world.slack.refresh()
