@@ -11,6 +11,7 @@ from headway.project import Project, pins
 from headway.project.folder import Folder
 from tests.conversation.test_memory import LIST, PINS, after_last_compaction, check_brief
 from tests.support.shell import CLAUDE, headway
+from tests.support.steps import bash
 
 
 @pytest.fixture
@@ -69,6 +70,21 @@ async def test_the_slash_commands_and_the_agent(world, claude):
     world.model.plan(Step(tools=[("Bash", {"command": "headway checkpoint create mine"})]))
     await claude("/headway:checkpoint mine")
     assert "mine" in world.labels() and "headway:context-manager" in str(world.model.calls[-1].body)
+
+
+async def test_a_turn_can_be_undone_in_a_worktree_too_and_the_agent_is_told(world, claude):
+    pins.pin(Folder(world.repo), "Everywhere")
+    for options, folder in (([], world.repo), (["-w", "side"], world.repo / ".claude/worktrees/side")):
+        world.model.plan(bash("rm app.py"))
+        told = await claude(
+            "Go", *options, "--permission-mode=acceptEdits", "--output-format=stream-json", "--verbose"
+        )
+        assert "Everywhere" in world.sent() and not (folder / "app.py").exists()
+        assert "1 deleted" in told
+        headway("undo", "--yes", cwd=folder)
+        assert (folder / "app.py").exists()
+    await claude("Go on", "--resume", json.loads(told.splitlines()[-1])["session_id"])
+    assert "Written: app.py" in world.sent()
 
 
 async def test_it_does_not_act_twice_under_the_gateway(world, claude):

@@ -61,7 +61,10 @@ def test_a_restore_gives_back_exactly_the_files_and_can_be_undone(first, second)
 
 def test_the_repository_is_untouched_even_while_it_is_locked(repo):
     def inside_git():
-        return {path: path.read_bytes() for path in (repo / ".git").rglob("*") if path.is_file()}
+        theirs = (
+            path for path in (repo / ".git").rglob("*") if not path.is_relative_to(repo / ".git/headway")
+        )
+        return {path: path.read_bytes() for path in theirs if path.is_file()}
 
     (repo / ".gitattributes").write_text("* text eol=lf\n")
     (repo / "dos.txt").write_bytes(b"a\r\nb\r\n")

@@ -13,6 +13,7 @@ from pathlib import Path
 from headway.agent.launch import Launch, StartFailed
 from headway.agent.reaper import LABEL, VARIABLE
 from headway.config.settings import Docker
+from headway.project.folder import Folder
 
 DEFAULT_IMAGE = "headway-agent"
 DOCKERFILE = Path(__file__).with_name("Dockerfile")
@@ -50,7 +51,7 @@ def write_launcher(launch: Launch, scratch: Path, tags: list[str]) -> Path:
     env_file.write_text("".join(f"{name}={value}\n" for name, value in {"HOME": HOME, **docker.env}.items()))
     user = docker.user or f"{os.getuid() or NOT_ROOT}:{os.getgid() or NOT_ROOT}"
     flags = [
-        *("--name", f"headway-{tags[-1]}", "--user", user, "--workdir", str(launch.agent.folder)),
+        *("--name", f"headway-{tags[-1]}", "--user", user, "--workdir", str(launch.folder)),
         *("--cap-drop", "ALL", "--security-opt", "no-new-privileges", "--env-file", str(env_file)),
         *_repeated("--label", [f"{name}={value}" for name, value in docker.labels.items()]),
         *_repeated("--label", [f"{LABEL}{tag}" for tag in tags]),
@@ -92,6 +93,7 @@ def _mounts(launch: Launch, scratch: Path) -> list[str]:
         binds.append(_bind(servers, servers, True))
     # What the host acts on must not be the agent's to change, and what it keeps secret not its to read.
     trusted = [config.file, folder / ".git/config", folder / ".git/hooks", folder / ".epct/local"]
+    trusted.append(Path(Folder.find(folder).store.make_directory("")).parent)  # Every checkpoint.
     binds += [_bind(path, path, True) for path in trusted if path and _is_in(path, folder)]
     if _is_in(dotenv := config.folder / ".env", folder):
         binds.append(_bind(Path(os.devnull), dotenv, True))

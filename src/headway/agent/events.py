@@ -38,6 +38,7 @@ class Started:
     model: str | None
     permission_mode: str | None
     mcp_servers: dict[str, str]
+    cwd: str | None
 
 
 @dataclass(frozen=True)
@@ -147,7 +148,7 @@ def decode(frame: Row) -> list[Event]:
         case {"type": "system", "subtype": "init"}:
             servers = {each["name"]: each["status"] for each in frame.get("mcp_servers", [])}
             servers.pop(OWN_MCP_SERVER, None)
-            return [Started(frame.get("model"), frame.get("permissionMode"), servers)]
+            return [Started(frame.get("model"), frame.get("permissionMode"), servers, frame.get("cwd"))]
         case {"type": "system", "subtype": "api_retry", "attempt": int(attempt)}:
             return [Retrying(attempt, frame.get("error_status"))]
         case {"type": "system", "compact_result": "failed"}:

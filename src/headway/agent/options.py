@@ -15,6 +15,7 @@ from headway.agent.reaper import VARIABLE
 from headway.config.settings import Agent
 from headway.context.events import Row
 from headway.errors import HeadwayError
+from headway.project.turns import WRITING_TOOLS
 
 MAX_FRAME_BYTES = 256 << 20  # The default of 1 MiB ends a turn that reads a large image.
 HOOK_SECONDS = 300
@@ -36,7 +37,7 @@ def build_options(
     agent = launch.agent
     own_tools = [f"mcp__{OWN_MCP_SERVER}__{tool.name}" for tool in launch.tools]
     return sdk.ClaudeAgentOptions(
-        cwd=agent.folder,
+        cwd=launch.folder,
         model=launch.model,
         resume=launch.session_id if launch.resume else None,
         session_id=None if launch.resume else launch.session_id,
@@ -57,7 +58,7 @@ def build_options(
         # The eager flush asks for the transcript to be written at once, in case a kill follows.
         env={VARIABLE: " ".join(tags), "CLAUDE_CODE_EAGER_FLUSH": "1"},
         can_use_tool=_permission_callback(listener, heard_of),
-        hooks=_hooks(listener),
+        hooks=_hooks(listener, heard_of),
         include_partial_messages=True,
         max_buffer_size=MAX_FRAME_BYTES,
         session_store=cast(Any, launch.transcripts),
@@ -106,7 +107,18 @@ def _permission_callback(listener: Listener, heard_of: HeardOf) -> sdk.CanUseToo
     return decide
 
 
-def _hooks(listener: Listener) -> dict[Any, list[sdk.HookMatcher]]:
+def _hooks(listener: Listener, heard_of: HeardOf) -> dict[Any, list[sdk.HookMatcher]]:
+    async def writing(given: Any, call_id: str | None, _: Any) -> Any:
+        if not given.get("agent_id"):
+            await heard_of(call_id)
+        await listener.before_writing(given["tool_name"], given["tool_input"])
+        return {}
+
+    async def moved(given: Any, *_: Any) -> Any:
+        if not given.get("agent_id"):
+            await listener.moved(given["cwd"])
+        return {}
+
     async def before(*_: Any) -> Any:
         await listener.before_compaction()
         return {}
@@ -116,6 +128,8 @@ def _hooks(listener: Listener) -> dict[Any, list[sdk.HookMatcher]]:
         return {"hookSpecificOutput": {"hookEventName": "SessionStart", "additionalContext": brief}}
 
     return {
+        "PreToolUse": [sdk.HookMatcher(matcher=WRITING_TOOLS, hooks=[writing], timeout=HOOK_SECONDS)],
+        "PostToolUse": [sdk.HookMatcher(matcher="EnterWorktree|ExitWorktree", hooks=[moved])],
         "PreCompact": [sdk.HookMatcher(hooks=[before], timeout=HOOK_SECONDS)],
         "SessionStart": [sdk.HookMatcher(matcher="compact", hooks=[after], timeout=HOOK_SECONDS)],
     }

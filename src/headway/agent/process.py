@@ -215,8 +215,10 @@ class Claude:
     async def _read(self) -> None:
         async for frame in self._query.receive_messages():
             try:
-                if frame.get("type") == "result" and self._listener.needs_limits(self._tokens):
-                    await self.measured()
+                if frame.get("type") == "result":
+                    await self._listener.before_result()
+                    if self._listener.needs_limits(self._tokens):
+                        await self.measured()
                 if not self.is_stopped:
                     self._listener.hear(self.launch.session_id, frame)
                     self._follow(frame)

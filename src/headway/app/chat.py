@@ -23,4 +23,5 @@ async def run(installation: Installation, agent: Agent) -> None:
 
             await until_stopped(Prompt(terminal, store).converse)
         else:
+            print(f"Permissions: {agent.permissions_in_words}.", file=sys.stderr)
             await until_stopped(partial(piped.converse, terminal, store))

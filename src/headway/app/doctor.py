@@ -20,7 +20,9 @@ from headway.connectors.slack.connector import SlackConnector
 from headway.connectors.slack.manifest import SCOPES
 from headway.conversation.connector import PlatformError
 from headway.errors import HeadwayError
-from headway.project import git_status
+from headway.project import git_status, location
+from headway.project.alerts import alerts
+from headway.project.folder import Folder
 
 
 class Finding(NamedTuple):
@@ -101,14 +103,18 @@ def _folders(installation: Installation) -> Iterator[Finding]:
     for agent in installation.config.agents.values():
         try:
             agents.check([agent])
-            if git_status.inspect(agent.folder):
+            if location.is_home_or_above(str(agent.folder)):
+                problem = "is a home folder or above one, so no checkpoint holds its files"
+                yield Finding("warning", "Git", f"{agent.folder} {problem}. Choose a project's folder.")
+            elif git_status.inspect(agent.folder):
                 yield Finding("ok", "Git", f"{agent.name} works in a repository, {agent.folder}")
             else:
+                kept = Folder(agent.folder).store.path()
                 yield Finding(
-                    "warning",
-                    "Git",
-                    f"{agent.folder} is no repository, so checkpoints hold no files. Run `git init` there.",
+                    "ok", "Git", f"{agent.folder} is no repository, so its checkpoints go to {kept}"
                 )
+            for alert in alerts(Folder.find(agent.folder)):
+                yield Finding("warning", agent.name, alert)
         except HeadwayError as error:
             yield Finding("problem", agent.name, str(error))
 

@@ -23,7 +23,7 @@ def move_to_database(local: Installation, url: str) -> dict[str, int]:
             agent = local.config.agents.get(conversation.address.agent)
             if not (agent and session) or target.run_here(transcripts.load, session.id, ""):
                 continue
-            if path := find_transcript(session.id, agent.folder, claude_home(local.state.path, agent)):
+            if path := find_transcript(session.id, claude_home(local.state.path, agent)):
                 target.run_here(transcripts.append, session.id, "", transcripts.read_file(path))
                 counts["transcripts"] += 1
     return counts

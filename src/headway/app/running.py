@@ -3,28 +3,25 @@
 import asyncio
 import logging
 import signal
-import time
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import AsyncExitStack, asynccontextmanager, closing
 from importlib.util import find_spec
 
 from headway.agent.process import load_sdk
-from headway.app import agents
+from headway.app import agents, chores
 from headway.app.installation import Installation
 from headway.conversation.connector import AnyConnector
 from headway.conversation.gateway import old_messages
 from headway.conversation.gateway.gateway import Gateway
-from headway.conversation.tasks import Tasks, logging_faults
+from headway.conversation.tasks import Tasks
 from headway.errors import HeadwayError
 from headway.herdctl.importing import import_once
-from headway.store import retention
 from headway.store.database import NEEDS_EXTRA, Store
+from headway.store.keeper import Keeper
 from headway.store.records import worker_name
 from headway.store.state_dir import GATEWAY
 
 log = logging.getLogger(__name__)
-
-DAY = 86400
 
 
 @asynccontextmanager
@@ -62,11 +59,11 @@ async def gateway_of(
             )
             await gateway.start()
             await engine.recover(served, {each.platform for each in gateway.connectors})
-        chores = Tasks()
-        stack.push_async_callback(chores.finish, 0)
-        chores.start(_keep_forgetting(store, config.gateway.history_days))
+        tasks = _start_chores(stack, installation, store)
+        if store.keeper:
+            tasks.start(chores.keep_the_store(store, store.keeper, gateway))
         if runs_agents:
-            chores.start(load_sdk())
+            tasks.start(load_sdk())
         yield gateway, store
 
 
@@ -76,6 +73,7 @@ async def worker_of(installation: Installation, names: list[str]) -> AsyncIterat
     agents.check(installation.config.agents[name] for name in names)
     async with AsyncExitStack() as stack:
         store = _open(stack, installation, None)
+        _start_chores(stack, installation, store)
         await load_sdk()
         await _work(stack, installation, store, f"worker-{worker_name()}", names)
         yield
@@ -109,7 +107,17 @@ def _open(stack: AsyncExitStack, installation: Installation, role: str | None) -
         stack.enter_context(
             installation.state.claim(role, "headway start" if role == GATEWAY else "headway chat")
         )
-    return stack.enter_context(closing(installation.open_store(verify=True)))
+    store = stack.enter_context(closing(installation.open_store(verify=True)))
+    if not installation.database:
+        store.keeper = Keeper(installation.state.database, installation.state.renew)
+    return store
+
+
+def _start_chores(stack: AsyncExitStack, installation: Installation, store: Store) -> Tasks:
+    tasks = Tasks()
+    stack.push_async_callback(tasks.finish, 0)
+    tasks.start(chores.keep_forgetting(installation, store))
+    return tasks
 
 
 async def _work(
@@ -119,10 +127,3 @@ async def _work(
 
     new_engine = await stack.enter_async_context(agents.hosting(installation, store, role, worker_name()))
     await stack.enter_async_context(working(installation.config, store, names, new_engine))
-
-
-async def _keep_forgetting(store: Store, days: float) -> None:
-    while True:
-        with logging_faults("Deleting old history"):
-            await store.run(retention.forget, time.time() - days * DAY)
-        await asyncio.sleep(DAY)

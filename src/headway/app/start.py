@@ -24,6 +24,8 @@ async def run(installation: Installation, runs_agents: bool, as_json: bool) -> N
     async with serving(installation, runs_agents) as (_, _, link):
         if link:  # Printed, not logged: the log never holds a secret.
             print(json.dumps({"web": link}) if as_json else f"Open {link}", flush=True)
+        for agent in installation.config.agents.values():
+            log.info("%s runs in permission mode %s.", agent.name, agent.permissions_in_words)
         log.info("Headway is ready.")
         await until_stopped()
 

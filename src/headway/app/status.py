@@ -85,7 +85,7 @@ def checkpoint_this_project() -> None:
     """Only where there is a project already: asking for a status leaves no new folder behind."""
     if (folder := Folder.find(".")).exists():
         with suppress(ProjectError):
-            Project(folder.root).auto_checkpoint(triggers.USER_STATUS)
+            Project(folder).auto_checkpoint(triggers.USER_STATUS)
 
 
 def _session(meter: Meter, window: int | None) -> Session:

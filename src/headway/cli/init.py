@@ -15,7 +15,7 @@ version: 1
 agents:
   - name: {name}
     working_directory: .          # The repository that the agent works in.
-    permission_mode: acceptEdits  # Edits go ahead; commands ask in the chat first.
+    permission_mode: acceptEdits  # Edits, rm and mv go ahead; other commands ask in the chat first.
     # model: sonnet
     # allowed_users: [U0123ABCD]  # Who is heard. Without it, everyone in the channels is.
     # chat:                       # Without it, the agent is on the web page and in the terminal.

@@ -34,7 +34,7 @@ def resume(yes: bool, show: bool, folder: Folder) -> None:
         return
     checkpoint = resuming.last_checkpoint(folder, recovery)
     if checkpoint and resuming.is_ahead(folder, checkpoint):
-        Project(folder.root).restore(checkpoint.name)
+        Project(folder).restore(checkpoint.name)
         click.echo(f"Restored the state of checkpoint {checkpoint}.")
     else:
         reason = (

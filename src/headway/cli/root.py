@@ -15,7 +15,7 @@ GROUPS = {
     "Keep a project's progress": {
         "state": ["state"],
         "workflow": ["chunk", "error", "phase"],
-        "checkpoints": ["checkpoint"],
+        "checkpoints": ["checkpoint", "undo", "redo"],
         "resume": ["resume"],
         "pin": ["pin"],
     },

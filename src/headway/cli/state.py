@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 
 import click
 
+from headway.cli.options import open_folder
 from headway.project import state_file
 from headway.project.folder import Folder, Json, ProjectError, parse_object
 from headway.project.state import FILE
@@ -40,7 +41,7 @@ def state(
     checkpoint_file: str | None,
 ) -> None:
     """Read and change the project's state in .epct/."""
-    folder = Folder(path) if path else Folder.find(".", or_repository=action != "init")
+    folder = open_folder(path, or_repository=action != "init")
     match action:
         case "exists":
             _print(os.path.isfile(folder.path(FILE)))
@@ -65,7 +66,7 @@ def state(
 def _project(folder: Folder) -> "Project":
     from headway.project.project import Project  # Not needed to read, which scripts do most.
 
-    return Project(folder.root)
+    return Project(folder)
 
 
 def _make(root: str) -> None:

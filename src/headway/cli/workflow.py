@@ -128,11 +128,11 @@ def next_phase(force: bool, folder: Folder) -> None:
 
 
 def _workflow(folder: Folder) -> Workflow:
-    return Workflow(Project(folder.root))
+    return Workflow(Project(folder))
 
 
 def _state(folder: Folder) -> Json:
-    if (state := Project(folder.root).read()) is None:
+    if (state := Project(folder).read()) is None:
         raise ProjectError(NO_STATE)
     return state
 

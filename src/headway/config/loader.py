@@ -1,10 +1,12 @@
 """Finding the fleet file and resolving it, with its agent files and sub-fleets, into one `Config`."""
 
+import json
 import os
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, get_args
 
 from dotenv import dotenv_values
 
@@ -20,6 +22,7 @@ from headway.config.settings import (
 )
 from headway.config.validation import ACCESS_LISTS, Validator
 from headway.config.yaml_file import merge, read_mapping
+from headway.context.transcript import claude_home
 
 FILE_NAMES = ("headway.yaml", "headway.yml", "herdctl.yaml", "herdctl.yml")
 DEFAULT_AGENT = "claude"
@@ -67,6 +70,7 @@ def load_config(file: Path | None = None) -> Config:
             name=DEFAULT_AGENT,
             working_directory=WorkingDirectory(root=Path.cwd()),
             setting_sources=["user", "project", "local"],
+            permission_mode=_own_permission_mode(Path.cwd()),
         )
         return Config(Path.cwd(), {agent.name: agent})
     file = file.resolve()
@@ -80,6 +84,18 @@ def load_config(file: Path | None = None) -> Config:
     title = " · ".join(filter(None, [fleet.fleet.name, fleet.fleet.description])) or None
     warnings = listed(resolver.problems.warnings)
     return Config(file.parent, resolver.agents, file, title, fleet.web, fleet.gateway, dotenv, warnings)
+
+
+def _own_permission_mode(folder: Path) -> Any:
+    """`permissions.defaultMode`, by Claude Code's order of precedence. A repository cannot set a bypass."""
+    field, own = Agent.model_fields["permission_mode"], Path(claude_home(), "settings.json")
+    for file in (folder / ".claude/settings.local.json", folder / ".claude/settings.json", own):
+        with suppress(OSError, ValueError, LookupError, TypeError):
+            mode = json.loads(file.read_bytes())["permissions"]["defaultMode"]
+            if mode in ("bypassPermissions", "auto") and file != own:
+                continue
+            return mode if mode in get_args(field.annotation) and mode != "delegate" else "default"
+    return field.default
 
 
 def _read_dotenv(path: Path) -> dict[str, str]:

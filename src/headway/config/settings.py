@@ -210,9 +210,9 @@ class Agent(Section):
     system_prompt: str | None = None
     max_turns: PositiveInt | None = None
     working_directory: Annotated[WorkingDirectory, _short_for("root", WorkingDirectory)]
-    permission_mode: Literal["default", "acceptEdits", "bypassPermissions", "plan", "delegate", "dontAsk"] = (
-        "acceptEdits"
-    )
+    permission_mode: Literal[
+        "default", "acceptEdits", "bypassPermissions", "plan", "delegate", "dontAsk", "auto"
+    ] = "acceptEdits"
     allowed_tools: list[str] = []
     denied_tools: list[str] = []
     tools: list[str] | None = None
@@ -240,6 +240,17 @@ class Agent(Section):
     @property
     def folder(self) -> Path:
         return self.working_directory.root
+
+    @property
+    def permissions_in_words(self) -> str:
+        meaning = {
+            "acceptEdits": "edits run unasked, and so do commands such as rm and mv",
+            "bypassPermissions": "everything runs unasked",
+            "plan": "nothing changes until a plan is approved",
+            "dontAsk": "whatever is not allowed is refused",
+            "auto": "Claude Code decides what to ask about",
+        }
+        return f"{self.permission_mode}: {meaning.get(self.permission_mode, 'edits and commands ask first')}"
 
     @property
     def container_limit(self) -> int | None:

@@ -91,9 +91,13 @@ def transcripts(folder: StrPath, home: StrPath | None = None) -> list[str]:
     return sorted(glob(pattern), key=os.path.getmtime, reverse=True)
 
 
-def find_transcript(session_id: str, folder: StrPath, home: StrPath | None = None) -> str | None:
-    name = f"{session_id}.jsonl"
-    return next((path for path in transcripts(folder, home) if os.path.basename(path) == name), None)
+def find_transcript(session_id: str, home: StrPath | None = None) -> str | None:
+    """In any project's folder, since a transcript moves when its session enters a worktree."""
+    from glob import escape, glob
+
+    name = escape(os.path.basename(f"{session_id}.jsonl"))
+    found = glob(os.path.join(escape(os.fspath(home or claude_home())), "projects", "*", name))
+    return max(found, key=os.path.getmtime, default=None)
 
 
 def _may_move_the_meter(line: bytes) -> bool:

@@ -8,6 +8,8 @@ from headway.context.reading import Level, Reading
 from headway.conversation import words
 from headway.conversation.connector import short_tag
 from headway.conversation.reply import Button, Code, Line, Reply, mono, say, say_lines
+from headway.project.news import News
+from headway.project.turn_changes import TurnChange
 from headway.store.records import Message, host_of
 
 CONTEXT_BUTTONS = [
@@ -183,6 +185,29 @@ def moved(before: str, worker: str) -> Reply:
 def background_ended(tasks: int) -> Reply:
     return say(
         f"⚠️ {words.plural(tasks, 'background task')} ended unfinished, along with the agent's process."
+    )
+
+
+def files_changed(changes: list[TurnChange]) -> Reply:
+    """The line and the buttons that end an answer."""
+    name = changes[-1].checkpoint
+    return Reply(
+        footer="📝 " + " · ".join(map(str, changes)),
+        buttons=[
+            Button(label="Diff", command=f"!diff {name}"),
+            Button(label="Undo", command=f"!undo {name}"),
+        ],
+    )
+
+
+def restored(news: News) -> Reply:
+    return say(f"⏪ {news.headline}, outside this conversation. {news.paths}".strip())
+
+
+def store_written_back() -> Reply:
+    return say(
+        "⚠️ Headway's store was deleted while it ran. It has been written back from the open connection, "
+        "with the sessions, pins and messages."
     )
 
 

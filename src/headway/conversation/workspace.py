@@ -2,17 +2,19 @@
 
 import asyncio
 import logging
+import os
 import time
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
 from typing import TypeVar
 
+from headway.config.settings import Agent
 from headway.project import git_status
 from headway.project.folder import Folder, ProjectError
 from headway.project.project import Project
 from headway.project.summary import Summary, summarise
-from headway.store.records import GitSnapshot
+from headway.store.records import Conversation, GitSnapshot
 
 log = logging.getLogger(__name__)
 T = TypeVar("T")
@@ -67,7 +69,9 @@ class Workspace:
         self._writer.shutdown()
 
     def _submit(self, work: Callable[[Project], T]) -> Future[T]:
-        return self._writer.submit(lambda: work(Project.find(self.path, warn=log.warning)))
+        return self._writer.submit(
+            lambda: work(Project(git_status.working_folder(self.path), warn=log.warning))
+        )
 
     def _look(self) -> None:
         snapshot = GitSnapshot(path=str(self.path), at=time.time())
@@ -84,9 +88,16 @@ class Workspace:
         self._snapshot, self._git_seconds = snapshot, time.monotonic() - began
 
 
+CurrentWorkspace = Callable[[], Workspace]  # A conversation's can change from one moment to the next.
+
+
 class Workspaces(dict[Path, Workspace]):
     def __missing__(self, path: Path) -> Workspace:
         return self.setdefault(path, Workspace(path))
+
+    def of(self, agent: Agent, record: Conversation) -> Workspace:
+        """Where a conversation's agent works now."""
+        return self[Path(record.folder) if record.folder and os.path.isdir(record.folder) else agent.folder]
 
     def close(self) -> None:
         for workspace in self.values():

@@ -49,14 +49,14 @@ async def run() -> None:
             await say("Now write the tests.", Step("Six tests cover the limiter.", tokens=27_300))
             _show_brief(model)
 
-            _chapter("A shell command loses a file, after an approval. A checkpoint brings it back")
+            _chapter("A shell command loses a file, after an approval. One command undoes the turn")
             await say(
                 "Clear out the build files.",
                 Step(tools=[("Bash", {"command": "git rm --force --quiet login.py"})], tokens=28_100),
                 Step("Removed.", tokens=28_400),
             )
             await say("!allow")
-            await say("!restore compaction")
+            await say("!undo")
             await say("!confirm")
             _check(
                 login.is_file() and login.read_text() == LIMITED,

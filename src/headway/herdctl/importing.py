@@ -68,7 +68,7 @@ def _add(db: Connection, agent: Agent, platform: str, entry: Entry) -> bool:
 
 
 def _session(agent: Agent, conversation: str, entry: Entry) -> Session:
-    transcript = find_transcript(entry.session_id, agent.folder)
+    transcript = find_transcript(entry.session_id)
     meter = measure(transcript) if transcript else Meter(messages=entry.messages or 0)
     meter = meter._replace(
         session_id=entry.session_id,

@@ -16,13 +16,22 @@ from headway import __version__
 from headway.context.transcript import claude_home
 from headway.errors import HeadwayError
 from headway.plugin import memo
-from headway.plugin.hooks import EVENTS
 from headway.project.folder import Json, parse_object, replace_file, to_text
+from headway.project.turns import WRITING_TOOLS
 
 PLUGIN_ID = "headway@skills-dir"
 TEXTS = Path(__file__).with_name("texts")
 ENTRY = "from headway.cli import main; main()"
 HOOK_SECONDS = 60
+EVENTS = (
+    "SessionStart",
+    "UserPromptSubmit",
+    "PostToolUse",
+    "PreCompact",
+    "Stop",
+    "StopFailure",
+    "SessionEnd",
+)
 
 
 class Installer:
@@ -85,6 +94,14 @@ class Installer:
                 shutil.rmtree(memo.folder(), ignore_errors=True)
         return settings != before
 
+    def refresh(self) -> bool:
+        """Bring a plugin that an earlier release installed up to date. False if there was nothing to do."""
+        if not self._record.exists() or _read(self.plugin / "hooks/hooks.json") == _hooks():
+            return False
+        with _writing():
+            self._write_plugin()
+        return True
+
     def _write_or_remove(self, settings: Json) -> None:
         if settings or self.settings.is_symlink():
             _write(self.settings, settings)
@@ -101,12 +118,17 @@ class Installer:
             "defaultEnabled": False,
         }
         _write(self.plugin / ".claude-plugin/plugin.json", manifest)
-        hook = {"type": "command", "command": _command("hook"), "timeout": HOOK_SECONDS}
-        _write(self.plugin / "hooks/hooks.json", {"hooks": {event: [{"hooks": [hook]}] for event in EVENTS}})
+        _write(self.plugin / "hooks/hooks.json", _hooks())
         shim = self.plugin / "bin/headway"  # Claude Code puts this folder on its tools' PATH.
         shim.parent.mkdir(exist_ok=True)
         shim.write_text(f'#!/bin/sh\nexec {_command()} "$@"\n')
         shim.chmod(0o755)
+
+
+def _hooks() -> Json:
+    hook = {"type": "command", "command": _command("hook"), "timeout": HOOK_SECONDS}
+    every = {event: [{"hooks": [hook]}] for event in EVENTS}
+    return {"hooks": every | {"PreToolUse": [{"matcher": WRITING_TOOLS, "hooks": [hook]}]}}
 
 
 def _command(*arguments: str) -> str:

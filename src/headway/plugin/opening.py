@@ -6,11 +6,14 @@ from headway.context.activity import Activity
 from headway.context.events import Prompted, decode
 from headway.context.transcript import rows
 from headway.plugin import memo
+from headway.plugin.installing import Installer
 from headway.project import pins, resuming
 from headway.project.folder import Folder
-from headway.project.recovery import CURRENT, read_recovery, record_session
+from headway.project.recovery import CURRENT, read_newer, read_recovery, record_session
 from headway.project.state_file import warn_on_stderr
 from headway.project.summary import Summary, summarise
+
+UPDATED = "Its plugin was brought up to date. That takes effect when you next start Claude Code."
 
 
 def open_session(
@@ -18,9 +21,10 @@ def open_session(
 ) -> tuple[str | None, str | None]:
     """Text for the model, and text for the person."""
     memo.forget_old()
-    previous = str(folder.read_or_empty(CURRENT).get("sessionId") or "")
+    previous = str(read_newer(folder, CURRENT).get("sessionId") or "")
     summary = summarise(folder, warn_on_stderr) or Summary()
-    problem = summary.problem and f"Headway: {summary.problem}"
+    problems = [summary.problem, UPDATED if source == "startup" and Installer(None).refresh() else None]
+    problem = "\n".join(f"Headway: {each}" for each in problems if each) or None
     record_session(folder, session_id, None)
     if source in ("resume", "fork"):  # It still has what it was told.
         return None, problem

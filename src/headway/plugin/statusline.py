@@ -10,6 +10,7 @@ from headway.context.meter import Meter
 from headway.context.reading import Reading, read
 from headway.context.transcript import measure_tail
 from headway.plugin import windows
+from headway.project import location
 from headway.project import state as states
 from headway.project.folder import Folder, ProjectError
 from headway.project.state import dig
@@ -63,24 +64,12 @@ def _gauge(reading: Reading, size: str | None = None) -> str:
 
 
 def _branch(start: str) -> str | None:
-    folder = os.path.abspath(start)
-    while not os.path.exists(git := os.path.join(folder, ".git")):
-        if folder == (folder := os.path.dirname(folder)):
-            return None
-    if os.path.isfile(git):  # A worktree or a submodule.
-        git = os.path.join(folder, _first_line(git).removeprefix("gitdir: "))
-    head = _first_line(os.path.join(git, "HEAD"))
+    if (repository := location.repository_of(start)) is None:
+        return None
+    head = location.first_line(os.path.join(repository.git_dir, "HEAD"))
     if head.endswith("/.invalid"):  # A reftable repository, whose HEAD only git can read.
         return None
     return head.removeprefix("ref: refs/heads/") if head.startswith("ref:") else head[:7]
-
-
-def _first_line(path: str) -> str:
-    try:
-        with open(path, encoding="utf-8", errors="replace") as file:
-            return file.readline().strip()
-    except OSError:
-        return ""
 
 
 def _chunk(start: str) -> str | None:

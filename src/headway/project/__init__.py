@@ -10,10 +10,16 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from headway.project.checkpoints import Checkpoint
     from headway.project.folder import ProjectError
-    from headway.project.project import Project, Restore
+    from headway.project.previews import Restore
+    from headway.project.project import Project
 
 __all__ = ["Checkpoint", "Project", "ProjectError", "Restore"]
-_MODULES = {"Checkpoint": "checkpoints", "Project": "project", "ProjectError": "folder", "Restore": "project"}
+_MODULES = {
+    "Checkpoint": "checkpoints",
+    "Project": "project",
+    "ProjectError": "folder",
+    "Restore": "previews",
+}
 
 
 def __getattr__(name: str) -> Any:

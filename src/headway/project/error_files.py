@@ -14,8 +14,8 @@ def read(folder: Folder, directory: str) -> dict[str, Json]:
     }
 
 
-def for_checkpoint(folder: Folder) -> dict[str, Json]:
-    return {name: folder.read_or_empty(f"{ACTIVE}/{name}") for name in folder.list(ACTIVE)}
+def for_checkpoint(folder: Folder, directory: str = ACTIVE) -> dict[str, Json]:
+    return {name: folder.read_or_empty(f"{directory}/{name}") for name in folder.list(directory)}
 
 
 def resolve(folder: Folder, name: str, error: Json) -> None:
@@ -33,3 +33,10 @@ def make_active(folder: Folder, wanted: dict[str, Json], why: str) -> None:
         if error and name not in present and "/" not in name:
             folder.write(f"{ACTIVE}/{name}", error)
             folder.remove(f"{RESOLVED}/{name}")
+
+
+def bring_back_resolved(folder: Folder, saved: dict[str, Json]) -> None:
+    present = {*folder.list(ACTIVE), *folder.list(RESOLVED)}
+    for name, error in saved.items():
+        if error and name not in present and "/" not in name:
+            folder.write(f"{RESOLVED}/{name}", error)

@@ -1,4 +1,4 @@
-"""The `.epct/` folder: finding it, and reading and replacing its files safely.
+"""A project's two directories, `.epct/` and the checkpoint store: finding them, and using their files safely.
 
 Hooks run this on every tool call, so it uses `os.path`: importing `pathlib` would be a fifth of their time.
 """
@@ -13,14 +13,20 @@ from datetime import UTC, datetime
 from typing import Any
 
 from headway.errors import HeadwayError
+from headway.project import location
 
 Json = dict[str, Any]
 StrPath = str | os.PathLike[str]
 
 NAMES = (".epct", ".act")
-OWN_FOLDERS = {*NAMES, ".headway"}
+STAGING = ".headway-restore"
+OWN_FOLDERS = {*NAMES, ".headway", STAGING}
 LOCAL = "local"  # What belongs to this machine alone, and is never committed.
-REBUILT = "session/"  # Rewritten after every action, so not worth a wait for the disk.
+# These are rewritten after every action, or can be made again, so they are not worth a wait for the disk.
+REBUILT = ("session/", f"{LOCAL}/session/", "scans/", "turns/")
+TURNS, UNFINISHED = "turns", "unfinished"  # In the store: the turns and the restores that are under way.
+# Empty files in the store, which mark what is known of its folder.
+HAD_STATE, HAD_PINS, IS_IGNORED = "had-state", "had-pins", "is-ignored"
 IGNORE_ITSELF = "# Made by Headway. Nothing in this folder belongs in git.\n*\n"
 DISK_FULL = "The disk is full. Nothing stored was damaged. Free some space: `headway checkpoint prune`."
 
@@ -29,30 +35,20 @@ class ProjectError(HeadwayError):
     """A project operation was refused or failed. The message says why, and what to do."""
 
 
-class Folder:
-    def __init__(self, root: StrPath) -> None:
-        self.root = os.path.realpath(root)
+class Directory:
+    """JSON files, each of which is replaced whole."""
 
-    @classmethod
-    def find(cls, start: StrPath, or_repository: bool = False) -> "Folder":
-        """The nearest project at or above `start`, up to the top of its git repository.
+    def path(self, *parts: str) -> str:
+        raise NotImplementedError
 
-        Where there is none, it will be made in `start`, or at that top if `or_repository` is set.
-        """
-        folder = cls(start)
-        while not folder.exists():
-            at_top = os.path.exists(os.path.join(folder.root, ".git"))
-            if at_top or folder.root == os.path.dirname(folder.root):
-                return folder if at_top and or_repository else cls(start)
-            folder = cls(os.path.dirname(folder.root))
-        return folder
+    def make_directory(self, name: str) -> str:
+        raise NotImplementedError
+
+    def has(self, name: str) -> bool:
+        return os.path.exists(self.path(name))
 
     def exists(self) -> bool:
         return os.path.isdir(self.path())
-
-    def path(self, *parts: str) -> str:
-        candidates = [os.path.join(self.root, name) for name in NAMES]
-        return os.path.join(next(filter(os.path.isdir, candidates), candidates[0]), *parts)
 
     def list(self, directory: str) -> list[str]:
         """The JSON files in one of our directories, in order."""
@@ -89,26 +85,103 @@ class Folder:
         self.write_bytes(name, (to_text(data) + "\n").encode())
 
     def write_bytes(self, name: str, content: bytes) -> None:
-        with self._writing():
+        with explaining_failure(self.path()):
             staging = self.make_directory(LOCAL)
             replace_file(
                 os.path.join(self.make_directory(os.path.dirname(name)), os.path.basename(name)),
                 content,
                 staging,
-                is_precious=not name.startswith(REBUILT),
+                is_precious=bool(content) and not name.startswith(REBUILT),
             )
 
     def remove(self, name: str) -> None:
-        with self._writing(), suppress(FileNotFoundError):
-            self._check_inside(self.path(os.path.dirname(name)))
+        with explaining_failure(self.path()), suppress(FileNotFoundError):
             os.unlink(self.path(name))
+
+    @contextmanager
+    def lock(self, name: str) -> Iterator[None]:
+        """Exclusive across threads and processes, and released by a crash.
+
+        Take the store's "history" before the folder's "state".
+        """
+        with explaining_failure(self.path()):
+            path = os.path.join(self.make_directory(LOCAL), f"{name}.lock")
+            descriptor = os.open(path, os.O_RDWR | os.O_CREAT | os.O_NOFOLLOW, 0o666)
+        try:
+            fcntl.flock(descriptor, fcntl.LOCK_EX)
+            yield
+        finally:
+            os.close(descriptor)
+
+
+class CheckpointStore(Directory):
+    """It is outside the working tree, so that no accident there can reach it."""
+
+    def __init__(self, path: str) -> None:
+        self._path = path
+
+    def path(self, *parts: str) -> str:
+        return os.path.join(self._path, *parts)
+
+    def make_directory(self, name: str) -> str:
+        with explaining_failure(self._path):
+            os.makedirs(self._path, mode=0o700, exist_ok=True)
+            os.makedirs(self.path(name), exist_ok=True)
+        return self.path(name)
+
+    def mark(self, name: str) -> None:
+        if not self.has(name):
+            self.write_bytes(name, b"")
+
+
+class Folder(Directory):
+    """`root` has the working files and `home` has `.epct/`. They differ in a linked worktree."""
+
+    def __init__(self, root: StrPath, home: str | None = None) -> None:
+        self.root = os.path.realpath(root)
+        self.repository = location.repository_of(self.root)
+        self.store = CheckpointStore(location.store_of(self.root, self.repository))
+        self.home = home or self._shared_home() or self.root
+
+    @classmethod
+    def find(cls, start: StrPath, or_repository: bool = False) -> "Folder":
+        """The nearest project at or above `start`, up to the top of its git repository.
+
+        Where there is none, it will be made in `start`. With `or_repository`, it is the nearest folder that
+        has checkpoints, or else that top.
+        """
+        line: list[Folder] = []
+        for path in location.upward(os.path.realpath(start)):
+            line.append(found := cls(path))
+            if found.exists() or found.store.has(HAD_STATE) or found.store.has(HAD_PINS):
+                break
+        else:
+            saved = (each for each in line if each.store.exists() and not each.store.has(IS_IGNORED))
+            found = next(saved, line[-1] if found.repository else line[0]) if or_repository else line[0]
+        # The checkpoints of the project above cannot hold a folder that git ignores, so it has its own.
+        ignored = next((each for each in line if each.store.has(IS_IGNORED)), None)
+        return cls(ignored.root, found.home) if ignored else found
+
+    @property
+    def worktree(self) -> str:
+        """Git's name for a linked worktree, and "" for the main checkout. It outlasts a move of either."""
+        repository = self.repository
+        is_linked = repository and repository.git_dir != repository.common_dir
+        return os.path.basename(repository.git_dir) if repository and is_linked else ""
+
+    def path(self, *parts: str) -> str:
+        return os.path.join(_project_directory(self.home), *parts)
+
+    def remove(self, name: str) -> None:
+        self._check_inside(self.path(os.path.dirname(name)))
+        super().remove(name)
 
     def make_directory(self, name: str) -> str:
         path = self.path(name)
         self._check_inside(path)
-        if not os.path.isdir(self.root):
-            raise ProjectError(f"{self.root} is not a folder.")
-        with self._writing():
+        if not os.path.isdir(self.home):
+            raise ProjectError(f"{self.home} is not a folder.")
+        with explaining_failure(self.path()):
             # A new `.epct/` ignores itself until `init` adopts it: nobody asked to have it in git.
             for ignored in (self.path(), self.path(LOCAL)):
                 with suppress(FileExistsError):
@@ -123,30 +196,37 @@ class Folder:
             if file.read() == IGNORE_ITSELF.encode():
                 self.remove(".gitignore")
 
-    @contextmanager
-    def lock(self, name: str) -> Iterator[None]:
-        """Exclusive across threads and processes, and released by a crash. Take "history" before "state"."""
-        with self._writing():
-            path = os.path.join(self.make_directory(LOCAL), f"{name}.lock")
-            descriptor = os.open(path, os.O_RDWR | os.O_CREAT | os.O_NOFOLLOW, 0o666)
-        try:
-            fcntl.flock(descriptor, fcntl.LOCK_EX)
-            yield
-        finally:
-            os.close(descriptor)
+    def _shared_home(self) -> str | None:
+        """A linked worktree shares the main checkout's project, unless it has been keeping its own."""
+        repository = self.repository
+        if repository is None or repository.main_top in (None, repository.top):
+            return None
+        main = repository.counterpart(self.root, str(repository.main_top))
+        own = _project_directory(self.root)
+        names = os.listdir(own) if os.path.isdir(own) else []
+        keeps_its_own = LOCAL in names and ("state.json" in names or "pins.json" in names)
+        has_the_only_one = bool(names) and not os.path.isdir(_project_directory(main))
+        return None if keeps_its_own or has_the_only_one or not os.path.isdir(main) else main
 
     def _check_inside(self, path: str) -> None:
-        if os.path.commonpath([self.root, os.path.realpath(path)]) != self.root:
+        if os.path.commonpath([self.home, os.path.realpath(path)]) != self.home:
             raise ProjectError(f"{path} leads outside the project through a symlink. Nothing was written.")
 
-    @contextmanager
-    def _writing(self) -> Iterator[None]:
-        try:
-            yield
-        except OSError as error:
-            if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
-                raise ProjectError(DISK_FULL) from error
-            raise ProjectError(f"Cannot write {error.filename or self.path()}: {error.strerror}.") from error
+
+def _project_directory(home: str) -> str:
+    candidates = [os.path.join(home, name) for name in NAMES]
+    return next(filter(os.path.isdir, candidates), candidates[0])
+
+
+@contextmanager
+def explaining_failure(path: str) -> Iterator[None]:
+    """For writes in or under `path`."""
+    try:
+        yield
+    except OSError as error:
+        if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+            raise ProjectError(DISK_FULL) from error
+        raise ProjectError(f"Cannot write {error.filename or path}: {error.strerror}.") from error
 
 
 def replace_file(path: str, content: bytes, staging: str, is_precious: bool = True) -> None:

@@ -18,33 +18,45 @@ class NoRepository(GitError):
     pass
 
 
-def git(
-    folder: StrPath,
-    *arguments: str,
-    paths: Iterable[str] = (),
-    env: Mapping[str, str] | None = None,
-    succeeds_with: tuple[int, ...] = (0,),
-) -> bytes:
-    """Run git in `folder`. `paths` go to its standard input, for `-z --stdin`."""
-    inherited = {name: value for name, value in os.environ.items() if name not in INHERITED}
-    try:
-        done = subprocess.run(
-            ["git", "--no-optional-locks", "-c", "core.fsmonitor=false", *arguments],
-            cwd=folder,
-            env={**inherited, "LC_ALL": "C", **(env or {})},
-            input=b"".join(os.fsencode(path) + b"\0" for path in paths),
-            capture_output=True,
-        )
-    except (FileNotFoundError, NotADirectoryError) as error:
-        raise NoRepository(f"Cannot run git: {error.filename} was not found.") from error
-    if done.returncode in succeeds_with:
-        return done.stdout
-    message = done.stderr.decode(errors="replace").strip()
-    if "not a git repository" in message:
-        raise NoRepository(f"{folder} is not in a git repository.")
-    if "No space left" in message or "Out of diskspace" in message:
-        raise GitError(DISK_FULL)
-    raise GitError(f"git {arguments[0]} failed: {message or f'exit status {done.returncode}'}")
+class Git:
+    """A git command, which runs while its caller does something else."""
+
+    def __init__(self, folder: StrPath, *arguments: str, env: Mapping[str, str] | None = None) -> None:
+        self.warnings = ""
+        self._folder, self._name = folder, arguments[0]
+        inherited = {name: value for name, value in os.environ.items() if name not in INHERITED}
+        try:
+            self._process = subprocess.Popen(
+                ["git", "--no-optional-locks", "-c", "core.fsmonitor=false", *arguments],
+                cwd=folder,
+                env={**inherited, "LC_ALL": "C", **(env or {})},
+                stdin=subprocess.PIPE,
+                stdout=subprocess.PIPE,
+                stderr=subprocess.PIPE,
+            )
+        except (FileNotFoundError, NotADirectoryError) as error:
+            raise NoRepository(f"Cannot run git: {error.filename} was not found.") from error
+
+    def output(self, given: bytes = b"", succeeds_with: tuple[int, ...] = (0,)) -> bytes:
+        output, errors = self._process.communicate(given)
+        self.warnings = message = errors.decode(errors="replace").strip()
+        status = self._process.returncode
+        if status in succeeds_with:
+            return output
+        if "not a git repository" in message:
+            raise NoRepository(f"{self._folder} is not in a git repository.")
+        if "No space left" in message or "Out of diskspace" in message or "unable to write" in message:
+            raise GitError(DISK_FULL)
+        raise GitError(f"git {self._name} failed: {message or f'exit status {status}'}")
+
+
+def git(folder: StrPath, *arguments: str, succeeds_with: tuple[int, ...] = (0,)) -> bytes:
+    return Git(folder, *arguments).output(succeeds_with=succeeds_with)
+
+
+def joined(paths: Iterable[str]) -> bytes:
+    """For `-z --stdin`."""
+    return b"".join(os.fsencode(path) + b"\0" for path in paths)
 
 
 def fields(output: bytes) -> list[str]:

@@ -1,10 +1,11 @@
 """What git says about a working directory: its branch and its uncommitted changes."""
 
 import os
+from contextlib import suppress
 from typing import NamedTuple
 
-from headway.project.folder import StrPath
-from headway.project.git import NoRepository, fields, git, printable
+from headway.project.folder import IS_IGNORED, Folder, StrPath
+from headway.project.git import Git, NoRepository, fields, git, printable
 
 # In `--porcelain=v2`, the number of columns before the path for each kind of entry.
 COLUMNS = {"1": 8, "2": 9, "u": 10, "?": 1}
@@ -44,6 +45,29 @@ def inspect(folder: StrPath) -> GitStatus | None:
         changed,
         untracked,
     )
+
+
+def head(folder: StrPath) -> tuple[str | None, str | None]:
+    """The branch and the commit."""
+    asked = (("symbolic-ref", "--quiet", "--short", "HEAD"), ("rev-parse", "--quiet", "--verify", "HEAD"))
+    running = [Git(folder, *arguments) for arguments in asked]
+    branch, commit = (each.output(succeeds_with=(0, 1, 128)).decode(errors="replace") for each in running)
+    return branch.strip() or None, commit.strip() or None
+
+
+def is_ignored(folder: StrPath) -> bool:
+    """Whether the repository around a folder ignores it."""
+    parent, name = os.path.split(folder)
+    return bool(git(parent, "check-ignore", "--", f"./{name}", succeeds_with=(0, 1, 128)))
+
+
+def working_folder(start: StrPath, or_repository: bool = False) -> Folder:
+    """Like `Folder.find`, for saving files: those of `start` are among them even if git ignores it."""
+    found, start = Folder.find(start, or_repository), os.path.realpath(start)
+    if found.root != start and found.repository and not found.store.has(IS_IGNORED):
+        with suppress(NoRepository):
+            return Folder(start, found.home) if is_ignored(start) else found
+    return found
 
 
 def uncommitted_patch(folder: StrPath, status: GitStatus) -> str:

@@ -1,74 +1,70 @@
 """A project: its state, and the checkpoints that can bring it back."""
 
 import difflib
+import os
 import time
 from collections.abc import Callable, Iterable
-from contextlib import nullcontext
-from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 
-from headway.project import error_files, occupancy, state_file, triggers
+from headway.project import error_files, state_file, triggers, undoing
 from headway.project import state as states
-from headway.project.checkpoints import KEPT_OF_EACH_KIND, Checkpoint, History, tidy_label
-from headway.project.folder import LOCAL, Folder, Json, ProjectError, StrPath, parse_object, to_text
-from headway.project.git import GitError, NoRepository
+from headway.project.checkpoints import Checkpoint, History, tidy_label
+from headway.project.folder import Folder, Json, ProjectError, StrPath, parse_object, to_text
+from headway.project.previews import Restore
 from headway.project.recovery import note_action
-from headway.project.snapshots import FileChanges, Snapshot, Snapshots
+from headway.project.restoring import Planner, Restorer, plan_restore
+from headway.project.saving import KEPT_OF_EACH_KIND, Saver
+from headway.project.snapshots import Snapshot
 from headway.project.state_file import NO_STATE, Warn, warn_on_stderr
 
-SETTINGS = "settings.json"
-LAST_STATUS = f"{LOCAL}/status.json"
+LAST_STATUS = "local/status.json"
 STATUS_CHECKPOINT_SECONDS = 60
-
-
-@dataclass(frozen=True)
-class Restore:
-    """What a restore did, or would do."""
-
-    checkpoint: Checkpoint
-    undo: Checkpoint | None = None  # None in a preview.
-    state_changes: bool = False
-    written: list[str] = field(default_factory=list)
-    deleted: list[str] = field(default_factory=list)
-    kept: dict[str, str] = field(default_factory=dict)  # Path -> why it was not restored.
 
 
 class Project:
     """Safe to use from several threads and processes at once."""
 
-    def __init__(self, root: StrPath, *, warn: Warn = warn_on_stderr) -> None:
-        self._folder = Folder(root)
-        self._history = History(self._folder)
+    def __init__(self, root: StrPath | Folder, *, warn: Warn = warn_on_stderr) -> None:
+        self._place = (root.root, root.home) if isinstance(root, Folder) else (os.path.realpath(root), None)
         self._warn = warn
 
     @classmethod
     def find(cls, start: StrPath = ".", *, warn: Warn = warn_on_stderr) -> "Project":
         """The nearest project at or above `start` within its repository, or else a new one in `start`."""
-        return cls(Folder.find(start).root, warn=warn)
+        return cls(Folder.find(start), warn=warn)
+
+    @property
+    def folder(self) -> Folder:
+        """Not kept, because `git init` can move the checkpoints of a project that is in use."""
+        return Folder(*self._place)
 
     @property
     def root(self) -> Path:
-        return Path(self._folder.root)
+        return Path(self.folder.root)
 
     def exists(self) -> bool:
-        return Path(self._folder.path(states.FILE)).is_file()
+        return Path(self.folder.path(states.FILE)).is_file()
 
     def read(self) -> Json | None:
-        return state_file.load(self._folder, self._warn)
+        return state_file.load(self.folder, self._warn)
 
     def init(
         self, name: str, type: str = "unknown", stack: Iterable[str] = (), *, force: bool = False
     ) -> Json:
         state = states.new_state(name, type, list(stack))
-        with self._folder.lock("history"), self._folder.lock("state"):
+        folder = self.folder
+        folder.make_directory("")  # If this is refused, no store is made either.
+        with folder.store.lock("history"), folder.lock("state"):
             if self.exists():
                 if not force:
-                    raise ProjectError(f"{self._folder.path(states.FILE)} exists. Use --force to replace it.")
-                self._add(self._state_or_set_aside(), "before-init")
-            self._folder.write(states.FILE, state)
-            error_files.make_active(self._folder, {}, "a new state")
-            self._folder.adopt()
-            note_action(self._folder, "Initialised the project")
+                    raise ProjectError(f"{self.folder.path(states.FILE)} exists. Use --force to replace it.")
+                saver = Saver(folder)
+                saver.save(state_file.load_or_set_aside(folder, self._warn), "before-init", saver.look())
+            state_file.save(folder, state)
+            error_files.make_active(self.folder, {}, "a new state")
+            self.folder.adopt()
+            note_action(self.folder, "Initialised the project")
         return state
 
     def update(self, updates: Json) -> Json:
@@ -84,16 +80,16 @@ class Project:
         """Like `update`, as one atomic step: `decide` gets the state, and gives updates and a description."""
         if not self.exists():
             raise ProjectError(NO_STATE)
-        with self._folder.lock("state"):
-            before = state_file.load_locked(self._folder, self._warn) or {}
+        with self.folder.lock("state"):
+            before = state_file.load_locked(self.folder, self._warn) or {}
             updates, action = decide(before)
             after = states.merged(before, updates)
-            self._folder.write(states.FILE, after)
-            errors = self._folder.list(error_files.ACTIVE)
+            state_file.save(self.folder, after)
+            errors = self.folder.list(error_files.ACTIVE)
             newest_error = (
                 errors[-1].removesuffix(".json") if len(errors) >= states.active_errors(after) > 0 else None
             )
-            note_action(self._folder, action)
+            note_action(self.folder, action)
         for label, state in triggers.triggered(before, after, newest_error):
             try:
                 self._checkpoint_automatically(label, state)
@@ -102,8 +98,11 @@ class Project:
         return after
 
     def checkpoint(self, label: str | None = None) -> Checkpoint:
-        with self._folder.lock("history"):
-            checkpoint = self._add(self.read() or {}, tidy_label(label))
+        folder = self.folder
+        folder.make_directory("")
+        with folder.store.lock("history"):
+            saver = Saver(folder)
+            checkpoint = saver.save(self.read() or {}, tidy_label(label), saver.look())
             self._note(checkpoint)
         return checkpoint
 
@@ -115,140 +114,107 @@ class Project:
 
     def checkpoints(self) -> list[Checkpoint]:
         """Oldest first."""
-        return self._history.all()
+        return History(self.folder).all()
 
     def find_checkpoint(self, name: str) -> Checkpoint:
-        return self._history.find(name)
+        return History(self.folder).find(name)
 
-    def diff(self, name: str, other: str | None = None) -> str:
-        """A patch from one checkpoint to another, or to the present."""
-        old = self._history.find(name)
-        new = self._history.find(other) if other else None
-        texts = (self._history.state_of(old), self._history.state_of(new) if new else self.read() or {})
-        before, after = ((to_text(state) + "\n").splitlines(keepends=True) for state in texts)
-        patch = "".join(difflib.unified_diff(before, after, f"a/{states.FILE}", f"b/{states.FILE}"))
-        if old.tree and (new is None or new.tree):
-            with self._folder.lock("history"):
-                snapshots = Snapshots(self._folder)
-                trees = (
-                    self._snapshot_of(old).tree,
-                    (self._snapshot_of(new) if new else snapshots.take()).tree,
-                )
-                patch += snapshots.patch(*trees)
-        return patch
-
-    def preview_restore(self, name: str, *, files: bool = False) -> Restore:
-        checkpoint = self._history.find(name)
-        changes = FileChanges()
-        if files:
-            with self._folder.lock("history"):
-                snapshots, target = Snapshots(self._folder), self._snapshot_of(checkpoint)
-                changes = snapshots.plan(snapshots.take(), target)
-        differs = self._history.state_of(checkpoint) not in ({}, self._folder.read_or_empty(states.FILE))
-        return Restore(checkpoint, None, differs, changes.write, changes.delete, changes.kept)
-
-    def restore(self, name: str | Path, *, files: bool = False) -> Restore:
-        """Checkpoint the present, then bring back the state and, if asked, the working files."""
-        checkpoint = self._history.find(name)
-        alone = occupancy.alone(self._folder.root) if files else nullcontext()
-        with alone, self._folder.lock("history"), self._folder.lock("state"):
-            state = self._history.state_of(checkpoint)
-            target = self._snapshot_of(checkpoint) if files else None
-            present = self._state_or_set_aside()
-            undo = self._add(present, triggers.BEFORE_RESTORE, needs_files=files)
-            changes = FileChanges()
-            if target:
-                snapshots = Snapshots(self._folder)
-                changes = snapshots.plan(self._snapshot_of(undo), target)
-                try:
-                    snapshots.apply(target.tree, changes)
-                except (OSError, GitError) as error:
-                    raise ProjectError(
-                        f"The restore stopped part way: {error} Checkpoint {undo.name} undoes it."
-                    ) from error
-            if state:
-                self._folder.write(states.FILE, state)
-                if (errors := self._history.errors_of(checkpoint)) is not None:
-                    error_files.make_active(self._folder, errors, f"the restore of {checkpoint.name}")
-            note_action(self._folder, f"Restored checkpoint {checkpoint}", checkpoint.name)
-        return Restore(
-            checkpoint, undo, state not in ({}, present), changes.write, changes.delete, changes.kept
-        )
+    def delete_checkpoint(self, name: str) -> Checkpoint:
+        with self.folder.store.lock("history"):
+            saver = Saver(self.folder)
+            saver.remove([checkpoint := saver.history.find(name)])
+        return checkpoint
 
     def prune(self, keep: int = KEPT_OF_EACH_KIND) -> list[Checkpoint]:
         """Remove all but the newest `keep` automatic checkpoints of each kind, and free their space."""
-        if not self._folder.exists():
+        if not (self.folder.exists() or self.folder.store.exists()):
             return []
-        with self._folder.lock("history"):
-            return self._prune(keep, thoroughly=True)
+        with self.folder.store.lock("history"):
+            return Saver(self.folder).prune(keep, thoroughly=True)
+
+    def diff(self, name: str, other: str | None = None) -> str:
+        """A patch from one checkpoint to another, or to the present."""
+        history = History(self.folder)
+        old, new = history.find(name), history.find(other) if other else None
+        texts = (history.state_of(old), history.state_of(new) if new else self.read() or {})
+        before, after = ((to_text(state) + "\n").splitlines(keepends=True) for state in texts)
+        patch = "".join(difflib.unified_diff(before, after, f"a/{states.FILE}", f"b/{states.FILE}"))
+        if old.tree and (new is None or new.tree):
+            with self.folder.store.lock("history"):
+                saver = Saver(self.folder)
+                ends = saver.snapshot_of(old), saver.snapshot_of(new) if new else saver.snapshots.take()
+                patch += saver.objects.patch(*(each.tree for each in ends))
+        return patch
+
+    def preview_restore(self, name: str, *, files: bool = False, only: Iterable[str] = ()) -> Restore:
+        return self._restorer.preview(partial(plan_restore, self.folder, name, files, list(only)))
+
+    def restore(
+        self,
+        name: str | Path,
+        *,
+        files: bool = False,
+        only: Iterable[str] = (),
+        expected: str | None = None,
+        by: str | None = None,
+    ) -> Restore:
+        """Checkpoint the present, then bring back the state and, if asked, the working files.
+
+        `only` limits it to some files. With a preview's fingerprint as `expected`, it does that or nothing.
+        """
+        planner = partial(plan_restore, self.folder, name, files, only := list(only))
+        return self._restorer.carry_out(planner, files or bool(only), expected, by)
+
+    def preview_undo(self, turn: str | None = None, *, redo: bool = False, by: str | None = None) -> Restore:
+        return self._restorer.preview(self._undo_planner(turn, redo, by))
+
+    def undo(
+        self,
+        turn: str | None = None,
+        *,
+        redo: bool = False,
+        expected: str | None = None,
+        by: str | None = None,
+    ) -> Restore:
+        """Take back what a turn did to the files, or with `redo`, do it again."""
+        return self._restorer.carry_out(self._undo_planner(turn, redo, by), True, expected, by)
+
+    @property
+    def _restorer(self) -> Restorer:
+        return Restorer(self.folder, self._warn)
+
+    def _undo_planner(self, turn: str | None, redo: bool, by: str | None) -> Planner:
+        undoing.close_cut_turns(self.folder)
+        return partial(undoing.plan_redo if redo else undoing.plan_undo, self.folder, turn, by)
 
     def _checkpoint_automatically(self, label: str, state: Json | None) -> Checkpoint | None:
-        with self._folder.lock("history"):
-            state = state or self.read() or {}
-            snapshot, why_not = self._snapshot()
-            last = self._history.latest()
-            same = last and (last.label, last.tree) == (tidy_label(label), snapshot and snapshot.tree)
-            if last and same and self._folder.read_or_empty(str(last.path)) == state:
+        with self.folder.store.lock("history"):
+            saver, state = Saver(self.folder), state or self.read() or {}
+            files, last = saver.look(), saver.history.latest()
+            tree = files.tree if isinstance(files, Snapshot) else None
+            if last and (last.label, last.tree, saver.history.valid_state_of(last)) == (
+                tidy_label(label),
+                tree,
+                state,
+            ):
                 return None
-            checkpoint = self._history.add(state, tidy_label(label), True, snapshot, why_not)
-            self._note(checkpoint)
-            self._prune(KEPT_OF_EACH_KIND, thoroughly=False)
+            checkpoint = saver.save(state, tidy_label(label), files, automatic=True)
+            if label != triggers.USER_STATUS:  # Looking is no action.
+                self._note(checkpoint, incidental=label in triggers.INCIDENTAL)
+            saver.prune()
         return checkpoint
 
-    def _add(self, state: Json, label: str | None, needs_files: bool = False) -> Checkpoint:
-        return self._history.add(state, label, False, *self._snapshot(needs_files))
-
-    def _snapshot(self, required: bool = False) -> tuple[Snapshot | None, str | None]:
-        """A kept snapshot, or None and the reason if there should have been one."""
-        is_wanted = required or self._folder.read_strictly(SETTINGS).get("snapshotFiles", True)
-        if not isinstance(is_wanted, bool):
-            raise ProjectError(
-                f"In {self._folder.path(SETTINGS)}, `snapshotFiles` must be true or false, unquoted."
-            )
-        if not is_wanted:
-            return None, None
-        snapshots = Snapshots(self._folder)
-        try:
-            snapshot = snapshots.take()
-            snapshots.keep(snapshot.tree)
-        except GitError as error:
-            if required:
-                raise
-            return None, None if isinstance(error, NoRepository) else str(error)
-        return snapshot, None
-
-    def _snapshot_of(self, checkpoint: Checkpoint) -> Snapshot:
-        if checkpoint.tree is None:
-            raise ProjectError(f"Checkpoint {checkpoint} holds no files, only the state.")
-        if not Snapshots(self._folder).has(checkpoint.tree):
-            raise ProjectError(
-                f"The files of checkpoint {checkpoint} are on the machine that took it, not here."
-            )
-        return Snapshot(checkpoint.tree, checkpoint.left_out)
-
-    def _state_or_set_aside(self) -> Json:
-        try:
-            return self._folder.read(states.FILE) or {}
-        except ValueError:
-            self._warn(f"The damaged state is kept as {state_file.set_aside(self._folder)}.")
-            return {}
-
-    def _note(self, checkpoint: Checkpoint) -> None:
-        with self._folder.lock("state"):
-            note_action(
-                self._folder, f"Took checkpoint {checkpoint.label or checkpoint.name}", checkpoint.name
-            )
-
-    def _prune(self, keep: int, thoroughly: bool) -> list[Checkpoint]:
-        removed, kept = self._history.prune(keep)
-        if removed or thoroughly:
-            Snapshots(self._folder).keep_only({each.tree for each in kept if each.tree}, thoroughly)
-        return removed
+    def _note(self, checkpoint: Checkpoint, incidental: bool = False) -> None:
+        if (folder := self.folder).exists():
+            with folder.lock("state"):
+                action = f"Took checkpoint {checkpoint.label or checkpoint.name}"
+                note_action(folder, action, checkpoint.name, incidental)
 
     def _status_is_due(self) -> bool:
-        with self._folder.lock("state"):
-            last = self._folder.read_or_empty(LAST_STATUS).get("at")
+        store = self.folder.store
+        with store.lock("status"):
+            last = store.read_or_empty(LAST_STATUS).get("at")
             if isinstance(last, float) and 0 <= time.time() - last < STATUS_CHECKPOINT_SECONDS:
                 return False
-            self._folder.write(LAST_STATUS, {"at": time.time()})
+            store.write(LAST_STATUS, {"at": time.time()})
         return True

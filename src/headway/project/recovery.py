@@ -1,4 +1,7 @@
-"""The `session/` files: where the work stands, for whoever picks it up next."""
+"""The `session/` files: where the work stands, for whoever picks it up next.
+
+Where `.epct/` is committed, what only follows the session goes under `local/`, so that the tree stays clean.
+"""
 
 from datetime import UTC, datetime
 from typing import NamedTuple
@@ -6,7 +9,9 @@ from typing import NamedTuple
 from headway.context.meter import CHARACTERS_PER_TOKEN
 from headway.context.reading import STANDARD_WINDOW, Reading
 from headway.project import state as states
-from headway.project.folder import Folder, Json, parse_time, timestamp
+from headway.project import state_file
+from headway.project.committed import is_committed
+from headway.project.folder import LOCAL, Folder, Json, parse_time, timestamp
 
 RECOVERY = "session/recovery.json"
 CURRENT = "session/current.json"
@@ -21,7 +26,7 @@ class Recovery(NamedTuple):
 
 
 def read_recovery(folder: Folder) -> Recovery | None:
-    stored = folder.read_or_empty(RECOVERY)
+    stored = read_newer(folder, RECOVERY)
     if stored.get("canRecover") is not True:
         return None
     # In the flat layout, `lastCheckpoint` is an object that describes one, and names no file.
@@ -30,9 +35,18 @@ def read_recovery(folder: Folder) -> Recovery | None:
     return Recovery(at, *(text if isinstance(text, str) else None for text in texts))
 
 
-def note_action(folder: Folder, action: str, checkpoint: str | None = None) -> None:
+def read_newer(folder: Folder, name: str) -> Json:
+    """One of the session files, from whichever of its two places was written last."""
+    shared, own = folder.read_or_empty(name), folder.read_or_empty(f"{LOCAL}/{name}")
+    shared_at, own_at = (
+        parse_time(each.get("timestamp") or each.get("updatedAt")) or 0 for each in (shared, own)
+    )
+    return own if own and own_at >= shared_at else shared
+
+
+def note_action(folder: Folder, action: str, checkpoint: str | None = None, incidental: bool = False) -> None:
     """The caller holds the state lock."""
-    stored = folder.read_or_empty(RECOVERY)
+    stored = read_newer(folder, RECOVERY)
     # Another tool's instructions stay until we know better. Our own go when they no longer hold.
     foreign = stored.get("recoveryInstructions") if stored.get("writtenBy") != "headway" else None
     step = states.next_step(folder.read_or_empty(states.FILE))
@@ -45,7 +59,7 @@ def note_action(folder: Folder, action: str, checkpoint: str | None = None) -> N
     )
     if step or not foreign:
         stored["writtenBy"] = "headway"
-    folder.write(RECOVERY, stored)
+    _write(folder, RECOVERY, stored, incidental and is_committed(folder))
 
 
 def estimate(characters: int) -> Reading:
@@ -66,25 +80,33 @@ def record_session(
     if not folder.exists():
         return
     with folder.lock("state"):
-        current = folder.read_or_empty(CURRENT)
+        current, keeps_clean = read_newer(folder, CURRENT), is_committed(folder)
         if current.get("sessionId") != session_id:
             current.update(sessionId=session_id, startedAt=timestamp(), tokensUsed=None, estimated=False)
         if started_at:
             current["startedAt"] = datetime.fromtimestamp(started_at, UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
         if reading:
             current.update(tokensUsed=reading.tokens, estimated=reading.estimated)
-            _update_block(folder, reading)
-        folder.write(CURRENT, {**current, "active": active, "updatedAt": timestamp()})
+            _update_block(folder, reading, keeps_clean)
+        _write(folder, CURRENT, {**current, "active": active, "updatedAt": timestamp()}, keeps_clean)
         if action:
-            note_action(folder, action)
+            note_action(folder, action, incidental=True)
 
 
-def _update_block(folder: Folder, reading: Reading) -> None:
+def _write(folder: Folder, name: str, data: Json, keeps_clean: bool) -> None:
+    folder.write(f"{LOCAL}/{name}" if keeps_clean else name, data)
+    if not keeps_clean and folder.has(f"{LOCAL}/{name}"):
+        folder.remove(f"{LOCAL}/{name}")
+
+
+def _update_block(folder: Folder, reading: Reading, keeps_clean: bool) -> None:
     block: Json = {
         "tokensEstimated": reading.tokens,
         "contextRemaining": f"{reading.percent_remaining}%",
         "estimated": reading.estimated,
     }
     state = folder.read_or_empty(states.FILE)
-    if state and (updated := states.merged(state, {"session": block})) != state:
-        folder.write(states.FILE, updated)
+    if keeps_clean:
+        folder.write(state_file.METER, block)
+    elif state and (updated := states.merged(state, {"session": block})) != state:
+        state_file.save(folder, updated)

@@ -6,7 +6,7 @@ from contextlib import suppress
 
 from headway.project import state as states
 from headway.project.checkpoints import Checkpoint, History
-from headway.project.folder import Folder, Json, ProjectError
+from headway.project.folder import Folder, ProjectError
 from headway.project.recovery import Recovery
 from headway.project.summary import Summary
 
@@ -43,8 +43,4 @@ def is_ahead(folder: Folder, checkpoint: Checkpoint) -> bool:
     # A phase's checkpoint is written after the change, but holds the state from before it.
     is_newer = checkpoint.automatic and str(checkpoint.label).startswith("phase-")
     is_newer |= os.path.getmtime(folder.path(states.FILE)) > checkpoint.created_at - FILE_TIME_SLACK
-    return bool(saved) and not is_newer and _progress(saved) != _progress(present)
-
-
-def _progress(state: Json) -> Json:
-    return {key: value for key, value in state.items() if key != "session"}
+    return bool(saved) and not is_newer and states.progress(saved) != states.progress(present)

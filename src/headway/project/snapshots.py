@@ -1,221 +1,280 @@
-"""Snapshots of the working files, in a git store of our own under `.epct/local/`.
+"""Taking a snapshot of the working files.
 
-The user's repository is only asked which files count. Nothing is written to it, so its `gc`, locks,
-filters and pushes never meet a snapshot.
+Git says which files count, and which have changed since our last scan. Only those are looked at, so a
+snapshot costs about as much as `git status`.
 """
 
 import os
+import re
 import stat
+import time
+from collections import Counter
+from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass, field
-from pathlib import Path
-from tempfile import TemporaryDirectory
+from typing import NamedTuple
+from zlib import crc32
 
-from headway.project.folder import LOCAL, OWN_FOLDERS, Folder
-from headway.project.git import GitError, fields, git
+from headway.project import git_status, location
+from headway.project.folder import IS_IGNORED, OWN_FOLDERS, Folder, Json, ProjectError
+from headway.project.git import Git, GitError, fields, joined
+from headway.project.objects import EMPTY_TREE, Objects
 
 MAX_FILE_BYTES = 10 << 20
 MAX_TOTAL_BYTES = 1 << 30
-STORE = f"{LOCAL}/snapshots"
-# Overrides the project's .gitattributes, so that the bytes that go in are the bytes that come out.
-VERBATIM = "* -text -eol -filter -ident -working-tree-encoding\n"
+MAX_FILES_WITHOUT_GIT = 200_000
+SCANS = "scans"
 ATTEMPTS = 3
+RECENT_SECONDS = 2  # Git compares times to the second, so it can miss a change this soon after another.
+UNREADABLE_FOLDER = re.compile(r"could not open directory '(.*)/':")
 
 
-@dataclass(frozen=True)
-class Snapshot:
+class Snapshot(NamedTuple):
     tree: str
-    left_out: dict[str, str]  # Path -> reason.
+    left_out: dict[str, str] = {}  # Path -> reason.
+    # Git knows only the executable bit. These are the permissions of most files, and of the others.
+    usual_mode: int = 0o644
+    modes: dict[str, int] = {}
+
+    def mode_of(self, path: str, is_program: bool) -> int:
+        return self.modes.get(path, with_execution(self.usual_mode, is_program))
+
+    def to_json(self) -> Json:
+        return {
+            "tree": self.tree,
+            "leftOut": self.left_out,
+            "usualMode": self.usual_mode,
+            "modes": self.modes,
+        }
+
+    @classmethod
+    def from_json(cls, stored: Json) -> "Snapshot":
+        return cls(stored["tree"], stored["leftOut"], stored.get("usualMode", 0o644), stored.get("modes", {}))
 
 
-@dataclass(frozen=True)
-class FileChanges:
-    write: list[str] = field(default_factory=list)
-    delete: list[str] = field(default_factory=list)
-    kept: dict[str, str] = field(default_factory=dict)  # Path -> why it stays as it is.
+@dataclass
+class Scan:
+    """What the last snapshot of one worktree found. It holds only with the index and listing it names."""
+
+    root: str
+    tree: str = EMPTY_TREE
+    index: list[int] = field(default_factory=list)
+    listing: int | None = None
+    skipped: dict[str, str | None] = field(default_factory=dict)  # Listed, but not in the tree, and why.
+    recent: dict[str, int] = field(default_factory=dict)  # Path -> its ctime.
+    usual_mode: int = 0o644
+    modes: dict[str, int] = field(default_factory=dict)
+    size: int = 0  # At the last full scan.
+    growth: int = 0  # The most that it can have grown since.
+    unswept: int = 0  # What has gone into the store since space was last freed.
 
 
 class Snapshots:
     """Whoever calls these methods holds the history lock."""
 
     def __init__(self, folder: Folder) -> None:
-        self._folder = folder
-        self._root = Path(folder.root)
-        self._store = Path(folder.path(STORE))
+        self._folder, self._root, self._store = folder, folder.root, folder.store
+        self._objects = Objects(folder.store)
+        self._name = f"{SCANS}/{location.short_name(folder.root)}"
+        self._index = folder.store.path(f"{self._name}.index")
 
-    def take(self) -> Snapshot:
+    def take(self, also: Iterable[str] = ()) -> Snapshot:
+        """`also` names files to include even if they are ignored."""
+        if location.is_home_or_above(self._root):
+            raise GitError("The files of a home folder, or of one above it, are never saved.")
         for _ in range(ATTEMPTS - 1):
             with suppress(GitError):  # A file can shrink or vanish while git reads it.
-                return self._take()
-        return self._take()
+                return self._take(also)
+        return self._take(also)
 
-    def has(self, tree: str) -> bool:
-        """False in a clone, which has the checkpoints but not the store."""
-        return self._store.is_dir() and b"tree" in self._git("cat-file", "-t", tree, succeeds_with=(0, 128))
+    def has_grown(self) -> bool:
+        """Whether so much has gone into the store that freeing space may be worth its time."""
+        scan = self._last_scan()
+        return scan.unswept > scan.size / 2
 
-    def keep(self, tree: str) -> None:
-        self._git("update-ref", f"refs/kept/{tree}", tree)
-
-    def keep_only(self, trees: set[str], thoroughly: bool) -> None:
-        if not self._store.is_dir():
-            return
-        for tree in set(self._git("for-each-ref", "--format=%(objectname)").decode().split()) - trees:
-            self._git("update-ref", "-d", f"refs/kept/{tree}")
-        if thoroughly:
-            self._git("prune")  # Frees space without needing any, unlike `gc`.
-        self._git("gc", "--quiet", "--prune=now", *([] if thoroughly else ["--auto"]))
-
-    def patch(self, old: str, new: str) -> str:
-        return self._git("diff-tree", "-r", "--stat", "--patch", old, new).decode(errors="replace")
-
-    def plan(self, present: Snapshot, target: Snapshot) -> FileChanges:
-        """What turns `present` into `target`, touching nothing that `present` could not bring back."""
-        listing = fields(self._git("diff-tree", "-r", "-z", "--name-status", present.tree, target.tree))
-        statuses = dict(zip(listing[1::2], listing[::2], strict=True))
-        gone = [path for path, status in statuses.items() if status == "D"]
-        rules_differ = any(os.path.basename(path) == ".gitignore" for path in statuses)
-        ignored = self._ignored_by(target.tree, gone) if rules_differ else set()
-        changes = FileChanges()
-        for path in gone:
-            if path in ignored or any(str(each) in target.left_out for each in (path, *Path(path).parents)):
-                changes.kept[path] = "the checkpoint left it out"
+    def scanned_trees(self) -> list[str]:
+        """Each worktree's next snapshot builds on its last."""
+        trees = []
+        for name in self._store.list(SCANS):
+            scan = self._store.read_or_empty(f"{SCANS}/{name}")
+            if os.path.isdir(scan.get("root", "")):
+                trees.append(scan["tree"])
             else:
-                changes.delete.append(path)
-        deleted = set(changes.delete)
-        for path, status in statuses.items():
-            if status == "A" and self._is_in_the_way(path, deleted):
-                changes.kept[path] = "something that no checkpoint can hold is in its place"
-            elif status != "D":
-                changes.write.append(path)
-        return changes
+                for ending in (".json", ".index", ".listing"):
+                    self._store.remove(f"{SCANS}/{name.removesuffix('.json')}{ending}")
+        return trees
 
-    def apply(self, tree: str, changes: FileChanges) -> None:
-        for path in changes.delete:
-            (self._root / path).unlink(missing_ok=True)
-            with suppress(OSError):
-                for parent in Path(path).parents[:-1]:
-                    (self._root / parent).rmdir()
-        modes = {path: mode for path in changes.write if (mode := self._file_mode(path)) is not None}
-        self._check_out(tree, changes.write, self._root)
-        # Git knows only the executable bit. A file that was private stays private.
-        for path, before in modes.items():
-            if (after := self._file_mode(path)) is not None:
-                executable = (before & 0o444) >> 2 if after & stat.S_IXUSR else 0
-                (self._root / path).chmod(before & 0o666 | executable)
+    def note_sweep(self) -> None:
+        if (scan := self._last_scan()).unswept:
+            with suppress(ProjectError):  # The disk may still be full.
+                self._store.write(f"{self._name}.json", vars(scan) | {"unswept": 0})
 
-    def _take(self) -> Snapshot:
-        listing = git(self._root, "ls-files", "-z", "--cached", "--others", "--exclude-standard")
-        paths, left_out = self._choose(set(fields(listing)))
-        self._open_store()
-        # The store's own index remembers file times, so only changed files are read again.
-        dropped = set(fields(self._git("ls-files", "-z"))) - set(paths)
+    def _take(self, also: Iterable[str]) -> Snapshot:
+        self._store.make_directory(SCANS)
+        self._store.remove(f"{self._name}.index.lock")  # Only a crash leaves one under our lock.
+        scan = self._last_scan()
+        if scan.listing is None:
+            self._store.remove(f"{self._name}.index")
+        stored = repr(scan)
+        differing = self._git("diff-files", "--name-only", "-z")
+        try:
+            listing, unreadable = self._list()
+        finally:
+            changed = set(fields(differing.output()))
+        self._update(scan, listing + joined(also), changed)
+        if repr(scan) != stored:
+            self._store.write(f"{self._name}.json", vars(scan))
+        left_out = {path.rstrip("/"): why for path, why in scan.skipped.items() if why}
+        left_out |= dict.fromkeys(unreadable, "unreadable")
+        return Snapshot(scan.tree, dict(sorted(left_out.items())), scan.usual_mode, scan.modes)
+
+    def _list(self) -> tuple[bytes, list[str]]:
+        """The files that count, and the folders that could not be read."""
+        repository = self._folder.repository
+        is_ignored = repository and repository.top != self._root and git_status.is_ignored(self._root)
+        arguments = ("ls-files", "-z", "--cached", "--others", "--exclude-standard")
+        if repository and not is_ignored:
+            self._store.remove(IS_IGNORED)
+            listing = (lister := Git(self._root, *arguments)).output()
+        else:
+            if is_ignored:
+                self._store.mark(IS_IGNORED)
+            listing = (lister := self._objects.git(*arguments, work_tree=self._root)).output()
+            if listing.count(0) > MAX_FILES_WITHOUT_GIT:
+                raise ProjectError(f"Outside git, at most {MAX_FILES_WITHOUT_GIT:,} files are saved.")
+        return listing, UNREADABLE_FOLDER.findall(lister.warnings)
+
+    def _update(self, scan: Scan, listing: bytes, changed: set[str]) -> None:
+        new, gone = self._listing_changes(scan, listing)
+        touched = self._touched(scan)
+        paths = (new | changed | touched | scan.skipped.keys()) - gone
+        files, skipped = self._examine(paths)
+        added = sum(each.st_size for each in files.values())
+        scan.growth += added
+        if scan.listing is None or scan.size + scan.growth > MAX_TOTAL_BYTES:
+            if scan.listing is not None:
+                files, skipped = self._examine(set(fields(listing)))
+            skipped |= _drop_largest(files)
+            scan.size, scan.growth, scan.modes = sum(each.st_size for each in files.values()), 0, {}
+            modes = Counter(each.st_mode & 0o666 for each in files.values() if stat.S_ISREG(each.st_mode))
+            scan.usual_mode = max(modes, key=modes.__getitem__, default=scan.usual_mode)
+        dropped = gone | touched | (skipped.keys() - scan.skipped.keys())
         if dropped:
-            self._git("update-index", "--force-remove", "-z", "--stdin", paths=sorted(dropped))
-        self._git("update-index", "--add", "--remove", "--replace", "-z", "--stdin", paths=paths)
-        return Snapshot(self._git("write-tree").decode().strip(), left_out)
+            self._git("update-index", "--force-remove", "-z", "--stdin").output(joined(sorted(dropped)))
+        if files:
+            self._git("update-index", "--add", "--replace", "-z", "--stdin").output(joined(sorted(files)))
+        if dropped or files:
+            scan.tree = self._git("write-tree").output().decode().strip()
+        if scan.listing != crc32(listing):
+            self._store.write_bytes(f"{self._name}.listing", listing)
+        _note_files(scan, files, dropped)
+        scan.skipped, scan.listing, scan.index = (
+            dict(sorted(skipped.items())),
+            crc32(listing),
+            self._signature(),
+        )
+        scan.unswept += added
 
-    def _choose(self, candidates: set[str]) -> tuple[list[str], dict[str, str]]:
-        sizes, left_out = {}, {}
-        root = self._folder.root
-        folders = {os.path.dirname(path) for path in candidates}
+    def _listing_changes(self, scan: Scan, listing: bytes) -> tuple[set[str], set[str]]:
+        """The paths that are new to the listing, and those that have left it."""
+        if scan.listing == crc32(listing):
+            return set(), set()
+        before = set(self._last_listing().split(b"\0")) if scan.listing is not None else {b""}
+        now = set(listing.split(b"\0"))
+        return set(map(os.fsdecode, now - before)), set(map(os.fsdecode, before - now))
+
+    def _touched(self, scan: Scan) -> set[str]:
+        """The files that changed so soon after the last scan that git may not see it."""
+        settled, touched = (time.time() - RECENT_SECONDS) * 1e9, set()
+        for path, changed_at in scan.recent.items():
+            with suppress(OSError):
+                if os.lstat(f"{self._root}/{path}").st_ctime_ns != changed_at:
+                    touched.add(path)
+        scan.recent = {path: at for path, at in scan.recent.items() if at > settled}
+        return touched
+
+    def _examine(self, paths: set[str]) -> tuple[dict[str, os.stat_result], dict[str, str | None]]:
+        """The files that can be saved, and the other paths, with a reason where people should hear of it."""
+        files: dict[str, os.stat_result] = {}
+        skipped: dict[str, str | None] = {}
+        root = self._root
         real = {
             name
-            for name in folders
+            for name in {os.path.dirname(path) for path in paths}
             if os.path.realpath(f"{root}/{name}") == os.path.normpath(f"{root}/{name}")
         }
-        for path in candidates:
-            if os.path.dirname(path) not in real or not OWN_FOLDERS.isdisjoint(path.split("/")):
+        for path in paths:
+            if not OWN_FOLDERS.isdisjoint(path.split("/")):
                 continue
             try:
-                facts = os.lstat(f"{root}/{path}")
+                facts = os.lstat(f"{root}/{path}") if os.path.dirname(path) in real else None
             except (FileNotFoundError, NotADirectoryError):
+                facts = None
+            except OSError:
+                skipped[path] = "unreadable"
                 continue
-            except PermissionError:
-                left_out[path] = "unreadable"
-                continue
-            if stat.S_ISDIR(facts.st_mode):
-                if os.path.exists(f"{root}/{path}/.git"):
-                    left_out[path.rstrip("/")] = "another git repository"
-            elif facts.st_size > MAX_FILE_BYTES:
-                left_out[path] = f"over {MAX_FILE_BYTES >> 20} MiB"
-            elif stat.S_ISLNK(facts.st_mode) or (
-                stat.S_ISREG(facts.st_mode) and os.access(f"{root}/{path}", os.R_OK)
-            ):
-                sizes[path] = facts.st_size
+            if facts is None or stat.S_ISDIR(facts.st_mode):
+                is_repository = facts and os.path.exists(f"{root}/{path}/.git")
+                skipped[path] = "another git repository" if is_repository else None
+            elif reason := _why_not(root, path, facts):
+                skipped[path] = reason
             else:
-                left_out[path] = "unreadable"
-        excess = sum(sizes.values()) - MAX_TOTAL_BYTES
-        for path in sorted(sizes, key=sizes.__getitem__, reverse=True) if excess > 0 else []:
-            left_out[path] = f"the snapshot would be over {MAX_TOTAL_BYTES >> 30} GiB"
-            if (excess := excess - sizes.pop(path)) <= 0:
-                break
-        return sorted(sizes), dict(sorted(left_out.items()))
+                files[path] = facts
+        return files, skipped
 
-    def _open_store(self) -> None:
-        self._folder.make_directory(STORE)
-        if not (self._store / "info/attributes").exists():
-            self._store.chmod(0o700)
-            git(self._store, "init", "--quiet", "--bare", "--template=")
-            self._folder.write_bytes(f"{STORE}/info/attributes", VERBATIM.encode())
-        (self._store / "index.lock").unlink(missing_ok=True)  # Only a crash leaves one under our lock.
+    def _last_scan(self) -> Scan:
+        with suppress(TypeError, OSError):
+            scan = Scan(**self._store.read_or_empty(f"{self._name}.json"))
+            if scan.index == self._signature() and scan.listing == crc32(self._last_listing()):
+                return scan
+        return Scan(self._root)
 
-    def _is_in_the_way(self, path: str, deleted: set[str]) -> bool:
-        for parent in reversed(Path(path).parents[:-1]):
-            if str(parent) in deleted:
-                return False
-            place = self._root / parent
-            if place.is_symlink() or (place.exists() and not place.is_dir()) or (place / ".git").exists():
-                return True
-        place = self._root / path
-        if place.is_symlink() or not place.is_dir():
-            return os.path.lexists(place)
-        inside = (each for each in place.rglob("*") if each.is_symlink() or not each.is_dir())
-        return any(str(each.relative_to(self._root)) not in deleted for each in inside)
+    def _last_listing(self) -> bytes:
+        with open(self._store.path(f"{self._name}.listing"), "rb") as file:
+            return file.read()
 
-    def _ignored_by(self, tree: str, paths: list[str]) -> set[str]:
-        """Which paths the tree's own ignore rules cover. Its snapshot says nothing about those."""
-        names = fields(self._git("ls-tree", "-r", "-z", "--name-only", tree))
-        with TemporaryDirectory() as empty:
-            self._check_out(
-                tree, [name for name in names if os.path.basename(name) == ".gitignore"], Path(empty)
-            )
-            literal = [f"./{path}" for path in paths]  # A leading colon would be read as pathspec magic.
-            arguments = ("check-ignore", "--no-index", "-z", "--stdin")
-            found = self._git(*arguments, paths=literal, work_tree=Path(empty), succeeds_with=(0, 1))
-        return {path.removeprefix("./") for path in fields(found)}
+    def _signature(self) -> list[int]:
+        with suppress(FileNotFoundError):
+            facts = os.stat(self._index)
+            return [facts.st_ino, facts.st_size, facts.st_mtime_ns]
+        return []
 
-    def _check_out(self, tree: str, paths: list[str], work_tree: Path) -> None:
-        with TemporaryDirectory(dir=self._store) as scratch:
-            index = Path(scratch, "index")
-            self._git("read-tree", tree, index=index)
-            self._git(
-                "checkout-index", "--force", "-z", "--stdin", paths=paths, index=index, work_tree=work_tree
-            )
+    def _git(self, *arguments: str) -> Git:
+        return self._objects.git(*arguments, work_tree=self._root, index=self._index)
 
-    def _file_mode(self, path: str) -> int | None:
-        place = self._root / path
-        return place.stat().st_mode if place.is_file() and not place.is_symlink() else None
 
-    def _git(
-        self,
-        *arguments: str,
-        paths: list[str] | None = None,
-        index: Path | None = None,
-        work_tree: Path | None = None,
-        succeeds_with: tuple[int, ...] = (0,),
-    ) -> bytes:
-        settings = {"core.hooksPath": os.devnull, "gc.autoDetach": "false", "core.fsync": "committed",
-                    "core.fsyncMethod": "batch", "core.quotePath": "false"}  # fmt: skip
-        env = {
-            "GIT_DIR": str(self._store),
-            "GIT_WORK_TREE": str(work_tree or self._root),
-            "GIT_INDEX_FILE": str(index or self._store / "index"),
-            "GIT_CONFIG_GLOBAL": os.devnull,
-            "GIT_CONFIG_NOSYSTEM": "1",
-            "GIT_CONFIG_COUNT": str(len(settings)),
-        }
-        for number, (key, value) in enumerate(settings.items()):
-            env |= {f"GIT_CONFIG_KEY_{number}": key, f"GIT_CONFIG_VALUE_{number}": value}
-        return git(
-            work_tree or self._root, *arguments, paths=paths or (), env=env, succeeds_with=succeeds_with
-        )
+def with_execution(mode: int, is_program: bool) -> int:
+    """A program may be run by whoever may read it."""
+    return mode & 0o666 | ((mode & 0o444) >> 2 if is_program else 0)
+
+
+def _why_not(root: str, path: str, facts: os.stat_result) -> str | None:
+    is_link, parts = stat.S_ISLNK(facts.st_mode), path.lower().split("/")
+    if ".git" in parts or (is_link and ".gitmodules" in parts):
+        return "git refuses its name"
+    if facts.st_size > MAX_FILE_BYTES:
+        return f"over {MAX_FILE_BYTES >> 20} MiB"
+    is_readable = is_link or (stat.S_ISREG(facts.st_mode) and os.access(f"{root}/{path}", os.R_OK))
+    return None if is_readable else "unreadable"
+
+
+def _drop_largest(files: dict[str, os.stat_result]) -> dict[str, str]:
+    dropped, excess = {}, sum(each.st_size for each in files.values()) - MAX_TOTAL_BYTES
+    for path in sorted(files, key=lambda each: files[each].st_size, reverse=True) if excess > 0 else []:
+        dropped[path] = f"the snapshot would be over {MAX_TOTAL_BYTES >> 30} GiB"
+        if (excess := excess - files.pop(path).st_size) <= 0:
+            break
+    return dropped
+
+
+def _note_files(scan: Scan, files: dict[str, os.stat_result], dropped: set[str]) -> None:
+    settled = (time.time() - RECENT_SECONDS) * 1e9
+    for path in dropped | files.keys():
+        scan.modes.pop(path, None)
+        scan.recent.pop(path, None)
+    for path, facts in files.items():
+        mode = facts.st_mode & 0o777
+        if stat.S_ISREG(facts.st_mode) and mode != with_execution(scan.usual_mode, bool(mode & 0o100)):
+            scan.modes[path] = mode
+        if facts.st_ctime_ns > settled:
+            scan.recent[path] = facts.st_ctime_ns

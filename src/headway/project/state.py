@@ -53,6 +53,11 @@ def dig(data: object, *keys: str) -> Any:
     return data
 
 
+def progress(state: Json) -> Json:
+    """Without the block that only follows the meter."""
+    return {key: value for key, value in state.items() if key != "session"}
+
+
 def phase_number(state: Json) -> int | None:
     number = str(dig(state, "phase", "current") or state.get("currentPhase")).removesuffix(".0")
     return int(number) if number.isdecimal() and 1 <= int(number) <= len(PHASES) else None

@@ -7,6 +7,7 @@ from typing import NamedTuple
 from headway.context.reading import LOW_PERCENT_REMAINING
 from headway.project import state as states
 from headway.project import state_file
+from headway.project.alerts import alerts
 from headway.project.checkpoints import Checkpoint, History
 from headway.project.folder import Folder, Json, ProjectError
 from headway.project.recovery import NO_NEXT_STEP, read_recovery
@@ -51,18 +52,20 @@ class Summary(NamedTuple):
 
 def summarise(folder: Folder, warn: Warn) -> Summary | None:
     """None where there is neither a state nor a checkpoint."""
-    if not folder.exists():
+    if not (folder.exists() or folder.store.exists()):
         return None
     try:
         repairs: list[str] = []
         state = state_file.load(folder, repairs.append)
+        checkpoint, recovery = History(folder).latest(), read_recovery(folder)
     except ProjectError as error:
         return Summary(problem=str(error))
     for repair in repairs:
         warn(repair)
-    checkpoint, recovery = History(folder).latest(), read_recovery(folder)
+    problem = " ".join([*repairs, *alerts(folder)]) or None
     if state is None:
-        return Summary(last_checkpoint=checkpoint, active_at=recovery and recovery.at) if checkpoint else None
+        known = Summary(last_checkpoint=checkpoint, active_at=recovery and recovery.at, problem=problem)
+        return known if checkpoint or problem else None
     completed, items = states.completed_chunks(state), states.checklist(state)
     instructions = recovery.instructions if recovery and recovery.instructions != NO_NEXT_STEP else None
     name = states.dig(state, "project", "name")
@@ -77,7 +80,7 @@ def summarise(folder: Folder, warn: Warn) -> Summary | None:
         blocked=states.is_blocked(state),
         checklist_complete=bool(items) and all(item.get("done") for item in items),
         next_step=states.next_step(state) or instructions,
-        problem=" ".join(repairs) or None,
+        problem=problem,
         last_checkpoint=checkpoint,
         active_at=(recovery and recovery.at) or os.path.getmtime(folder.path(states.FILE)),
     )

@@ -9,6 +9,8 @@ LOW_CONTEXT = "low-context"
 COMPACTION = "compaction"
 HANDOFF = "handoff"
 BEFORE_RESTORE = "before-restore"
+TURN, BEFORE_UNDO, BEFORE_REDO = OF_TURNS = ("turn", "before-undo", "before-redo")
+INCIDENTAL = (USER_STATUS, LOW_CONTEXT, COMPACTION, HANDOFF, *OF_TURNS)
 
 
 def triggered(before: Json, after: Json, newest_error: str | None) -> list[tuple[str, Json]]:

@@ -3,7 +3,7 @@
 from headway.project import error_files
 from headway.project import state as states
 from headway.project.error_files import ACTIVE, RESOLVED
-from headway.project.folder import Folder, Json, ProjectError, timestamp
+from headway.project.folder import Json, ProjectError, timestamp
 from headway.project.project import Project
 
 SEVERITIES = ("critical", "major", "minor")
@@ -13,7 +13,7 @@ FROM_TEST = "chunk test"
 class Workflow:
     def __init__(self, project: Project) -> None:
         self._project = project
-        self._folder = Folder(project.root)
+        self._folder = project.folder
 
     def start_chunk(self, name: str, file: str | None = None, force: bool = False) -> None:
         def decide(state: Json) -> tuple[Json, str]:

@@ -137,6 +137,14 @@ def unfinished(db: Connection, agents: Collection[str], platforms: Collection[st
     return list(db.scalars(query.order_by(conversations.c.updated_at)))
 
 
+def live(db: Connection, agent: str | None = None) -> list[tuple[Conversation, Session | None]]:
+    """Those whose session has not expired."""
+    query = _WITH_SESSION.where(conversations.c.expires_at > time.time())
+    return [
+        _records(*row) for row in db.execute(query.where(conversations.c.agent == agent) if agent else query)
+    ]
+
+
 def _matches(text: str) -> ColumnElement[bool]:
     columns = (conversations.c.id, conversations.c.title)
     return or_(*(column.icontains(text, autoescape=True) for column in columns)) if text else true()

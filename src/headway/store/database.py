@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+import sqlite3
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from importlib import import_module
@@ -12,6 +13,7 @@ from sqlalchemy import URL, Connection, Engine, Table, create_engine, event, mak
 from sqlalchemy.exc import ArgumentError, DataError, DBAPIError, IntegrityError, ProgrammingError
 
 from headway.errors import HeadwayError
+from headway.store.keeper import Keeper
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -43,6 +45,7 @@ class Store:
     def __init__(self, location: Path | str) -> None:
         """`location` is a SQLite file, or a PostgreSQL URL."""
         self.location = location
+        self.keeper: Keeper | None = None
         self._engine = _sqlite(location) if isinstance(location, Path) else _postgres(location)
         self._thread = ThreadPoolExecutor(1, "store")
 
@@ -58,6 +61,8 @@ class Store:
     def run_here(self, work: Callable[Concatenate[Connection, P], T], *args: P.args, **kwargs: P.kwargs) -> T:
         """One transaction, on the calling thread."""
         try:
+            if self.keeper:
+                self._check_file(self.keeper)
             with self._engine.begin() as db:
                 return work(db, *args, **kwargs)
         except (DataError, IntegrityError, ProgrammingError) as error:
@@ -70,6 +75,14 @@ class Store:
     def close(self) -> None:
         self._thread.shutdown()
         self._engine.dispose()
+        if self.keeper:
+            self.keeper.close()
+
+    def _check_file(self, keeper: Keeper) -> None:
+        try:
+            keeper.check(self._engine.dispose)
+        except (OSError, sqlite3.Error) as error:
+            raise StoreUnavailable(f"{self} was deleted, and cannot be written back yet: {error}.") from None
 
     def _explain(self, error: DBAPIError) -> str:
         cause = str(error.orig).strip().splitlines()[0]

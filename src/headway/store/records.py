@@ -128,6 +128,7 @@ class Session(Record):
     activity: Json = {}
     ended: str | None = None  # Why it is no longer in use.
     resumed_at: float | None = None
+    folder: str | None = None  # Where it began, if not in the agent's own folder.
     worker: str | None = None  # Where it last ran.
     imported: bool = False
     counted_from_start: bool = True  # False for an imported session whose transcript is gone.
@@ -223,6 +224,8 @@ class Conversation(Record):
     confirmation: Confirmation | None = None
     listed: list[str] = []  # The keys of the messages that `!queue` last showed.
     workspace: GitSnapshot | None = None
+    folder: str | None = None  # The worktree that the agent has entered.
+    restores_told_at: float = 0  # The agent knows of the restores up to then.
 
     @property
     def runs_here(self) -> bool:

@@ -2,14 +2,18 @@
 
 import fcntl
 import os
+import re
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
+from typing import IO
 
+from headway.project import location
 from headway.store.database import FILE_NAME, StoreError
 
 NAME = ".headway"
 GATEWAY = "gateway"
+IGNORE_ALL = "*\n"
 SECOND_GATEWAY = (
     "Stop that one first, or add your agent to its config. "
     "A second gateway needs bots of its own: two on one token would both answer."
@@ -25,29 +29,60 @@ class StateDir:
     def __init__(self, path: Path) -> None:
         self.path = path.resolve()
         self.database = self.path / FILE_NAME
+        self._locks = ExitStack()
+        self._claim: tuple[str, str] | None = None
 
     def create(self) -> None:
         try:
             self.path.mkdir(mode=0o700, parents=True, exist_ok=True)
             if not any(self.path.iterdir()):  # A folder with other things in it is not ours to hide.
                 self.path.chmod(0o700)
-                (self.path / ".gitignore").write_text("*\n")
+                (self.path / ".gitignore").write_text(IGNORE_ALL)
         except OSError as error:
             raise StoreError(f"Cannot make the state folder {self.path}: {error.strerror}.") from error
+        with suppress(OSError):
+            self._shield_from_git_clean()
 
     @contextmanager
     def claim(self, role: str, command: str) -> Iterator[None]:
+        self._claim = role, command
+        with self._locks:
+            self.renew()
+            yield
+
+    def renew(self) -> None:
+        """Make the folder and take its locks, again if they were deleted."""
         self.create()
-        with open(self.path / f"{role}.lock", "a") as file:
-            try:
-                fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            except BlockingIOError:
-                advice = SECOND_GATEWAY if role == GATEWAY else SECOND_CHAT
-                raise StoreError(f"`{command}` is already running on {self.path}. {advice}") from None
-            # `is_claimed` probes this second lock, so that a probe can never refuse a start.
-            with open(self.path / f"{role}.alive", "a") as alive:
-                fcntl.flock(alive, fcntl.LOCK_EX)
-                yield
+        assert self._claim
+        role, command = self._claim
+        self._locks.close()
+        try:
+            fcntl.flock(self._open(f"{role}.lock"), fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            advice = SECOND_GATEWAY if role == GATEWAY else SECOND_CHAT
+            raise StoreError(f"`{command}` is already running on {self.path}. {advice}") from None
+        # `is_claimed` probes this second lock, so that a probe can never refuse a start.
+        fcntl.flock(self._open(f"{role}.alive"), fcntl.LOCK_EX)
+
+    def _open(self, name: str) -> IO[str]:
+        return self._locks.enter_context((self.path / name).open("a"))
+
+    def _shield_from_git_clean(self) -> None:
+        """`git clean -fdx` spares a nested repository, so the folder is made to look like an empty one."""
+        repository = location.repository_of(str(self.path.parent))
+        marker = self.path / ".git"
+        if repository is None or marker.exists() or (self.path / ".gitignore").read_text() != IGNORE_ALL:
+            return
+        # Git does not read a nested repository's .gitignore, so the outer one must be told to ignore it.
+        rule = "/" + re.sub(r"([][*?\\ ])", r"\\\1", os.path.relpath(self.path, repository.top)) + "/"
+        (exclude := Path(repository.common_dir, "info/exclude")).parent.mkdir(exist_ok=True)
+        with exclude.open("a+b") as file:
+            file.seek(0)
+            if os.fsencode(rule) not in file.read().splitlines():
+                file.write(os.fsencode(f"\n{rule}\n"))
+        for name in ("objects", "refs"):
+            (marker / name).mkdir(parents=True)
+        (marker / "HEAD").write_text("ref: refs/heads/unused\n")
 
     def is_claimed(self, role: str) -> bool:
         try:

@@ -36,7 +36,7 @@ class Prompt:
 
     async def converse(self) -> None:
         agent = self._terminal.agents[0]
-        click.echo(f"{agent.name}, in {agent.folder}\n{HINT}\n")
+        click.echo(f"{agent.name}, in {agent.folder}\nPermissions: {agent.permissions_in_words}.\n{HINT}\n")
         with patch_stdout(raw=True):
             watching = asyncio.create_task(self._watch())
             try:

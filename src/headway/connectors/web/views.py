@@ -14,7 +14,8 @@ from headway.conversation.status.facts import Facts
 from headway.conversation.workspace import PATIENCE_SECONDS, Workspace, Workspaces
 from headway.project.checkpoints import History
 from headway.project.pins import project_pins
-from headway.project.project import Project, Restore
+from headway.project.previews import OutdatedPreview, Restore
+from headway.project.project import Project
 from headway.store import conversations
 from headway.store.conversations import Listed
 from headway.store.database import Store
@@ -36,6 +37,7 @@ class Views:
         self._store = store
         self._state = state
         self._answer = answer
+        self._previewed: dict[str, str] = {}  # For a restore that does not say which preview it follows.
 
     async def agents(self, _: web.Request) -> web.Response:
         agents = [
@@ -70,7 +72,7 @@ class Views:
         """Apart from the rest, because the brief waits for git."""
         (record, session, _), workspace = await self._workspace(request)
         shared = project_pins(workspace.folder)
-        newest = await asyncio.to_thread(History(workspace.folder).newest, CHECKPOINTS)
+        newest = await asyncio.to_thread(lambda: History(workspace.folder).newest(CHECKPOINTS))
         brief = await briefing.preview(workspace, record, session)
         return self._answer(
             {
@@ -89,6 +91,7 @@ class Views:
                 project.diff(found.name),
                 project.preview_restore(found.name, files=bool(found.tree)),
             )
+            self._previewed[found.name] = preview.fingerprint
             return {
                 "diff": patch[:DIFF_CHARACTERS],
                 "diff_is_cut": len(patch) > DIFF_CHARACTERS,
@@ -102,9 +105,16 @@ class Views:
 
         def act(project: Project) -> Restore:
             found = project.find_checkpoint(request.match_info["name"])
-            return project.restore(found.name, files=bool(found.tree))
+            previewed = self._previewed.pop(found.name, None)
+            return project.restore(
+                found.name, files=bool(found.tree), expected=request.query.get("preview", previewed)
+            )
 
-        return self._answer(_restore_json(await workspace.write(act)))
+        try:
+            return self._answer(_restore_json(await workspace.write(act)))
+        except OutdatedPreview as outdated:
+            self._previewed[outdated.preview.checkpoint.name] = outdated.preview.fingerprint
+            raise web.HTTPPreconditionFailed(text=str(outdated)) from None
 
     async def _describe(self, listed: list[Listed]) -> list[Facts]:
         return await listing.describe(
@@ -118,7 +128,7 @@ class Views:
             raise web.HTTPConflict(
                 text="This agent's files are not on this machine. !checkpoints and !brief work in its chat."
             )
-        return listed, self.workspaces[agent.folder]
+        return listed, self.workspaces.of(agent, listed.conversation)
 
 
 def _listed(db: Connection, key: str) -> Listed:
@@ -143,5 +153,9 @@ def _restore_json(restore: Restore) -> Json:
         "written": restore.written,
         "deleted": restore.deleted,
         "kept": restore.kept,
+        "warnings": restore.warnings,
+        "groups": restore.groups(),
+        "verdict": restore.verdict(),
+        "fingerprint": restore.fingerprint,
         "undo": restore.undo.name if restore.undo else None,
     }

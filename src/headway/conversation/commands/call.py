@@ -23,9 +23,10 @@ CONFIRM_SECONDS = 600
 
 class ConversationControls(Protocol):
     agent: Agent
-    workspace: Workspace
     claude_home: Path | None
 
+    @property
+    def workspace(self) -> Workspace: ...
     @property
     def record(self) -> Conversation: ...
     @property

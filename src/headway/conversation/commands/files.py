@@ -1,41 +1,44 @@
-"""Commands for the working files: checkpoints, restores and the diff."""
+"""Commands for the working files: checkpoints, restores, undo and the diff."""
 
 import asyncio
+import re
 import uuid
+from collections.abc import Callable
+from itertools import islice
 from pathlib import Path
 
 from headway.conversation import words
 from headway.conversation.commands.call import Call
 from headway.conversation.reply import Code, File, Line, Moment, Reply, Section, mono, say, say_lines
 from headway.errors import HeadwayError
-from headway.project import git_status
+from headway.project import git_status, undoing
 from headway.project.checkpoints import History
-from headway.project.project import Project, Restore
+from headway.project.previews import OutdatedPreview, Restore, with_reasons
+from headway.project.project import Project
 from headway.store import files
 
 CHECKPOINTS_SHOWN = 15
 PATHS_SHOWN = 15
 DIFF_CHARACTERS = 5000
 DIFF_FILE_CHARACTERS = 2 << 20
-CONFIRMED = " --yes"
+CONFIRMED = re.compile(r"(.*?)(?:(?:^| )(--yes)(?: (\w+))?)?", re.DOTALL)  # With the preview's fingerprint.
 
 
 async def checkpoint(call: Call) -> Reply:
     saved = await call.conversation.workspace.write(lambda project: project.checkpoint(call.argument))
-    return say_lines(
-        ["💾 Checkpoint ", mono(saved), f" saved, with {saved.contents}."],
-        *_listed("Left out", _reasons(saved.left_out)),
-    )
+    lines, file = _lists(call, {"Left out": with_reasons(saved.left_out)})
+    return say_lines(["💾 Checkpoint ", mono(saved), f" saved, with {saved.contents}."], *lines, file=file)
 
 
 async def checkpoints(call: Call) -> Reply:
-    newest = await asyncio.to_thread(History(call.conversation.workspace.folder).newest, CHECKPOINTS_SHOWN)
+    folder = call.conversation.workspace.folder
+    newest = await asyncio.to_thread(lambda: list(islice(History(folder).without_turns(), CHECKPOINTS_SHOWN)))
     if not newest:
         return say("There are no checkpoints yet. ", mono("!checkpoint"), " takes one.")
     lines: list[Line] = [
         [
             mono(each.name),
-            f" {each.label or 'no label'}{'' if each.tree else ' (state only)'} · ",
+            f" {each.title or 'no label'}{'' if each.tree else ' (state only)'} · ",
             Moment(at=each.created_at),
         ]
         for each in newest
@@ -44,56 +47,123 @@ async def checkpoints(call: Call) -> Reply:
         icon="💾",
         title="Latest checkpoints",
         sections=[Section(lines=lines)],
-        footer="!restore NAME brings one back.",
+        footer="!restore NAME brings one back. Those of single turns are for !undo, and are not listed.",
     )
 
 
 async def restore(call: Call) -> Reply:
-    name, workspace = call.argument.removesuffix(CONFIRMED).strip("` "), call.conversation.workspace
+    name, is_confirmed, expected = _confirmation(call)
     if not name:
         raise HeadwayError("Say which checkpoint: !restore NAME. !checkpoints lists them.")
-    confirmed = call.argument.endswith(CONFIRMED)
 
     def act(project: Project) -> Restore:
         found = project.find_checkpoint(name)
-        return (project.restore if confirmed else project.preview_restore)(found.name, files=bool(found.tree))
+        if is_confirmed:
+            return project.restore(
+                found.name, files=bool(found.tree), expected=expected, by=call.message.conversation
+            )
+        return project.preview_restore(found.name, files=bool(found.tree))
 
-    result = await workspace.write(act)
-    state: list[Line] = [["The project state"]] if result.state_changes else []
-    changes: list[Line] = [
-        *state,
-        *_listed("Written", result.written),
-        *_listed("Deleted", result.deleted),
-        *_listed("Left as they are", _reasons(result.kept)),
-    ] or [["No difference."]]
-    if result.undo:
-        return say_lines(
-            ["⏪ Restored ", mono(result.checkpoint)],
-            *changes,
-            ["To undo it: ", mono(f"!restore {result.undo.name}")],
-        )
-    return say_lines(
-        ["Restoring ", mono(result.checkpoint), " would change:"],
-        *changes,
-        ["The present is checkpointed first. Send ", mono("!confirm"), " to go on."],
-        buttons=[call.ask_to_confirm("Restore", f"!restore {result.checkpoint.name}{CONFIRMED}")],
-    )
+    def headline(result: Restore) -> Line:
+        return [
+            "⏪ Restored " if result.undo else "Restoring ",
+            mono(result.checkpoint),
+            " would change:" * (not result.undo),
+        ]
+
+    return await _preview_or_act(call, "restore", act, headline, lambda done: f"!restore {done}")
+
+
+async def undo(call: Call) -> Reply:
+    return await _undo(call, is_redo=False)
+
+
+async def redo(call: Call) -> Reply:
+    return await _undo(call, is_redo=True)
 
 
 async def diff(call: Call) -> Reply:
-    found, patch = await asyncio.to_thread(_uncommitted, call.conversation.workspace.path)
-    if not found.changed:
-        return say("There are no uncommitted changes.")
-    lines: list[Line] = [
-        [words.plural(len(found.changed), "uncommitted change")],
-        *_listed("Untracked", found.untracked),
-    ]
+    workspace, lines = call.conversation.workspace, list[Line]()
+    if call.argument:
+        headline, patch = await workspace.write(lambda project: _saved_patch(call, project))
+    else:
+        found, patch = await asyncio.to_thread(_uncommitted, workspace.path)
+        if not found.changed:
+            return say("There are no uncommitted changes.")
+        headline, lines = (
+            words.plural(len(found.changed), "uncommitted change"),
+            _listed("Untracked", found.untracked),
+        )
     if len(patch) <= DIFF_CHARACTERS:
-        return say_lines(*lines, code=Code(text=patch, language="diff") if patch else None)
-    file = File(name="uncommitted.diff", key=uuid.uuid4().hex)
-    call.write(files.put, file.key, call.scrub(patch)[:DIFF_FILE_CHARACTERS].encode())
+        return say_lines([headline], *lines, code=Code(text=patch, language="diff") if patch else None)
+    file = _attach(call, "changes.diff" if call.argument else "uncommitted.diff", patch)
     part = "its first 2 MiB are" if len(patch) > DIFF_FILE_CHARACTERS else "it is"
-    return say_lines(*lines, [f"The diff is long, so {part} attached."], file=file)
+    return say_lines([headline], *lines, [f"The diff is long, so {part} attached."], file=file)
+
+
+async def _undo(call: Call, is_redo: bool) -> Reply:
+    (name, is_confirmed, expected), own = _confirmation(call), call.message.conversation
+
+    def act(project: Project) -> Restore:
+        if is_confirmed:
+            return project.undo(name or None, redo=is_redo, expected=expected, by=own)
+        return project.preview_undo(name or None, redo=is_redo, by=own)
+
+    def headline(result: Restore) -> Line:
+        verb = ("⏩ Redid" if is_redo else "⏪ Undid") if result.undo else "Redoing" if is_redo else "Undoing"
+        return [
+            f"{verb} {undoing.describe(result.checkpoint, own)}, of ",
+            Moment(at=result.checkpoint.created_at),
+        ]
+
+    return await _preview_or_act(
+        call, "redo" if is_redo else "undo", act, headline, lambda _: "!undo" if is_redo else "!redo"
+    )
+
+
+async def _preview_or_act(
+    call: Call,
+    command: str,
+    act: Callable[[Project], Restore],
+    headline: Callable[[Restore], Line],
+    way_back: Callable[[str], str],
+) -> Reply:
+    warnings = []
+    try:
+        result = await call.conversation.workspace.write(act)
+    except OutdatedPreview as outdated:
+        result, warnings = outdated.preview, [str(outdated)]
+    listed, file = _lists(call, result.groups())
+    lines: list[Line] = [[f"⚠️ {each}"] for each in warnings + result.warnings]
+    lines += [headline(result), *listed]
+    if verdict := result.verdict():
+        lines.append([verdict])
+    if result.undo:
+        return say_lines(*lines, ["To reverse this: ", mono(way_back(result.undo.name))], file=file)
+    confirmed = f"!{command} {result.checkpoint.name} --yes {result.fingerprint}"
+    return say_lines(
+        *lines,
+        ["The present is checkpointed first. Send ", mono("!confirm"), " to go on."],
+        buttons=[
+            call.ask_to_confirm("Restore" if command == "restore" else f"{command.title()} it", confirmed)
+        ],
+        file=file,
+    )
+
+
+def _confirmation(call: Call) -> tuple[str, bool, str | None]:
+    parts = CONFIRMED.fullmatch(call.argument)
+    assert parts
+    return parts[1].strip("` "), bool(parts[2]), parts[3]
+
+
+def _saved_patch(call: Call, project: Project) -> tuple[str, str]:
+    found = project.find_checkpoint(call.argument.strip("` "))
+    if "change" in found.details:
+        return f"What {undoing.describe(found, call.message.conversation)} changed", undoing.patch_of(
+            project.folder, found
+        )
+    return f"Changes since {found}" + ", in the state only" * (not found.tree), project.diff(found.name)
 
 
 def _uncommitted(folder: Path) -> tuple[git_status.GitStatus, str]:
@@ -102,10 +172,21 @@ def _uncommitted(folder: Path) -> tuple[git_status.GitStatus, str]:
     return found, git_status.uncommitted_patch(folder, found)
 
 
-def _reasons(paths: dict[str, str]) -> list[str]:
-    return [f"{path} ({reason})" for path, reason in paths.items()]
+def _lists(call: Call, groups: dict[str, list[str]]) -> tuple[list[Line], File | None]:
+    """Where a list is cut, a file names every path."""
+    lines = [line for title, paths in groups.items() for line in _listed(title, paths)]
+    if all(len(paths) <= PATHS_SHOWN for paths in groups.values()):
+        return lines, None
+    whole = "\n\n".join("\n  ".join([f"{title}:", *paths]) for title, paths in groups.items())
+    return [*lines, ["The attached file names them all."]], _attach(call, "files.txt", whole)
 
 
 def _listed(title: str, paths: list[str]) -> list[Line]:
     more = f" and {len(paths) - PATHS_SHOWN:,} more" * (len(paths) > PATHS_SHOWN)
     return [[f"{title}: ", mono(", ".join(paths[:PATHS_SHOWN])), more]] if paths else []
+
+
+def _attach(call: Call, name: str, text: str) -> File:
+    file = File(name=name, key=uuid.uuid4().hex)
+    call.write(files.put, file.key, call.scrub(text)[:DIFF_FILE_CHARACTERS].encode(errors="replace"))
+    return file

@@ -90,6 +90,8 @@ HANDLERS: dict[str, Callable[[Call], Awaitable[Reply | None]]] = {
     "checkpoint": files.checkpoint,
     "checkpoints": files.checkpoints,
     "restore": files.restore,
+    "undo": files.undo,
+    "redo": files.redo,
     "confirm": _confirm,
     "allow": answers.allow,
     "deny": answers.deny,

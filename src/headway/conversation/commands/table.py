@@ -6,6 +6,7 @@ from enum import Enum, auto
 
 SYNTAX = re.compile(r"!([A-Za-z][\w-]*)(?:\s+(.*))?", re.DOTALL)
 TAG = "[0-9a-f]{8}"
+TURN = r"(\d{4}-\d\d-\d\dT\S+)? ?(--yes( \w+)?)?"  # Its checkpoint's name, and what `!confirm` adds.
 
 
 class Order(Enum):
@@ -47,7 +48,9 @@ GROUPS = {
         ),
         Command("context", "", "What fills the window", Order.FREE),
         Command("usage", "", "Tokens, cost and rate limit", Order.FREE),
-        Command("diff", "", "Uncommitted changes", Order.FREE),
+        Command(
+            "diff", "[NAME]", "Uncommitted changes, or those of a turn or since a checkpoint", Order.FREE
+        ),
         Command("help", "", "This list", Order.FREE),
     ],
     "While it works": [
@@ -78,6 +81,8 @@ GROUPS = {
         Command("pins", "", "List the pins"),
         Command("unpin", "N", "Remove a pin"),
         Command("brief", "", "What the agent is told when its context is gone", Order.FREE),
+        Command("undo", "", "Take back the last turn's file changes", Order.BEFORE_TURNS, only_takes=TURN),
+        Command("redo", "", "Reverse the last undo", Order.BEFORE_TURNS, only_takes=TURN),
         Command("checkpoint", "[label]", "Save the state and the working files", Order.BEFORE_TURNS),
         Command("checkpoints", "", "List the latest checkpoints", Order.FREE),
         Command("restore", "NAME", "Bring a checkpoint back, after a preview", Order.BEFORE_TURNS),
@@ -90,7 +95,17 @@ GROUPS = {
     ],
 }
 COMMANDS = {name: each for group in GROUPS.values() for each in group for name in (each.name, *each.aliases)}
-WITHOUT_A_SESSION = ("status", "help", "diff", "checkpoint", "checkpoints", "restore", "confirm")
+WITHOUT_A_SESSION = (
+    "status",
+    "help",
+    "diff",
+    "checkpoint",
+    "checkpoints",
+    "restore",
+    "undo",
+    "redo",
+    "confirm",
+)
 
 
 def parse(text: str) -> tuple[str, str] | None:

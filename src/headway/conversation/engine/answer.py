@@ -2,7 +2,7 @@
 
 import time
 import uuid
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 
 from headway.agent import events
@@ -12,7 +12,7 @@ from headway.conversation import notices, words
 from headway.conversation.engine.steps import Timer
 from headway.conversation.engine.turn import Turn
 from headway.conversation.engine.unit_of_work import UnitOfWork
-from headway.conversation.reply import Reply
+from headway.conversation.reply import Button, Reply
 from headway.conversation.signals import Progress
 from headway.store.records import Address
 
@@ -98,11 +98,19 @@ class Answer:
             case events.Retrying(_, status) if status != 401:
                 self._tell_once(status, notices.retrying(status))
 
-    def post(self, places: list[Address], footer: str | None = None, always: bool = False) -> None:
+    def post(
+        self,
+        places: list[Address],
+        footer: str | None = None,
+        always: bool = False,
+        buttons: Sequence[Button] = (),
+    ) -> None:
         """Post what has been said, in place of its draft. What comes after starts a new message."""
         segment, text, self._segment = self._segment, self.text, Segment()
-        if text or always:
-            reply = Reply(markdown=text or "Done, with nothing to say.", footer=footer)
+        if text or always or buttons:
+            reply = Reply(
+                markdown=text or "Done, with nothing to say." * always, footer=footer, buttons=list(buttons)
+            )
             for place in places:
                 if place != self.place:
                     self._work.post(reply, place)

@@ -9,7 +9,7 @@ from headway.conversation import notices, words
 from headway.conversation.engine.steps import StepQueue
 from headway.conversation.engine.unit_of_work import UnitOfWork
 from headway.conversation.reply import say
-from headway.conversation.workspace import Workspace
+from headway.conversation.workspace import CurrentWorkspace
 from headway.project import triggers
 from headway.project.folder import ProjectError
 from headway.project.project import STATUS_CHECKPOINT_SECONDS
@@ -22,7 +22,7 @@ SMALL_CONTEXT = 45_000  # No warning comes this early in a window of 100,000 or 
 
 
 class ContextMonitor:
-    def __init__(self, agent: Agent, work: UnitOfWork, steps: StepQueue, workspace: Workspace) -> None:
+    def __init__(self, agent: Agent, work: UnitOfWork, steps: StepQueue, workspace: CurrentWorkspace) -> None:
         self._handoff_percent = agent.handoff.at_percent
         self._work = work
         self._steps = steps
@@ -62,8 +62,8 @@ class ContextMonitor:
     def record(self, action: str | None = None, active: bool = True) -> None:
         """Bring the project's session files up to date."""
         if session := self._work.session:
-            folder, key, meter = self._workspace.folder, session.id, session.meter
-            self._workspace.write_later(
+            folder, key, meter = self._workspace().folder, session.id, session.meter
+            self._workspace().write_later(
                 lambda _: record_session(
                     folder, key, read(meter), started_at=meter.started_at, action=action, active=active
                 )
@@ -78,7 +78,7 @@ class ContextMonitor:
     async def checkpoint(self, label: str, place: Address | None) -> None:
         """A failure is told once, at `place`, and stops nothing."""
         try:
-            await self._workspace.write(lambda project: project.auto_checkpoint(label))
+            await self._workspace().write(lambda project: project.auto_checkpoint(label))
         except ProjectError as error:
             log.warning("No %s checkpoint: %s", label, error)
             if place and str(error) != self._problem:

@@ -22,7 +22,7 @@ from headway.conversation.engine.turn_runner import TurnRunner
 from headway.conversation.engine.unit_of_work import UnitOfWork
 from headway.conversation.reply import Reply
 from headway.conversation.requests import Decision
-from headway.conversation.workspace import PATIENCE_SECONDS, Workspace
+from headway.conversation.workspace import PATIENCE_SECONDS, CurrentWorkspace, Workspace
 from headway.errors import HeadwayError
 from headway.store.records import Conversation, Message, Session, Status
 
@@ -38,7 +38,7 @@ class Controls:
     def __init__(
         self,
         agent: Agent,
-        workspace: Workspace,
+        workspace: CurrentWorkspace,
         claude_home: Path | None,
         machine: Machine,
         steps: StepQueue,
@@ -50,7 +50,7 @@ class Controls:
         runner: TurnRunner,
     ) -> None:
         self.agent = agent
-        self.workspace = workspace
+        self._workspace = workspace
         self.claude_home = claude_home
         self._machine = machine
         self._steps = steps
@@ -61,6 +61,10 @@ class Controls:
         self._process = process
         self._runner = runner
         self._last_stop: tuple[Message, float] | None = None  # With the time up to which it can be repeated.
+
+    @property
+    def workspace(self) -> Workspace:
+        return self._workspace()
 
     @property
     def record(self) -> Conversation:

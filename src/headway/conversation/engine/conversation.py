@@ -15,6 +15,7 @@ from headway.config.settings import Gateway
 from headway.conversation.engine import effects, events
 from headway.conversation.engine.approvals import Approvals
 from headway.conversation.engine.effects import Hold
+from headway.conversation.engine.file_tracker import FileTracker
 from headway.conversation.engine.inbox_reader import InboxReader
 from headway.conversation.engine.listener import Listener
 from headway.conversation.engine.processes import AgentProcess
@@ -27,7 +28,7 @@ from headway.conversation.engine.turn_runner import TurnRunner
 from headway.conversation.engine.unit_of_work import UnitOfWork
 from headway.conversation.signals import GatewayEvents, Measurement
 from headway.conversation.tasks import uninterrupted
-from headway.conversation.workspace import Workspace
+from headway.conversation.workspace import CurrentWorkspace
 from headway.store import inbox
 from headway.store.records import State
 
@@ -43,7 +44,7 @@ class Conversation:
         self,
         settings: Gateway,
         gateway: GatewayEvents,
-        workspace: Workspace,
+        workspace: CurrentWorkspace,
         machine: Machine,
         steps: StepQueue,
         work: UnitOfWork,
@@ -51,6 +52,7 @@ class Conversation:
         process: AgentProcess,
         listener: Listener,
         approvals: Approvals,
+        files: FileTracker,
         runner: TurnRunner,
         reader: InboxReader,
         is_closing: Callable[[], bool],
@@ -65,6 +67,7 @@ class Conversation:
         self._process = process
         self._listener = listener
         self._approvals = approvals
+        self._files = files
         self._runner = runner
         self._reader = reader
         self._is_closing = is_closing
@@ -78,6 +81,7 @@ class Conversation:
             if await recover(self._work):
                 self._gateway.changed(self._work.record.id, await self._work.commit())
                 await self._process.end_leftovers()
+                self._files.report_leftovers(self._work.record.address, was_cut=True)
             while not self._is_finished():
                 if self._steps.inbox_changed:
                     self._steps.inbox_changed = False
@@ -118,6 +122,7 @@ class Conversation:
             case effects.Open(turn):
                 work.change(address=turn.origin.address)
                 self._listener.open_answer(turn)
+                self._files.expect(turn)
             case effects.Start(turn):
                 self._runner.start(turn)
             case effects.Steer(message):
@@ -141,7 +146,8 @@ class Conversation:
 
     def _hold(self, change: Hold) -> None:
         reservation = self._reservation
-        self._acquiring.cancel()
+        if change is not Hold.LOCK_FOLDER:
+            self._acquiring.cancel()
         match change:
             case Hold.ACQUIRE:
                 self._acquiring = self._steps.spawn(
@@ -150,6 +156,8 @@ class Conversation:
             case Hold.SEIZE:
                 if not reservation.seize():
                     self._acquiring = self._steps.spawn(reservation.lock_folder)
+            case Hold.LOCK_FOLDER:
+                reservation.try_lock()
             case Hold.RELEASE_SLOT:
                 reservation.release_slot()
             case Hold.RELEASE_ALL | Hold.RELEASE_ALL_BUT_FOLDER:
@@ -159,6 +167,7 @@ class Conversation:
         state, since, is_closing = self._machine.state, self._machine.changed_at, self._is_closing()
         yield from self._approvals.timers()
         yield from self._reader.timers()
+        yield from self._files.timers()
         if self._work.save_at:
             yield Timer(self._work.save_at, lambda: None)
         if self._look_at_git and not is_closing:
@@ -209,7 +218,7 @@ class Conversation:
         """So that a status has a recent figure to fall back on, here or on another machine."""
         self._look_at_git = None
         self._steps.spawn(
-            partial(self._workspace.snapshot, None), lambda found: self._work.change(workspace=found)
+            partial(self._workspace().snapshot, None), lambda found: self._work.change(workspace=found)
         )
 
     def _measure(self, turn: Turn, failure: Failure | None) -> None:

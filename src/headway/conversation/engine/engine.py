@@ -17,10 +17,12 @@ from headway.conversation.engine.approvals import Approvals
 from headway.conversation.engine.context_monitor import ContextMonitor
 from headway.conversation.engine.controls import Controls
 from headway.conversation.engine.conversation import Conversation
+from headway.conversation.engine.file_tracker import FileTracker
 from headway.conversation.engine.inbox_reader import InboxReader
 from headway.conversation.engine.listener import Listener
 from headway.conversation.engine.processes import AgentProcess, ProcessPool
 from headway.conversation.engine.prompts import Prompts
+from headway.conversation.engine.restore_watcher import watch_restores
 from headway.conversation.engine.sessions import Sessions
 from headway.conversation.engine.slots import Reservation, Slots
 from headway.conversation.engine.state import Machine, Phase, State
@@ -31,7 +33,7 @@ from headway.conversation.engine.turn_runner import TurnRunner
 from headway.conversation.engine.unit_of_work import UnitOfWork
 from headway.conversation.signals import GatewayEvents
 from headway.conversation.tasks import Tasks, retry_while_store_down
-from headway.conversation.workspace import Workspaces
+from headway.conversation.workspace import Workspace, Workspaces
 from headway.store import conversations, records
 from headway.store.database import Store
 
@@ -67,6 +69,9 @@ class Engine:
         self._conversations: dict[str, Conversation] = {}
         self._tasks = Tasks()
         self._watchdog = Watchdog(host.tags[-1], config.uses_containers)
+        self._chores = Tasks()
+        for agent in config.agents.values():
+            self._chores.start(watch_restores(agent, store, workspaces, gateway))
 
     async def recover(self, agents: Collection[str], platforms: Collection[str]) -> None:
         for key in await self._store.run(conversations.unfinished, agents, platforms):
@@ -95,6 +100,7 @@ class Engine:
         """Running turns get `grace` seconds. Queued messages stay for the next start."""
         self.is_closing = True
         self.nudge_all()
+        await self._chores.finish(0)
         await self._tasks.wait(grace or 0.1)
         for conversation in self._conversations.values():
             conversation.shut_down()
@@ -134,23 +140,27 @@ class Engine:
     ) -> Conversation:
         host, secrets, gateway = self._host, self._secrets, self._gateway
         agent, platform = self._config.agents[record.address.agent], record.address.platform
-        chat, home, workspace = agent.on(platform), host.claude_home(agent), self._workspaces[agent.folder]
+        chat, home = agent.on(platform), host.claude_home(agent)
         expiry_hours = (self._config.web if platform == "web" else chat).session_expiry_hours
 
         def is_closing() -> bool:
             return self.is_closing
 
-        machine = Machine(State(workspace.path, agent.mid_turn == "steer"), time.time)
+        def workspace() -> Workspace:
+            return self._workspaces.of(agent, work.record)
+
         work = UnitOfWork(self._store, record, session, owner, expiry_hours, secrets.scrub)
+        machine = Machine(State(workspace().path, agent.mid_turn == "steer"), time.time)
         work.change(worker=self._worker)
-        sessions = Sessions(work, workspace, self._worker)
+        sessions = Sessions(work, agent.folder, workspace, self._worker)
         prompts = Prompts(work, sessions, workspace, chat.attachments)
         approvals = Approvals(agent, work, machine)
         monitor = ContextMonitor(agent, work, steps, workspace)
         new_answer = partial(Answer, output=chat.output, work=work, secrets=secrets, show=gateway.progress)
-        listener = Listener(machine, steps, work, sessions, prompts, approvals, monitor, new_answer)
+        files = FileTracker(machine, steps, work, workspace)
+        listener = Listener(machine, steps, work, sessions, prompts, approvals, monitor, files, new_answer)
         transcripts = TranscriptStore(
-            work, partial(find_transcript, folder=workspace.path, home=home), is_closing, bool(self._worker)
+            work, partial(find_transcript, home=home), is_closing, bool(self._worker)
         )
         process = AgentProcess(
             host,
@@ -162,7 +172,7 @@ class Engine:
             is_idle=lambda: machine.state.phase is Phase.IDLE,
         )
         runner = TurnRunner(
-            agent, machine, steps, work, sessions, prompts, monitor, process, transcripts, listener
+            agent, machine, steps, work, sessions, prompts, monitor, files, process, transcripts, listener
         )
         controls = Controls(
             agent, workspace, home, machine, steps, work, sessions, approvals, monitor, process, runner
@@ -189,6 +199,7 @@ class Engine:
             process,
             listener,
             approvals,
+            files,
             runner,
             reader,
             is_closing,

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from pathlib import Path
 
 from headway.agent.events import Failure
 from headway.store.records import Message
@@ -81,6 +82,13 @@ class NoReportCame:
 
 
 @dataclass(frozen=True)
+class Moved:
+    """The agent entered a worktree, or left one."""
+
+    folder: Path
+
+
+@dataclass(frozen=True)
 class Stop:
     reason: Failure
     asked_at: float = 0  # With no turn running, a message from before this that was about to run is stopped.
@@ -110,6 +118,7 @@ Event = (
     | PersonAnswered
     | TasksChanged
     | NoReportCame
+    | Moved
     | Stop
     | Stopped
     | ProcessEnded

@@ -1,6 +1,7 @@
 """Hearing Claude Code: its frames move the meter, feed the answer, and become the conversation's events."""
 
 import asyncio
+import re
 import time
 import uuid
 from collections.abc import Callable
@@ -15,6 +16,7 @@ from headway.conversation.engine import events
 from headway.conversation.engine.answer import Answer
 from headway.conversation.engine.approvals import Approvals, Asking
 from headway.conversation.engine.context_monitor import ContextMonitor
+from headway.conversation.engine.file_tracker import FileTracker
 from headway.conversation.engine.prompts import Prompts
 from headway.conversation.engine.sessions import Sessions
 from headway.conversation.engine.state import UNDER_WAY, Machine, Phase
@@ -23,6 +25,7 @@ from headway.conversation.engine.turn import Turn
 from headway.conversation.engine.unit_of_work import UnitOfWork
 from headway.conversation.reply import File, Reply
 from headway.project import triggers
+from headway.project.turns import WRITING_TOOLS
 from headway.store import files
 from headway.store.records import Address, Message
 
@@ -40,6 +43,7 @@ class Listener:
         prompts: Prompts,
         approvals: Approvals,
         monitor: ContextMonitor,
+        tracker: FileTracker,
         new_answer: Callable[[Turn], Answer],
     ) -> None:
         self._machine = machine
@@ -49,6 +53,7 @@ class Listener:
         self._prompts = prompts
         self._approvals = approvals
         self._monitor = monitor
+        self._tracker = tracker
         self._new_answer = new_answer
         self._answer: Answer | None = None
 
@@ -82,12 +87,27 @@ class Listener:
 
     async def ask(self, request: Request) -> Verdict:
         verdict: asyncio.Future[Verdict] = asyncio.get_running_loop().create_future()
+        # People may edit files while they think it over, and that is not the turn's doing.
+        if is_alone := not (request.subagent or self._machine.state.tasks):
+            await self._tracker.pause()
         self._steps.submit(partial(self._ask, request, verdict))
         try:
-            return await verdict
+            decided = await verdict
         except asyncio.CancelledError:
             self._steps.submit(partial(self._approvals.withdraw, verdict))
             raise
+        if is_alone and not decided.refusal and re.match(WRITING_TOOLS, request.tool):
+            await self._tracker.before_writing(request.tool, request.input)
+        return decided
+
+    async def before_writing(self, tool: str, given: context.Row) -> None:
+        await self._tracker.before_writing(tool, given)
+
+    async def before_result(self) -> None:
+        await self._tracker.finish()
+
+    async def moved(self, cwd: str) -> None:
+        await self._steps.call(partial(self._move, cwd))
 
     async def before_compaction(self) -> None:
         await self._monitor.checkpoint(triggers.COMPACTION, self._place)
@@ -142,6 +162,8 @@ class Listener:
             case said.PromptTaken(prompt_id):
                 if prompt := self._prompts.mark_read(prompt_id, self._place):
                     apply(events.Taken(prompt.message.key))
+            case said.Started(cwd=str(cwd)):
+                self._move(cwd)
             case said.Calling():
                 apply(events.ModelCalled())
             case said.BackgroundChanged(tasks):
@@ -152,6 +174,10 @@ class Listener:
                 apply(events.Stop(Failure(Cause.BAD_KEY)))
             case said.ToolStarted() if self._work.session and self._work.session.meter.limits:
                 self._monitor.review(self._place)
+
+    def _move(self, cwd: str) -> None:
+        if (folder := self._sessions.follow_to(cwd)) != self._machine.state.folder:
+            self._machine.apply(events.Moved(folder))
 
     def _learn(self, session_id: str, limits: context.Limits, categories: list[tuple[str, int]]) -> None:
         if self._is_current(session_id):
@@ -189,3 +215,5 @@ class Listener:
         self._monitor.record(active=False)
         self._machine.apply(events.ProcessEnded(None if problem is None else Failure(Cause.DIED, problem)))
         self._approvals.withdraw_all(of_turn_only=False)
+        if self._machine.state.latest_origin:
+            self._tracker.report_leftovers(self._place)

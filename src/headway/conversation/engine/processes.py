@@ -1,8 +1,10 @@
 """Claude Code processes: one for each conversation, kept warm within a limit."""
 
 import asyncio
+import os
 import time
 from collections.abc import Awaitable, Callable
+from pathlib import Path
 
 from headway.agent.launch import Host, Launch, Listener, StartFailed, Tool, Transcripts
 from headway.agent.process import Claude
@@ -56,6 +58,9 @@ class AgentProcess:
         launch = Launch(
             host=self._host,
             agent=self.agent,
+            folder=Path(session.folder)
+            if session.folder and os.path.isdir(session.folder)
+            else self.agent.folder,
             session_id=session.id,
             resume=before_resuming is not None,
             model=model,

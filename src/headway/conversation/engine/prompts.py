@@ -4,6 +4,7 @@ import asyncio
 import base64
 import re
 import shutil
+import time
 import uuid
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -14,9 +15,11 @@ from headway.conversation import briefing, words
 from headway.conversation.connector import short_tag
 from headway.conversation.engine.sessions import Sessions
 from headway.conversation.engine.unit_of_work import UnitOfWork
-from headway.conversation.workspace import Workspace
+from headway.conversation.workspace import CurrentWorkspace
 from headway.errors import HeadwayError
+from headway.project import news
 from headway.project.folder import IGNORE_ITSELF
+from headway.project.news import News
 from headway.project.pins import pin_news
 from headway.store import files
 from headway.store.records import Address, Message, PendingBrief, Session
@@ -34,6 +37,7 @@ class Prompt:
     pins: list[str]  # All that the session has once it has read this.
     known_pins: list[str]
     owed: PendingBrief | None = None
+    restores: list[News] = field(default_factory=list)
     own_text: list[str] | None = None  # Headway's words, in place of the person's.
     command: str | None = None  # One of Claude Code's slash commands, in place of any text.
     is_sent: bool = False
@@ -44,7 +48,7 @@ class Prompts:
     """The prompts that the agent has not read yet."""
 
     def __init__(
-        self, work: UnitOfWork, sessions: Sessions, workspace: Workspace, rules: Attachments
+        self, work: UnitOfWork, sessions: Sessions, workspace: CurrentWorkspace, rules: Attachments
     ) -> None:
         self.unread: dict[str, Prompt] = {}
         self._work = work
@@ -54,7 +58,9 @@ class Prompts:
 
     def for_message(self, message: Message, session: Session, owed: PendingBrief | None = None) -> Prompt:
         known = next((each.pins for each in reversed(self.unread.values())), session.known_pins)
-        return self._add(Prompt(message, session, self._sessions.pins(message.address.public()), known, owed))
+        pins, told = self._sessions.pins(message.address.public()), self._work.record.restores_told_at
+        restores = news.since(self._workspace().folder, told or session.meter.started_at or time.time())
+        return self._add(Prompt(message, session, pins, known, owed, restores))
 
     def of_our_own(
         self, message: Message, session: Session, *text: str, command: str | None = None
@@ -66,19 +72,21 @@ class Prompts:
         if prompt := self.unread.pop(prompt_id, None):
             self._sessions.enter(prompt.session, prompt.owed, place)
             self._work.change_session(known_pins=prompt.pins)
+            if prompt.restores or not self._work.record.restores_told_at:
+                self._work.change(restores_told_at=prompt.restores[-1].at if prompt.restores else time.time())
             if prompt.own_text is None:
                 self._sessions.count_prompt(prompt.message.text)
         return prompt
 
     async def brief(self, pins: list[str], owed: PendingBrief) -> str:
-        return await briefing.brief(self._workspace, pins, owed)
+        return await briefing.brief(self._workspace(), pins, owed)
 
     async def content(self, prompt: Prompt) -> list[Row]:
         if prompt.owed:
             opening: str | None = await self.brief(prompt.pins, prompt.owed)
         else:
             opening = pin_news(prompt.known_pins, prompt.pins)
-        blocks = [_as_block(opening)] if opening else []
+        blocks = [_as_block(text) for text in (opening, news.for_agent(prompt.restores)) if text]
         if prompt.own_text is not None:
             return blocks + list(map(_as_block, prompt.own_text))
         message, reset_at = prompt.message, self._work.record.reset_at
@@ -116,7 +124,7 @@ class Prompts:
         return blocks
 
     def _attachment_folder(self, message: Message) -> Path:
-        return self._workspace.path / self._rules.download_dir / short_tag(message.key)
+        return self._workspace().path / self._rules.download_dir / short_tag(message.key)
 
 
 def _as_block(text: str) -> Row:

@@ -2,6 +2,7 @@
 
 import time
 import uuid
+from pathlib import Path
 
 from headway.agent import events
 from headway.context import events as context
@@ -10,7 +11,8 @@ from headway.context.meter import Meter, fold
 from headway.conversation import briefing, notices
 from headway.conversation.engine.unit_of_work import UnitOfWork
 from headway.conversation.reply import say
-from headway.conversation.workspace import Workspace
+from headway.conversation.workspace import CurrentWorkspace
+from headway.project import location
 from headway.project.folder import ProjectError
 from headway.store import conversations
 from headway.store.records import Address, Handoff, Mark, PendingBrief, Session, Setup
@@ -19,9 +21,10 @@ REMEMBERED_HANDOFFS = 100
 
 
 class Sessions:
-    def __init__(self, work: UnitOfWork, workspace: Workspace, worker: str | None) -> None:
+    def __init__(self, work: UnitOfWork, home: Path, workspace: CurrentWorkspace, worker: str | None) -> None:
         self.worker = worker
         self._work = work
+        self._home = home
         self._workspace = workspace
         self._activity = Activity(**work.session.activity) if work.session else Activity()
 
@@ -32,6 +35,7 @@ class Sessions:
             id=key,
             conversation=self._work.record.id,
             meter=Meter(session_id=key),
+            folder=self._work.record.folder,
             is_planning=owed.is_planning if owed else None,
         )
 
@@ -42,10 +46,17 @@ class Sessions:
             work.post(notices.expired(work.expiry_hours), place)
         return work.session or self.fresh(work.record.pending_brief)
 
+    def follow_to(self, cwd: str) -> Path:
+        """Returns the conversation's folder, now that Claude Code is in `cwd`."""
+        if Path(cwd) != self._workspace().path:
+            there = location.follow(str(self._home), cwd)
+            self._work.change(folder=None if Path(there) == self._home else there)
+        return self._workspace().path
+
     def pins(self, place: Address) -> list[str]:
         record, session = self._work.record, self._work.session
         try:
-            return briefing.all_pins(self._workspace, record)
+            return briefing.all_pins(self._workspace(), record)
         except ProjectError as error:
             self._work.post(say(f"⚠️ The project's pins cannot be read. {error}"), place)
             return list(dict.fromkeys([*(session.known_pins if session else []), *record.pins]))
@@ -115,6 +126,8 @@ class Sessions:
             self._end(work.session, why)
         self._use(None)
         work.change(session_id=None, pending_brief=owed if with_brief else None)
+        if not with_brief:
+            work.change(folder=None)
 
     def resume(self, session: Session) -> None:
         current = self._work.session

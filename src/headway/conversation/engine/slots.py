@@ -3,7 +3,7 @@
 import asyncio
 from contextlib import ExitStack, suppress
 
-from headway.conversation.workspace import Workspace
+from headway.conversation.workspace import CurrentWorkspace
 from headway.project import occupancy
 from headway.project.folder import ProjectError
 
@@ -51,11 +51,11 @@ class Reservation:
     A turn that waits for a person gives up its slot but not its container, so containers are counted apart.
     """
 
-    def __init__(self, slots: Slots, containers: Slots, workspace: Workspace) -> None:
+    def __init__(self, slots: Slots, containers: Slots, workspace: CurrentWorkspace) -> None:
         self._slots = slots
         self._containers = containers
         self._workspace = workspace
-        self._lock: ExitStack | None = None
+        self._locks: dict[str, ExitStack] = {}  # By folder. A turn that moves holds both.
         self._is_locked_out = False
 
     @property
@@ -73,12 +73,12 @@ class Reservation:
         """False if a restore has the folder, so that `lock_folder` must follow."""
         self._containers.seize(self)
         self._slots.seize(self)
-        return self._try_lock()
+        return self.try_lock()
 
     async def lock_folder(self) -> None:
         """Wait out a restore, and keep the next one away."""
         try:
-            while not self._try_lock():
+            while not self.try_lock():
                 self._is_locked_out = True
                 await asyncio.sleep(LOCK_POLL_SECONDS)
         finally:
@@ -90,17 +90,16 @@ class Reservation:
     def release(self, keep_folder: bool = False) -> None:
         self._slots.release(self)
         self._containers.release(self)
-        if self._lock and not keep_folder:
-            self._lock.close()
-            self._lock = None
+        while self._locks and not keep_folder:
+            self._locks.popitem()[1].close()
 
-    def _try_lock(self) -> bool:
-        if self._lock is None:
+    def try_lock(self) -> bool:
+        if (root := self._workspace().folder.root) not in self._locks:
             lock = ExitStack()
             with suppress(ProjectError):  # The folder is missing, which the turn's start reports.
                 try:
-                    lock.enter_context(occupancy.shared(self._workspace.folder.root))
+                    lock.enter_context(occupancy.shared(root))
                 except occupancy.Occupied:
                     return False
-            self._lock = lock
+            self._locks[root] = lock
         return True

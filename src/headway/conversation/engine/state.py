@@ -341,6 +341,14 @@ def _lose_process(state: State, event: events.ProcessEnded, out: Effects) -> Sta
     return state
 
 
+def _move(state: State, event: events.Moved, out: Effects) -> State:
+    state = replace(state, folder=event.folder)
+    if state.turn is None:
+        return state
+    out.append(Hold.LOCK_FOLDER)
+    return _change_turn(state, folder=event.folder)
+
+
 def _ignore(state: State, _: events.Event, __: Effects) -> State:
     return state
 
@@ -389,6 +397,7 @@ TRANSITIONS: dict[
     events.PersonAnswered: [((Phase.WAITING_FOR_PERSON,), _wait_to_resume), (STOPPING, _ignore)],
     events.TasksChanged: [(ALWAYS, _change_tasks)],
     events.NoReportCame: [((Phase.BACKGROUND,), _give_up_on_reports)],
+    events.Moved: [(ALWAYS, _move)],
     events.Stop: [(BETWEEN_TURNS, _stop_waiting), (STARTING + UNDER_WAY, _stop), (STOPPING, _ignore)],
     events.Stopped: [(STOPPING, _stopped)],
     events.ProcessEnded: [(ALWAYS, _lose_process)],

@@ -7,7 +7,7 @@ from pathlib import Path
 from headway.agent.launch import Tool
 from headway.config.secrets import Secrets
 from headway.context.events import Row
-from headway.conversation.workspace import Workspace
+from headway.conversation.workspace import CurrentWorkspace
 from headway.errors import HeadwayError
 from headway.project.folder import Json, to_text
 from headway.project.project import Project
@@ -18,24 +18,24 @@ TEXT = {"type": "string"}
 
 
 def tools_for(
-    workspace: Workspace,
+    workspace: CurrentWorkspace,
     state_dir: Path,
     secrets: Secrets,
     post_file: Callable[[str, bytes, str], Awaitable[None]],
 ) -> list[Tool]:
     async def read_state(_: Row) -> str:
-        return _shown(await workspace.write(Project.read))
+        return _shown(await workspace().write(Project.read))
 
     async def update_state(given: Row) -> str:
-        return _shown(await workspace.write(lambda project: project.update(given["updates"])))
+        return _shown(await workspace().write(lambda project: project.update(given["updates"])))
 
     async def checkpoint(given: Row) -> str:
-        saved = await workspace.write(lambda project: project.checkpoint(given.get("label")))
+        saved = await workspace().write(lambda project: project.checkpoint(given.get("label")))
         return f"Saved checkpoint {saved}."
 
     async def send_file(given: Row) -> str:
         path, content = await asyncio.to_thread(
-            _read_sendable, workspace.path, state_dir, secrets, given["path"]
+            _read_sendable, workspace().path, state_dir, secrets, given["path"]
         )
         await post_file(path.name, content, given.get("comment", ""))
         return f"{path.name} is on its way."

@@ -11,6 +11,7 @@ from headway.config.settings import Agent
 from headway.conversation import briefing, notices, words
 from headway.conversation.engine import events
 from headway.conversation.engine.context_monitor import ContextMonitor
+from headway.conversation.engine.file_tracker import FileTracker
 from headway.conversation.engine.handoff import Handoffs
 from headway.conversation.engine.listener import Listener
 from headway.conversation.engine.processes import AgentProcess
@@ -21,7 +22,7 @@ from headway.conversation.engine.steps import Job, StepQueue
 from headway.conversation.engine.transcript_store import TranscriptStore
 from headway.conversation.engine.turn import Purpose, Turn
 from headway.conversation.engine.unit_of_work import UnitOfWork
-from headway.conversation.reply import say
+from headway.conversation.reply import Reply, say
 from headway.errors import HeadwayError
 from headway.project import triggers
 from headway.store.conversations import Superseded
@@ -44,6 +45,7 @@ class TurnRunner:
         sessions: Sessions,
         prompts: Prompts,
         monitor: ContextMonitor,
+        files: FileTracker,
         process: AgentProcess,
         transcripts: TranscriptStore,
         listener: Listener,
@@ -55,6 +57,7 @@ class TurnRunner:
         self._sessions = sessions
         self._prompts = prompts
         self._monitor = monitor
+        self._files = files
         self._process = process
         self._transcripts = transcripts
         self._listener = listener
@@ -201,8 +204,9 @@ class TurnRunner:
     def _conclude_answer(self, turn: Turn, failure: Failure | None) -> None:
         answer, is_report = self._listener.answer, turn.purpose is Purpose.REPORT
         ending = ENDINGS.get(failure.cause, CUT_SHORT) if failure else None
-        footer = " · ".join(filter(None, [ending, answer.summary, self._monitor.footer()]))
-        answer.post(turn.places, footer or None, always=failure is None and bool(turn.inputs))
+        files = notices.files_changed(changes) if (changes := self._files.take_changes()) else Reply()
+        footer = " · ".join(filter(None, [ending, answer.summary, self._monitor.footer(), files.footer]))
+        answer.post(turn.places, footer or None, failure is None and bool(turn.inputs), files.buttons)
         for message in turn.inputs:
             self._prompts.discard_attachments(message)
         self._monitor.record(

@@ -41,7 +41,7 @@ class UnitOfWork:
         self.save_at: float | None = None  # When the changes so far must be committed.
         self._store = store
         self._record, self._session = self._saved = record, session
-        self._scrub = scrub
+        self.scrub = scrub
         self._staged: list[Callable[[Connection], object]] = []
         self._has_replies = False
         self._writer = asyncio.current_task()
@@ -81,7 +81,7 @@ class UnitOfWork:
 
     def post(self, reply: Reply, to: Address, key: str | None = None, **delivery: Any) -> None:
         """`delivery` sets further fields of the `Outgoing`."""
-        body, key = reply.scrubbed(self._scrub), key or uuid.uuid4().hex
+        body, key = reply.scrubbed(self.scrub), key or uuid.uuid4().hex
         self.stage(
             outbox.add, Outgoing(key=key, conversation=self._record.id, address=to, reply=body, **delivery)
         )

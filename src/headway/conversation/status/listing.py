@@ -21,16 +21,18 @@ async def describe(
 ) -> list[Facts]:
     """Each working directory is looked at once, however many conversations share it."""
     asked_at = time.time()
-    agents = {each.conversation.address.agent for each in listed} & config.agents.keys()
-    folders = [folder for folder in {config.agents[name].folder for name in agents} if folder.is_dir()]
-    looks = await asyncio.gather(*(workspaces[folder].look(patience) for folder in folders))
-    seen = dict(zip(folders, looks, strict=True))
+    # A worker's folder is on its own machine. What it last reported is all that we know.
+    here = {
+        record.id: workspaces.of(agent, record)
+        for record, _, _ in listed
+        if (agent := config.agents.get(record.address.agent)) and record.runs_here and agent.folder.is_dir()
+    }
+    distinct = set(here.values())
+    seen = dict(zip(distinct, await asyncio.gather(*(each.look(patience) for each in distinct)), strict=True))
     described = []
     for conversation, session, queued in listed:
-        agent = config.agents.get(conversation.address.agent)
-        # A worker's folder is on its own machine. What it last reported is all that we know.
-        is_here = agent and agent.folder in seen and conversation.runs_here
-        snapshot, project = seen[agent.folder] if agent and is_here else (conversation.workspace, None)
+        agent, workspace = config.agents.get(conversation.address.agent), here.get(conversation.id)
+        snapshot, project = seen[workspace] if workspace else (conversation.workspace, None)
         title, is_chat = conversation.address.agent, conversation.address.platform == "terminal"
         link = Link(state.is_claimed(chat_role(title)) if is_chat else gateway_is_running)
         described.append(

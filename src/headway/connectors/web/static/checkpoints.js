@@ -17,7 +17,7 @@ export function checkpointList(id, checkpoints, onRestored) {
       " saves the state and the working files.",
     );
   const row = (checkpoint) => {
-    const [title, onclick] = [checkpoint.label ?? checkpoint.name, () => inspect(id, checkpoint, onRestored)];
+    const [title, onclick] = [checkpoint.title ?? checkpoint.name, () => inspect(id, checkpoint, onRestored)];
     return h(
       "li",
       {},
@@ -46,7 +46,7 @@ async function inspect(id, checkpoint, onRestored) {
   const dialog = h(
     "dialog",
     { "aria-label": "Checkpoint", onclose: () => dialog.remove() },
-    h("h2", {}, `${checkpoint.label ?? "Checkpoint"} · ${moment(checkpoint.created_at)}`),
+    h("h2", {}, `${checkpoint.title ?? "Checkpoint"} · ${moment(checkpoint.created_at)}`),
     body,
     outcome,
     h(
@@ -56,51 +56,48 @@ async function inspect(id, checkpoint, onRestored) {
       restore,
     ),
   );
+  let preview;
+  const compare = async () => {
+    try {
+      preview = await get(path);
+      const explanation = "A restore undoes the changes below. The present is checkpointed first.";
+      show(
+        body,
+        changes(preview),
+        preview.diff && [h("p", {}, explanation), codeBlock(preview.diff, "diff")],
+        preview.diff_is_cut && h("p", {}, "The diff is cut here. `headway checkpoint diff` has all of it."),
+      );
+      restore.disabled = Boolean(preview.verdict);
+    } catch (error) {
+      show(body);
+      fail(error);
+    }
+  };
   restore.addEventListener("click", async () => {
     restore.disabled = true;
     try {
-      const done = await post(`${path}/restore`);
+      const done = await post(`${path}/restore?preview=${preview.fingerprint}`);
       show(body, changes(done));
-      show(outcome, "Restored. To undo it, restore the checkpoint named before-restore.");
+      show(outcome, "Restored. To undo it, restore the newest checkpoint named before-restore.");
       onRestored();
     } catch (error) {
       fail(error);
-      restore.disabled = false;
+      await compare();
     }
   });
   document.body.append(dialog);
   dialog.showModal();
-  try {
-    const preview = await get(path);
-    const explanation = "A restore undoes the changes below. The present is checkpointed first.";
-    show(
-      body,
-      preview.diff
-        ? [h("p", {}, explanation), changes(preview), codeBlock(preview.diff, "diff")]
-        : h("p", {}, "Nothing has changed since."),
-    );
-    if (preview.diff_is_cut) show(outcome, "The diff is cut here. `headway checkpoint diff` has all of it.");
-    restore.disabled = !preview.diff;
-  } catch (error) {
-    show(body);
-    fail(error);
-  }
+  await compare();
 }
 
-function changes({ state_changes: state, written, deleted, kept }) {
-  const groups = {
-    Written: [...(state ? ["the project state"] : []), ...written],
-    Deleted: deleted,
-    "Left as they are": Object.entries(kept).map(([path, why]) => `${path} (${why})`),
-  };
+function changes({ warnings, groups, verdict }) {
   const line = ([title, paths]) =>
-    paths.length > 0 &&
-    h(
-      "p",
-      {},
-      h("strong", {}, `${title}: `),
-      paths.slice(0, PATHS_SHOWN).join(", "),
-      paths.length > PATHS_SHOWN && ` and ${paths.length - PATHS_SHOWN} more`,
-    );
-  return Object.entries(groups).map(line);
+    paths.length > PATHS_SHOWN
+      ? h("details", {}, h("summary", {}, h("strong", {}, `${title}: `), `${paths.length} files`), paths.join(", "))
+      : h("p", {}, h("strong", {}, `${title}: `), paths.join(", "));
+  return [
+    ...warnings.map((warning) => h("p", { class: "error" }, warning)),
+    ...Object.entries(groups).map(line),
+    verdict && h("p", {}, verdict),
+  ];
 }

@@ -1,0 +1,71 @@
+"""What a running Headway does by the clock."""
+
+import asyncio
+import logging
+import shutil
+import time
+import uuid
+from collections.abc import Iterable
+from pathlib import Path
+
+from sqlalchemy import Connection
+
+from headway.app.installation import Installation
+from headway.conversation import notices
+from headway.conversation.gateway.gateway import Gateway
+from headway.conversation.tasks import logging_faults
+from headway.store import conversations, outbox, retention
+from headway.store.database import Store
+from headway.store.keeper import Keeper
+from headway.store.records import Outgoing
+
+log = logging.getLogger(__name__)
+
+DAY = 86400
+STORE_CHECK_SECONDS = 1
+BY_MESSAGE = "[0-9a-f]" * 8  # The name of a folder that holds one message's files.
+
+
+async def keep_forgetting(installation: Installation, store: Store) -> None:
+    config = installation.config
+    folders = {installation.state.path / "files"} | {
+        agent.folder / agent.on(platform).attachments.download_dir
+        for agent in config.agents.values()
+        for platform in ("web", *agent.chat.model_fields_set)
+    }
+    while True:
+        with logging_faults("Deleting old history"):
+            before = time.time() - config.gateway.history_days * DAY
+            await store.run(retention.forget, before)
+            await asyncio.to_thread(_remove_files, folders, before)
+        await asyncio.sleep(DAY)
+
+
+async def keep_the_store(store: Store, keeper: Keeper, gateway: Gateway) -> None:
+    told = 0
+    while True:
+        await asyncio.sleep(STORE_CHECK_SECONDS)
+        with logging_faults("Checking the store"):
+            if not Path(store.location).exists():
+                await store.run(lambda _: None)  # Any transaction writes it back first.
+            if (times := keeper.times_written_back) > told:
+                log.warning("%s was deleted. It has been written back from the open connection.", store)
+                for conversation in await store.run(_tell_everyone):
+                    gateway.changed(conversation, has_replies=True)
+                told = times
+
+
+def _remove_files(folders: Iterable[Path], before: float) -> None:
+    for folder in folders:
+        for each in folder.glob(BY_MESSAGE) if not folder.is_symlink() else ():
+            if each.lstat().st_mtime < before:
+                shutil.rmtree(each, ignore_errors=True)
+
+
+def _tell_everyone(db: Connection) -> list[str]:
+    records, reply = [record for record, _ in conversations.live(db)], notices.store_written_back().to_json()
+    for each in records:
+        outbox.add(
+            db, Outgoing(key=uuid.uuid4().hex, conversation=each.id, address=each.address, reply=reply)
+        )
+    return [each.id for each in records]

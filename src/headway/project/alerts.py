@@ -1,0 +1,39 @@
+"""What people must hear of, whichever command they run: a lost `.epct/`, or a restore that was cut short."""
+
+from contextlib import suppress
+
+from headway.project import occupancy, pins
+from headway.project import state as states
+from headway.project.folder import HAD_PINS, HAD_STATE, UNFINISHED, Folder, ProjectError
+
+
+def alerts(folder: Folder) -> list[str]:
+    with suppress(ProjectError):  # The command itself reports a store that cannot be read.
+        return list(filter(None, [_unfinished_restore(folder), _lost_project(folder)]))
+    return []
+
+
+def _lost_project(folder: Folder) -> str | None:
+    if folder.has(states.FILE):
+        return None
+    if not (folder.store.has(HAD_STATE) or (folder.store.has(HAD_PINS) and not folder.has(pins.FILE))):
+        return None
+    from headway.project.checkpoints import History
+
+    if (last := History(folder).with_project()) is None:
+        return None
+    return (
+        f"The project's state and pins are gone from {folder.path()}, but checkpoint {last} has them. "
+        f"`headway checkpoint restore {last.name}` brings them back; add --files for the working files too."
+    )
+
+
+def _unfinished_restore(folder: Folder) -> str | None:
+    if not folder.store.list(UNFINISHED):
+        return None
+    from headway.project.restoring import journal_of, unfinished
+
+    with suppress(occupancy.Occupied), occupancy.shared(folder.root):  # Otherwise it is still running.
+        if journal := folder.store.read_or_empty(journal_of(folder)):
+            return unfinished(journal)
+    return None

@@ -1,0 +1,189 @@
+"""What a turn changed, and taking it back."""
+
+import os
+import shutil
+import tempfile
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from hypothesis import settings
+from hypothesis import strategies as st
+from hypothesis.stateful import RuleBasedStateMachine, precondition, rule
+
+from headway.demo import sandbox
+from headway.project import Project
+from headway.project.folder import Folder
+from headway.project.git import GitError
+from headway.project.git import git as run_git
+from headway.project.turns import TurnRecorder
+from tests.support.shell import headway
+
+
+@contextmanager
+def turn(root, owner="one", edits=None):
+    recorder = TurnRecorder(Folder(root), owner)
+    recorder.before_tool(*(("Edit", {"file_path": str(root / edits)}) if edits else ("Bash", {})), "Do it")
+    yield recorder
+    recorder.finish()
+
+
+def texts(root):
+    return {each.name: each.read_text() for each in root.iterdir() if each.is_file()}
+
+
+def test_undo_goes_back_turn_by_turn_and_redo_comes_forward(repo):
+    start = texts(repo)
+    with turn(repo):
+        (repo / "app.py").unlink()
+        (repo / "a").write_text("1")
+    with turn(repo):
+        pass
+    with turn(repo):
+        (repo / "a").write_text("2")
+    assert "Will write:\n    a" in headway("undo", cwd=repo, input="y\n").stdout
+    assert texts(repo) == {"a": "1"}
+    headway("undo", "--yes", cwd=repo)
+    assert texts(repo) == start and not (repo / ".epct").exists()
+    assert "no turn left" in headway("undo", cwd=repo, status=1).stderr
+    for expected in "12":
+        headway("redo", "--yes", cwd=repo)
+        assert texts(repo) == {"a": expected}
+
+
+def test_what_others_changed_stays(repo):
+    with turn(repo):
+        for name in ("both", "own"):
+            (repo / name).write_text("agent")
+    for name in ("both", "app.py"):
+        (repo / name).write_text("person")
+    assert list(Project(repo).undo().kept) == ["both"]
+    assert texts(repo) == {"both": "person", "app.py": "person"}
+
+
+def test_turns_at_the_same_time_and_a_person_in_a_pause(repo):
+    with turn(repo, "one", edits="a"), turn(repo, "two") as second:
+        (repo / "a").write_text("one")
+        (repo / "b").write_text("two")
+        second.pause()
+        (repo / "c").write_text("person")
+    assert Project(repo).undo(by="two").deleted == ["b"]
+    assert Project(repo).undo(by="one").deleted == ["a"]
+
+
+def test_a_change_of_the_ignore_rules_adds_and_deletes_nothing(repo):
+    (repo / ".gitignore").write_text(".env\n")
+    for name in (".env", "log"):
+        (repo / name).write_text("kept")
+    with turn(repo):
+        (repo / ".gitignore").write_text("log\n")
+    done = Project(repo).undo()
+    assert (done.written, done.deleted) == ([".gitignore"], [])
+
+
+def test_a_turn_that_was_killed_can_be_undone_with_the_project_it_removed(repo):
+    Project(repo).init("shop")
+    TurnRecorder(Folder(repo), "one").before_tool("Bash", {}, "Clean up")
+    shutil.rmtree(repo / ".epct")
+    (repo / "app.py").unlink()
+    assert "without Headway seeing it" in Project(repo).undo().warnings[0]
+    assert (repo / "app.py").exists() and Project(repo).read()["project"]["name"] == "shop"
+
+
+PATHS = st.sampled_from(["a", "b", "d/a", "d/b", "d", "é ü", "app.py"])
+GIT = [
+    "add -A",
+    "commit -qam x",
+    "stash -u",
+    "stash pop",
+    "clean -fdx",
+    "reset --hard",
+    "switch -C side",
+    "gc -q",
+]
+
+
+class Accidents(RuleBasedStateMachine):
+    def __init__(self):
+        super().__init__()
+        self.temporary = tempfile.TemporaryDirectory()
+        self.root = sandbox.repository(Path(self.temporary.name, "repo"), "main", {"app.py": ""})
+        self.project, self.saved = Project(self.root), {}
+
+    def files(self):
+        paths = (each for each in self.root.rglob("*") if {".git", ".epct"}.isdisjoint(each.parts))
+        return {
+            each.relative_to(self.root): os.readlink(each)
+            if each.is_symlink()
+            else (each.read_bytes(), each.stat().st_mode & 0o100)
+            for each in paths
+            if each.is_symlink() or each.is_file()
+        }
+
+    @rule(
+        name=PATHS, content=st.none() | st.binary(max_size=3), mode=st.sampled_from([0o644, 0o600, 0o755, 0])
+    )
+    def edit(self, name, content, mode):
+        path = self.root / name
+        if path.parent.is_symlink() or path.parent.is_file():
+            path.parent.unlink()
+        shutil.rmtree(path) if path.is_dir() and not path.is_symlink() else path.unlink(missing_ok=True)
+        if content is not None:
+            path.parent.mkdir(exist_ok=True)
+            if mode:
+                path.write_bytes(content)
+                path.chmod(mode)
+            else:
+                path.symlink_to("nowhere")
+
+    @rule(command=st.sampled_from(GIT))
+    def git(self, command):
+        with suppress(GitError):
+            run_git(self.root, "-c", "user.name=Test", "-c", "user.email=", *command.split())
+
+    @rule(is_manual=st.booleans())
+    def checkpoint(self, is_manual):
+        if saved := self.project.checkpoint() if is_manual else self.project.auto_checkpoint("compaction"):
+            self.saved[saved.name] = self.files()
+
+    @rule(keep=st.integers(0, 2))
+    def prune(self, keep):
+        for removed in self.project.prune(keep):
+            assert removed.automatic
+            self.saved.pop(removed.name, None)
+
+    @rule(name=PATHS, content=st.none() | st.binary(min_size=4, max_size=6), stays=st.booleans())
+    def turn_undo_and_redo(self, name, content, stays):
+        before = self.files()
+        with turn(self.root):
+            self.edit(name, content, 0o644)
+        if (after := self.files()) != before:
+            self.project.undo()
+            assert self.files() == before
+            if stays:
+                self.project.undo(redo=True)
+                assert self.files() == after
+
+    @precondition(lambda self: self.saved)
+    @rule(data=st.data(), is_undone=st.booleans())
+    def restore(self, data, is_undone):
+        self.check_restore(list(self.saved)[data.draw(st.integers(0, len(self.saved) - 1))], is_undone)
+
+    def check_restore(self, name, is_undone):
+        before = self.files()
+        modes = {path: (self.root / path).lstat().st_mode for path in before}
+        done = self.project.restore(name, files=True)
+        assert self.files() == self.saved[name]
+        if is_undone:
+            self.project.restore(done.undo.name, files=True)
+            assert self.files() == before and modes == {
+                path: (self.root / path).lstat().st_mode for path in before
+            }
+
+    def teardown(self):
+        for name in self.saved:
+            self.check_restore(name, is_undone=False)
+        self.temporary.cleanup()
+
+
+TestAccidents = Accidents.TestCase
+TestAccidents.settings = settings(max_examples=20, stateful_step_count=20)
