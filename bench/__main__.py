@@ -6,17 +6,20 @@ import sys
 import tempfile
 from pathlib import Path
 
-from bench import commands, local, turns
+from bench import checkpoints, commands, local, turns
 from tests.support.world import World
 
 BENCHMARKS = [
     turns.warm_turn,
+    turns.against_release,
     turns.first_turn,
     turns.cluster_turn,
     turns.start_up,
     commands.small_status,
     commands.large_status,
     commands.many_conversations,
+    checkpoints.snapshots,
+    checkpoints.store_size,
     local.transcript,
     local.hooks,
     local.state_read,

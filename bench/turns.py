@@ -1,9 +1,11 @@
 """Turns with an instant model, against a real gateway process."""
 
 import asyncio
+import subprocess
 import time
 from contextlib import AsyncExitStack
 from functools import partial
+from pathlib import Path
 from statistics import median
 
 import psutil
@@ -13,6 +15,7 @@ from bench.timing import alone, compared, exchange, medians
 from tests.support.postgres import Postgres, find_programs
 from tests.support.waiting import until
 
+RELEASE = "a70c5a0"
 SETTLE = 0.05  # What Claude Code does after a turn must not fall into the next one's time.
 
 
@@ -40,6 +43,28 @@ async def warm_turn(world):
         await medians(5, *works)
         ours, bare = await medians(60, *works, pause=SETTLE)
     yield compared("Warm turn, Slack event to posted answer", ours, bare, "a bare warm SDK client", 2)
+
+
+async def against_release(world):
+    (source := world.root / "release").mkdir()
+    unpack = f"git archive {RELEASE} src | tar -x -C {source}"
+    if subprocess.run(unpack, shell=True, cwd=Path(__file__).parents[1], capture_output=True).returncode:
+        yield f"| Warm turn against {RELEASE} | skipped: this checkout lacks that commit | | | |"
+        return
+    world.configure()
+    await world.spawn("start")
+    await world.spawn("start", "--state-dir", "other", env=world.env | {"PYTHONPATH": str(source / "src")})
+    links = list(world.slack.sockets)
+    works = [partial(through, world, links, index, "Hello", "Okay") for index in (0, 1)]
+    await medians(5, *works)
+    ours, then = await medians(100, *works, pause=SETTLE)
+    yield compared("Warm turn with no tool", ours, then, f"release {RELEASE}", 1.05)
+
+
+def through(world, links, index, text, expecting):
+    """An exchange with one of several gateways, each in a channel of its own."""
+    world.slack.sockets.sort(key=lambda each: each is links[index])  # Events go to the last.
+    return exchange(world, text, f"C{index + 1}", expecting)
 
 
 async def first_turn(world):
@@ -71,16 +96,12 @@ async def cluster_turn(world):
         processes += [await world.spawn("worker", "--database", url)]
         links = [link, world.slack.sockets[-1]]
 
-        def through(index, text, expecting):
-            world.slack.sockets.sort(key=lambda each: each is links[index])  # Events go to the last.
-            return exchange(world, text, f"C{index + 1}", expecting)
-
         await asyncio.sleep(2)
         for work, text, expecting, target in (
             ("Warm turn", "Hello", "Okay", 1.5),
             ("`!status`", "!status", "Status", None),
         ):
-            works = [partial(through, index, text, expecting) for index in (1, 0)]
+            works = [partial(through, world, links, index, text, expecting) for index in (1, 0)]
             await medians(5, *works)
             ours, one = await medians(60, *works, pause=SETTLE)
             yield compared(f"{work} on a worker, through PostgreSQL", ours, one, "one machine", target)

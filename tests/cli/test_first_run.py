@@ -6,6 +6,8 @@ import subprocess
 from headway.demo.model import Step
 from tests.support.shell import HEADWAY, git, headway, headway_async
 
+MODE = "Permissions: acceptEdits: edits run unasked, and so do commands such as rm and mv.\n"
+
 
 async def test_the_demo_uses_nothing_of_the_user_s(world):
     """Its own settings point at another model, which must hear nothing."""
@@ -28,7 +30,7 @@ async def test_piped_chat_with_no_config(world):
     places = [
         done.stdout.index(each) for each in ("First", "122,003 / 400,000", "git tag one", "Tagged", "Refused")
     ]
-    assert (places, done.stderr, world.model.calls[0].prompt) == (sorted(places), "", "Hello")
+    assert (places, done.stderr, world.model.calls[0].prompt) == (sorted(places), MODE, "Hello")
     assert git(world.repo, "status", "--short") == "" and not world.agent_processes()
 
 
@@ -57,7 +59,7 @@ async def test_the_doctor_names_each_problem_and_its_fix(world):
     found = await doctor(1)
     fixes = (
         "auth login",
-        "git init",
+        "is no repository",
         "can read the tokens",
         "scopes: files:read",
         "/invite",
