@@ -6,7 +6,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from bench import checkpoints, commands, local, turns
+from bench import checkpoints, commands, local, recall, turns
 from tests.support.world import World
 
 BENCHMARKS = [
@@ -23,6 +23,9 @@ BENCHMARKS = [
     local.transcript,
     local.hooks,
     local.state_read,
+    recall.locomo,
+    recall.search_time,
+    recall.indexing,
 ]
 
 

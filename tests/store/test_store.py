@@ -17,22 +17,10 @@ from headway.store.database import Store, StoreError
 from headway.store.records import Address, Conversation, Kind, Mark, Message, Outgoing, Session, State, Status
 from headway.store.schema import migrate, open_store
 from headway.store.tables import REVISIONS, metadata
+from tests.store.test_messages import add, texts
 
 HERE = Address(agent="coder", platform="slack", channel="C1")
 AWKWARD = "nul \0, quote ', percent %, café 😀"
-
-
-@pytest.fixture(params=["sqlite", "postgres"])
-def location(request, tmp_path):
-    return (
-        tmp_path / "a.db" if request.param == "sqlite" else request.getfixturevalue("postgres").new_database()
-    )
-
-
-@pytest.fixture
-def store(location):
-    with closing(open_store(location)) as opened:
-        yield opened
 
 
 def message(key, **fields):
@@ -122,22 +110,39 @@ def test_retention_keeps_what_is_current_or_unfinished(store):
 
 def test_a_backup_is_whole_and_can_be_copied_back(location, store, tmp_path):
     store.run_here(fill, 100)
+    add(store, "The vendorBlob 数据库")
     back_up(store, backup := tmp_path / "backups/b.db")
     assert backup.stat().st_mode & 0o777 == 0o600
     with pytest.raises(StoreError, match="exists"):
         back_up(store, backup)
     with closing(open_store(backup)) as saved:
+        assert texts(saved, "blob") == ["The vendorBlob 数据库"]
         with pytest.raises(StoreError, match="already holds"):
             copy(saved, store)
         store.run_here(lambda db: [db.execute(table.delete()) for table in metadata.sorted_tables])
         copy(saved, store)
     check_whole(store)
+    assert texts(store, "数据", conversations=["c"]) == ["The vendorBlob 数据库"]
 
 
 def test_the_migrations_give_the_schema(location):
     with closing(Store(location)) as empty:
         empty.run_here(migrate)
-        assert empty.run_here(lambda db: compare_metadata(MigrationContext.configure(db), metadata)) == []
+        # The full-text index is made by each database's own statements.
+        declared = {"include_name": lambda name, *_: not (name or "").startswith("full_text")}
+        assert not empty.run_here(
+            lambda db: compare_metadata(MigrationContext.configure(db, opts=declared), metadata)
+        )
+
+
+def test_a_first_schema_gains_an_index_that_works(location):
+    with closing(Store(location)) as old:
+        old.run_here(migrate, "0001")
+        old.run_here(fill, 100)
+    with closing(open_store(location, verify=True)) as store:
+        check_whole(store)
+        add(store, "A walrus")
+        assert texts(store, "walrus") == ["A walrus"]
 
 
 @pytest.mark.parametrize("revision", REVISIONS)
@@ -147,6 +152,8 @@ def test_a_database_of_each_schema_version_opens_whole(revision, tmp_path):
         db.executescript(dump.read_text(encoding="utf-8"))
     with closing(open_store(path, verify=True)) as store:
         check_whole(store)
+        add(store, "A walrus")
+        assert len(texts(store, "walrus")) == (1 if revision == "0001" else 2)
         assert (
             store.run_here(lambda db: db.scalar(select(func.count()).select_from(metadata.tables["marks"])))
             == 1

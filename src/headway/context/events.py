@@ -13,7 +13,15 @@ NUMBER = (int, float)
 INPUT_FIELDS = ("input_tokens", "cache_creation_input_tokens", "cache_read_input_tokens")
 # Claude Code writes these as user rows, but no person asked them.
 NOT_PROMPT_FLAGS = ("isMeta", "isSynthetic", "isReplay")
-NOT_PROMPT_OPENINGS = ("<command-", "<local-command-", "<task-notification", "[Request interrupted")
+NOT_PROMPT_OPENINGS = (
+    "<command-",
+    "<local-command-",
+    "<bash-input>",
+    "<bash-stdout>",
+    "<bash-stderr>",
+    "<task-notification",
+    "[Request interrupted",
+)
 
 
 class Began(NamedTuple):

@@ -3,7 +3,17 @@
 from sqlalchemy import Connection, select
 
 from headway.store.inbox import OPEN
-from headway.store.tables import conversations, files, inbox, marks, outbox, sessions, transcripts
+from headway.store.tables import (
+    bookmarks,
+    conversations,
+    files,
+    inbox,
+    marks,
+    outbox,
+    passages,
+    sessions,
+    transcripts,
+)
 
 
 def forget(db: Connection, before: float) -> int:
@@ -19,6 +29,8 @@ def forget(db: Connection, before: float) -> int:
         inbox.delete().where(inbox.c.received_at < before, inbox.c.status.not_in(OPEN)),
         outbox.delete().where(outbox.c.created_at < before, outbox.c.status != "pending"),
         marks.delete().where(marks.c.at < before),
+        passages.delete().where(passages.c.at < before),
+        bookmarks.delete().where(bookmarks.c.session.in_(old_sessions)),
         transcripts.delete().where(transcripts.c.session_id.in_(old_sessions)),
         sessions.delete().where(sessions.c.id.in_(old_sessions)),
     ]

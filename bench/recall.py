@@ -1,0 +1,171 @@
+"""Recall: how much it finds, how fast it searches, and what indexing costs.
+
+LoCoMo is by Maharana et al. (2024), snap-research/locomo, CC BY-NC 4.0. It is no part of this project.
+"""
+
+import json
+import random
+import subprocess
+import sys
+import sysconfig
+import time
+import uuid
+from contextlib import closing
+from datetime import datetime
+from functools import partial
+from itertools import accumulate, cycle
+from pathlib import Path
+from statistics import mean, median, quantiles
+
+from bench.local import command
+from bench.timing import alone, medians, samples
+from headway.context.messages import Kind, Message
+from headway.recall.indexing import index_transcript
+from headway.recall.local import LocalIndex
+from headway.store import messages
+from headway.store.messages import Scope
+from headway.store.schema import open_store
+from headway.store.search import search
+from tests.recall.support import transcript_path
+from tests.support.postgres import Postgres, find_programs
+from tests.support.shell import HEADWAY
+from tests.support.transcripts import call, prompt, write
+
+LOCOMO = Path(__file__).parents[2] / "shared/samples/locomo"
+PEAK_MEMORY = (
+    "import resource, subprocess, sys; subprocess.run(sys.argv[1:], check=True); "
+    "print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)"
+)
+
+
+def stores(world):
+    with closing(open_store(world.root / f"{uuid.uuid4().hex}.db")) as store:
+        yield "SQLite", store
+    if programs := find_programs():
+        with Postgres(programs) as server, closing(open_store(server.new_database())) as store:
+            yield "PostgreSQL", store
+
+
+async def locomo(world):
+    if not (paths := sorted(LOCOMO.glob("*.json"))):
+        yield "| LoCoMo | skipped: its files are not beside this checkout | | | |"
+        return
+    dialogues = {path.stem: json.loads(path.read_bytes()) for path in paths}
+    for name, store in stores(world):
+        for key, dialogue in dialogues.items():
+            store.run_here(messages.add, key, as_messages(dialogue), str)
+        yield share_found(f"LoCoMo, {name}", store, dialogues, 76)
+    for title, wording, target in (
+        ("names in the text", "{speaker}: {text}", 76),
+        ("no names", "{text}", None),
+    ):
+        with closing(open_store(world.root / f"{title}.db")) as store:
+            for key, dialogue in dialogues.items():
+                for number, rows in enumerate(as_transcripts(dialogue, wording)):
+                    index_transcript(store, key, write(world.root / f"{key}-{number}.jsonl", *rows), str)
+            yield share_found(f"LoCoMo as transcripts, {title}", store, dialogues, target)
+
+
+def as_messages(dialogue):
+    for session in dialogue["sessions"]:
+        at = datetime.fromisoformat(session["at"]).timestamp()
+        for each in session["messages"]:
+            yield Message(each["id"], session["at"], at, each["speaker"], Kind.PROMPT, each["text"])
+
+
+def as_transcripts(dialogue, wording):
+    """One speaker is the user, and the other the agent."""
+    user = dialogue["sessions"][0]["messages"][0]["speaker"]
+
+    def as_row(said, at):
+        text, fields = wording.format(**said), {"uuid": said["id"], "sessionId": at, "timestamp": at}
+        if said["speaker"] == user:
+            return prompt(text, **fields)
+        return call(100, content=[{"type": "text", "text": text}], **fields)
+
+    return ([as_row(each, session["at"]) for each in session["messages"]] for session in dialogue["sessions"])
+
+
+def share_found(title, store, dialogues, target):
+    shares = []
+    for key, dialogue in dialogues.items():
+        for asked in dialogue["questions"]:
+            found = {hit.message.id for hit in store.run_here(search, asked["question"], Scope([key]))}
+            shares.append(mean(each in found for each in set(asked["evidence"])))
+    percent = 100 * mean(shares)
+    verdict = f"≥ {target}%{'' if percent >= target else ', missed'}" if target else ""
+    return f"| {title}: evidence among ten hits | {percent:.1f}% | | | {verdict} |"
+
+
+class Prose:
+    """Made-up words that are as unevenly common as real ones (Zipf's law), which is what slows a search."""
+
+    def __init__(self):
+        self._random = random.Random(1)
+        syllables = [first + second for first in "bdfgklmnprtvz" for second in "aiou"]
+        self._words = ["".join(self._random.choices(syllables, k=3)) for _ in range(50_000)]
+        self._weights = list(accumulate(1 / rank for rank in range(10, len(self._words) + 10)))
+
+    def words(self, least, most):
+        count = self._random.randint(least, most)
+        return " ".join(self._random.choices(self._words, cum_weights=self._weights, k=count))
+
+    def messages(self, count):
+        kinds = [(Kind.PROMPT, 40), (Kind.TOOL_CALL, 20), (Kind.TOOL_OUTPUT, 250), (Kind.AGENT, 80)]
+        for _, (kind, most) in zip(range(count), cycle(kinds)):
+            yield Message(str(uuid.uuid4()), "s", time.time(), "user", kind, self.words(5, most))
+
+
+async def search_time(world):
+    for name, store in stores(world):
+        prose, stored = Prose(), 0
+        for size in (10_000, 100_000):
+            for _ in range(stored, size, 1000):
+                store.run_here(messages.add, "c", prose.messages(1000), str)
+            stored = size
+            if name == "PostgreSQL":  # As its autovacuum does within a minute.
+                store.run_here(lambda db: db.exec_driver_sql("ANALYZE"))
+            searches = (
+                partial(store.run_here, search, prose.words(1, 10), Scope(["c"], 1)) for _ in range(200)
+            )
+            times = [each[0] for each in await samples(1, *searches)]
+            title = f"A search among {size:,} messages, {name}"
+            yield alone(f"{title}, median", median(times), "ms", 100)
+            yield alone(f"{title}, 95th percentile", quantiles(times, n=20)[-1], "ms", 100)
+        adds = (partial(store.run_here, messages.add, "c", [*prose.messages(4)], str) for _ in range(100))
+        yield alone(f"Adding 4 messages, {name}", median(each[0] for each in await samples(1, *adds)), "ms")
+
+
+def write_session(path, megabytes):
+    """An agent that reads Python's own library, a file a turn. Claude Code stores each output twice."""
+    prose, files = Prose(), cycle(sorted(Path(sysconfig.get_path("stdlib")).glob("[!s]*/**/*.py")))
+    path.parent.mkdir(parents=True)
+    with path.open("w") as file:
+        while file.tell() < megabytes * 10**6:
+            source, key = next(files), uuid.uuid4().hex
+            code = source.read_text(errors="replace")[:25_000]
+            use = {"type": "tool_use", "id": key, "name": "Read", "input": {"file_path": str(source)}}
+            result = [{"type": "tool_result", "tool_use_id": key, "content": code}]
+            rows = (
+                prompt(prose.words(5, 40)),
+                call(120_000, content=[use]),
+                prompt(result, toolUseResult={"file": {"content": code}}),
+                call(122_003, content=[{"type": "text", "text": prose.words(20, 200)}]),
+            )
+            file.writelines(json.dumps(each) + "\n" for each in rows)
+
+
+async def indexing(world):
+    for megabytes in (10, 100):
+        (folder := world.root / str(megabytes)).mkdir()
+        write_session(transcript_path(folder), megabytes)
+        began = time.perf_counter()
+        measured = [sys.executable, "-c", PEAK_MEMORY, *HEADWAY, "recall", "--index-only"]
+        peak = int(subprocess.run(measured, cwd=folder, check=True, capture_output=True).stdout)
+        title = f"Indexing a {megabytes} MB transcript"
+        yield alone(title, time.perf_counter() - began, "s")
+        yield alone(f"{title}, peak memory", peak / (1 << (20 if sys.platform == "darwin" else 10)), "MiB")
+        with closing(LocalIndex(folder)) as index:
+            yield alone(f"{title}, the index's size", index.path.stat().st_size / 10**6, "MB")
+    (whole,) = await medians(5, command(*HEADWAY, "recall", "how is a socket timeout handled?", cwd=folder))
+    yield alone("`headway recall` on that index, with nothing new", whole, "ms")

@@ -1,0 +1,138 @@
+-- A store of schema 0002. It must open in every later release. The trigger fills the full-text index.
+BEGIN TRANSACTION;
+CREATE TABLE conversations (
+	id TEXT NOT NULL,
+	agent TEXT NOT NULL,
+	platform TEXT NOT NULL,
+	title TEXT,
+	session_id TEXT,
+	state TEXT NOT NULL,
+	fullness DOUBLE NOT NULL,
+	expires_at DOUBLE NOT NULL,
+	updated_at DOUBLE NOT NULL,
+	owner TEXT,
+	body JSON NOT NULL,
+	PRIMARY KEY (id)
+);
+CREATE TABLE sessions (
+	id TEXT NOT NULL,
+	conversation TEXT NOT NULL,
+	updated_at DOUBLE NOT NULL,
+	body JSON NOT NULL,
+	PRIMARY KEY (id)
+);
+CREATE INDEX ix_sessions_conversation ON sessions (conversation);
+CREATE TABLE marks (
+	conversation TEXT NOT NULL,
+	at DOUBLE NOT NULL,
+	kind TEXT NOT NULL,
+	body JSON NOT NULL,
+	PRIMARY KEY (conversation, at, kind)
+);
+CREATE TABLE inbox (
+	id INTEGER NOT NULL PRIMARY KEY AUTOINCREMENT,
+	"key" TEXT NOT NULL,
+	conversation TEXT NOT NULL,
+	kind TEXT NOT NULL,
+	thread TEXT,
+	status TEXT NOT NULL,
+	claimed_by TEXT,
+	received_at DOUBLE NOT NULL,
+	body JSON NOT NULL,
+	UNIQUE ("key")
+);
+CREATE INDEX ix_inbox_status ON inbox (status, conversation);
+CREATE INDEX ix_inbox_conversation ON inbox (conversation, received_at);
+CREATE TABLE outbox (
+	id INTEGER NOT NULL PRIMARY KEY AUTOINCREMENT,
+	"key" TEXT NOT NULL,
+	conversation TEXT NOT NULL,
+	urgent BOOLEAN NOT NULL,
+	status TEXT NOT NULL,
+	pieces_sent INTEGER NOT NULL,
+	reference TEXT,
+	created_at DOUBLE NOT NULL,
+	body JSON NOT NULL,
+	UNIQUE ("key")
+);
+CREATE INDEX ix_outbox_status ON outbox (status, conversation);
+CREATE INDEX ix_outbox_conversation ON outbox (conversation, created_at);
+CREATE TABLE files (
+	"key" TEXT NOT NULL,
+	created_at DOUBLE NOT NULL,
+	content BLOB NOT NULL,
+	PRIMARY KEY ("key")
+);
+CREATE TABLE notes (
+	name TEXT NOT NULL,
+	body JSON NOT NULL,
+	PRIMARY KEY (name)
+);
+CREATE TABLE transcripts (
+	id INTEGER NOT NULL,
+	session_id TEXT NOT NULL,
+	subpath TEXT NOT NULL,
+	"key" TEXT NOT NULL,
+	body JSON NOT NULL,
+	PRIMARY KEY (id),
+	UNIQUE ("key")
+);
+CREATE INDEX ix_transcripts_session_id ON transcripts (session_id);
+CREATE TABLE passages (
+	"key" INTEGER NOT NULL,
+	conversation TEXT NOT NULL,
+	position INTEGER NOT NULL,
+	at DOUBLE NOT NULL,
+	kind TEXT NOT NULL,
+	id TEXT NOT NULL,
+	start INTEGER NOT NULL,
+	session TEXT NOT NULL,
+	speaker TEXT NOT NULL,
+	speaker_id TEXT,
+	link TEXT,
+	text TEXT NOT NULL,
+	terms TEXT NOT NULL,
+	PRIMARY KEY ("key"),
+	UNIQUE (id, conversation, kind, start)
+);
+CREATE INDEX ix_passages_time ON passages (conversation, at, position, kind);
+CREATE INDEX ix_passages_position ON passages (conversation, position);
+CREATE VIRTUAL TABLE full_text USING fts5(
+            terms, content=passages, content_rowid=key, tokenize=ascii, detail=none, columnsize=0);
+CREATE TRIGGER full_text_add AFTER INSERT ON passages BEGIN
+            INSERT INTO full_text(rowid, terms) VALUES (new.key, new.terms); END;
+CREATE TRIGGER full_text_remove AFTER DELETE ON passages BEGIN
+            INSERT INTO full_text(full_text, rowid, terms) VALUES ('delete', old.key, old.terms); END;
+CREATE TABLE erased (
+	id TEXT NOT NULL,
+	PRIMARY KEY (id)
+);
+CREATE TABLE bookmarks (
+	conversation TEXT NOT NULL,
+	source TEXT NOT NULL,
+	session TEXT NOT NULL,
+	body JSON NOT NULL,
+	PRIMARY KEY (conversation, source)
+);
+CREATE TABLE alembic_version (
+	version_num VARCHAR(32) NOT NULL,
+	PRIMARY KEY (version_num)
+);
+INSERT INTO "conversations" VALUES('c','coder','slack',NULL,'current','idle',0.0,0.0,1.79827171417937207217e+09,NULL,'{"id": "c", "address": {"agent": "coder", "platform": "slack", "channel": "C1", "thread": null, "reply_token": null, "private": false}, "title": null, "session_id": "current", "state": "idle", "fullness": 0.0, "expires_at": 0.0, "updated_at": 1798271714.179372, "worker": null, "open_request": null, "background_tasks": 0, "background_places": [], "pins": ["nul \u0000, quote '', percent %, caf\u00e9 \ud83d\ude00"], "footer": "low", "model": null, "reset_at": 0.0, "pending_brief": null, "handoffs": [], "confirmation": null, "listed": [], "workspace": null}');
+INSERT INTO "sessions" VALUES('current','c',100.0,'{"id": "current", "conversation": "c", "meter": {"session_id": null, "model": null, "model_is_announced": false, "started_at": null, "active_at": 100, "messages": 0, "prompts": 0, "last_message_id": null, "tokens": 122003, "estimated": false, "measured_at": null, "smallest_call": null, "largest_call": 0, "turn_sizes": [], "turn_is_new": false, "limits": null, "model_window": null, "compactions": 0, "compaction": null, "awaits_summary": false, "spend": null, "running_total": {"cost": 0.0, "input": 0, "output": 0, "cache_read": 0, "cache_write": 0}}, "setup": null, "activity": {}, "ended": null, "resumed_at": null, "worker": null, "imported": false, "counted_from_start": true, "warned": "ok", "is_low": false, "known_pins": [], "latest_request": null, "grants": [], "is_planning": null, "last_row": null, "hands_off_by_itself": true, "categories": [], "rate_limit": null}');
+INSERT INTO "sessions" VALUES('ended','c',100.0,'{"id": "ended", "conversation": "c", "meter": {"session_id": null, "model": null, "model_is_announced": false, "started_at": null, "active_at": 100, "messages": 0, "prompts": 0, "last_message_id": null, "tokens": 122003, "estimated": false, "measured_at": null, "smallest_call": null, "largest_call": 0, "turn_sizes": [], "turn_is_new": false, "limits": null, "model_window": null, "compactions": 0, "compaction": null, "awaits_summary": false, "spend": null, "running_total": {"cost": 0.0, "input": 0, "output": 0, "cache_read": 0, "cache_write": 0}}, "setup": null, "activity": {}, "ended": null, "resumed_at": null, "worker": null, "imported": false, "counted_from_start": true, "warned": "ok", "is_low": false, "known_pins": [], "latest_request": null, "grants": [], "is_planning": null, "last_row": null, "hands_off_by_itself": true, "categories": [], "rate_limit": null}');
+INSERT INTO "marks" VALUES('c',100.0,'call','{"kind": "call", "at": 100.0, "tokens": 122003, "label": null}');
+INSERT INTO "inbox" VALUES(1,'z','c','prompt',NULL,'done',NULL,100.0,'{"key": "z", "conversation": "c", "kind": "prompt", "address": {"agent": "coder", "platform": "slack", "channel": "C1", "thread": null, "reply_token": null, "private": false}, "text": "nul \u0000, quote '', percent %, caf\u00e9 \ud83d\ude00", "author": "U1", "author_name": null, "platform_id": null, "timing": null, "replies_to": null, "is_click": false, "attachments": [], "history_wanted": 0, "history": [], "bot_name": null, "connected_since": null, "status": "done", "sent_at": 1798271714.190814, "received_at": 100.0}');
+INSERT INTO "inbox" VALUES(2,'y','c','prompt',NULL,'queued',NULL,100.0,'{"key": "y", "conversation": "c", "kind": "prompt", "address": {"agent": "coder", "platform": "slack", "channel": "C1", "thread": null, "reply_token": null, "private": false}, "text": "nul \u0000, quote '', percent %, caf\u00e9 \ud83d\ude00", "author": "U1", "author_name": null, "platform_id": null, "timing": null, "replies_to": null, "is_click": false, "attachments": [], "history_wanted": 0, "history": [], "bot_name": null, "connected_since": null, "status": "queued", "sent_at": 1798271714.1937487, "received_at": 100.0}');
+INSERT INTO "inbox" VALUES(3,'x','c','prompt',NULL,'queued',NULL,100.0,'{"key": "x", "conversation": "c", "kind": "prompt", "address": {"agent": "coder", "platform": "slack", "channel": "C1", "thread": null, "reply_token": null, "private": false}, "text": "nul \u0000, quote '', percent %, caf\u00e9 \ud83d\ude00", "author": "U1", "author_name": null, "platform_id": null, "timing": null, "replies_to": null, "is_click": false, "attachments": [], "history_wanted": 0, "history": [], "bot_name": null, "connected_since": null, "status": "queued", "sent_at": 1798271714.1943634, "received_at": 100.0}');
+INSERT INTO "outbox" VALUES(1,'z','c',0,'sent',1,'1.1',100.0,'{"key": "z", "conversation": "c", "address": {"agent": "coder", "platform": "slack", "channel": "C1", "thread": null, "reply_token": null, "private": false}, "reply": {"markdown": "nul \u0000, quote '', percent %, caf\u00e9 \ud83d\ude00"}, "urgent": false, "replaces": null, "reacts_to": null, "pieces_sent": 0, "begun_at": 1798271714.192798, "created_at": 100.0}');
+INSERT INTO "outbox" VALUES(2,'y','c',0,'pending',0,NULL,100.0,'{"key": "y", "conversation": "c", "address": {"agent": "coder", "platform": "slack", "channel": "C1", "thread": null, "reply_token": null, "private": false}, "reply": {"markdown": "nul \u0000, quote '', percent %, caf\u00e9 \ud83d\ude00"}, "urgent": false, "replaces": null, "reacts_to": null, "pieces_sent": 0, "begun_at": 1798271714.194169, "created_at": 100.0}');
+INSERT INTO "outbox" VALUES(3,'x','c',0,'pending',0,NULL,100.0,'{"key": "x", "conversation": "c", "address": {"agent": "coder", "platform": "slack", "channel": "C1", "thread": null, "reply_token": null, "private": false}, "reply": {"markdown": "nul \u0000, quote '', percent %, caf\u00e9 \ud83d\ude00"}, "urgent": false, "replaces": null, "reacts_to": null, "pieces_sent": 0, "begun_at": 1798271714.1945977, "created_at": 100.0}');
+INSERT INTO "files" VALUES('file',1.79827171419531512265e+09,X'00FF');
+INSERT INTO "transcripts" VALUES(1,'current','','current//1','{"uuid": "1"}');
+INSERT INTO "transcripts" VALUES(2,'current','','current//2','{"uuid": "2", "text": "nul \u0000, quote '', percent %, caf\u00e9 \ud83d\ude00"}');
+INSERT INTO "transcripts" VALUES(3,'ended','','ended//1','{"uuid": "1"}');
+INSERT INTO "transcripts" VALUES(4,'ended','','ended//2','{"uuid": "2", "text": "nul \u0000, quote '', percent %, caf\u00e9 \ud83d\ude00"}');
+INSERT INTO "passages" VALUES(1,'c',1,100.0,'prompt','42f7ae1f-6409-4c64-bb12-6646cdee2584',0,'s','user',NULL,NULL,'The first walrus','§4aff292c the walrus first');
+INSERT INTO "alembic_version" VALUES('0002');
+COMMIT;
