@@ -23,6 +23,8 @@ BENCHMARKS = [
     local.transcript,
     local.hooks,
     local.state_read,
+    local.session_start,
+    turns.words_kept,
     recall.locomo,
     recall.search_time,
     recall.indexing,

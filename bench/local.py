@@ -1,5 +1,6 @@
 """What needs no gateway: reading transcripts, the hooks, the status line and the state."""
 
+import asyncio
 import json
 import shutil
 import subprocess
@@ -9,6 +10,8 @@ from functools import partial
 
 from bench.timing import alone, compared, medians
 from headway.context.transcript import measure
+from headway.demo import sandbox
+from headway.project import Project
 from tests.support.shell import HEADWAY
 from tests.support.transcripts import call, prompt, row
 
@@ -69,7 +72,7 @@ async def hooks(world):
         ("Status line from a 30 MB transcript", "statusline", 30, {}),
         *(
             (f"{event} hook", "hook", 30, {})
-            for event in ("UserPromptSubmit", "PostToolUse", "Stop", "SessionStart")
+            for event in ("UserPromptSubmit", "PostToolUse", "PreToolUse", "Stop")
         ),
     ]
     for title, name, megabytes, window in cases:
@@ -78,6 +81,8 @@ async def hooks(world):
             "cwd": str(world.repo),
             "hook_event_name": title.split()[0],
             "prompt": "Go",
+            "tool_name": "Bash",
+            "tool_input": {"command": "make"},
         }
         given |= {
             "transcript_path": str(write_transcript(world.root / "t.jsonl", megabytes)),
@@ -85,7 +90,28 @@ async def hooks(world):
         }
         given["context_window"] = {"context_window_size": 200_000, **window}
         ours, bare = await medians(40, command(*HEADWAY, name, given=given), PYTHON)
-        yield compared(title, ours, bare, "`python -c pass`", 3)
+        yield compared(title, ours, bare, "`python -c pass`", 2.5)
+
+
+async def session_start(world):
+    """A new session in a project whose last session ended with a transcript of each size."""
+    works = []
+    for megabytes in (30, 3):
+        Project(repo := sandbox.repository(world.root / str(megabytes), "main", {"README": ""})).init("shop")
+        path = write_transcript(world.root / f"{megabytes}.jsonl", megabytes)
+        given = {
+            "session_id": f"old-{megabytes}",
+            "cwd": str(repo),
+            "transcript_path": str(path),
+            "prompt": "Go",
+        }
+        for event in ("UserPromptSubmit", "Stop"):
+            command(*HEADWAY, "hook", given=given | {"hook_event_name": event})()
+        new = {"session_id": "new", "cwd": str(repo), "hook_event_name": "SessionStart", "source": "startup"}
+        works.append(command(*HEADWAY, "hook", given=new))
+    await asyncio.sleep(30)  # The Stop hook's work goes on in the background.
+    large, small = await medians(30, *works)
+    yield compared("SessionStart hook after a 30 MB transcript", large, small, "after 3 MB", 1.2)
 
 
 async def state_read(world):

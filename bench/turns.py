@@ -42,7 +42,7 @@ async def warm_turn(world):
         works = (lambda: exchange(world, "Hello", expecting="Okay"), lambda: bare_turn(client))
         await medians(5, *works)
         ours, bare = await medians(60, *works, pause=SETTLE)
-    yield compared("Warm turn, Slack event to posted answer", ours, bare, "a bare warm SDK client", 2)
+    yield compared("Warm turn, Slack event to posted answer", ours, bare, "a bare warm SDK client", 1.6)
 
 
 async def against_release(world):
@@ -107,6 +107,22 @@ async def cluster_turn(world):
             yield compared(f"{work} on a worker, through PostgreSQL", ours, one, "one machine", target)
         for process in (single, *processes):
             await process.stop()
+
+
+async def words_kept(world):
+    person, said = (
+        await world.start(),
+        [f"Decision {number}: " + "keep it simple, " * 20 + "please." for number in range(60)],
+    )
+    for quarter, (command, reply) in enumerate(
+        [("!compact", "compacted")] * 3 + [("!handoff", "Handed off")]
+    ):
+        for text in said[quarter * 15 :][:15]:
+            await person.ask(text)
+        await person.ask(command, reply)
+    kept = sum(text in world.sent() for text in said)
+    title = "People's messages in the first call after 3 compactions and a handoff"
+    yield f"| {title} | {kept} of {len(said)} | | | All |"
 
 
 async def start_up(world):

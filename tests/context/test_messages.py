@@ -44,7 +44,7 @@ def queued(text, **fields):
         (prompt("Ship it", isMeta=True), []),
         (prompt("Orders", isSidechain=True), []),
         (prompt("From another agent", origin={"kind": "peer"}), []),
-        (prompt("[Request interrupted by user]"), []),
+        (prompt("[Request interrupted by user]"), [(Kind.INTERRUPTION, "[Request interrupted by user]")]),
         (prompt("<local-command-stdout>Done</local-command-stdout>"), []),
         (prompt(SKILL + "<command-args>1.2</command-args>"), [(Kind.PROMPT, "/ship 1.2")]),
         (prompt("<command-name>/clear</command-name><command-args></command-args>"), []),

@@ -6,17 +6,25 @@ from headway.demo.model import Step
 from headway.project import pins
 from headway.project.folder import Folder
 from tests.support.people import OnSlack
+from tests.support.shell import headway_async
+from tests.support.steps import bash, question
 from tests.support.waiting import until
 
 PINS = [f"Rule {number}: keep `thing_{number}` “as it is”, café." for number in range(20)]
 LIST = [("Bash", {"command": "ls"})]
 
 
+DECISIONS = [
+    f"Decision {number}: " + f"use option {number}, “as written”. " * 30 + "End." for number in range(12)
+]
+NOTE = {"goal": "Ship the shop", "decisions": ["No ORM, it hides queries"], "next_step": "Write the tests"}
+
+
 def check_brief(text, request):
     assert text.count("<headway-brief>") == 1
     brief = text.partition("<headway-brief>")[2].partition("</headway-brief>")[0]
     assert [pin for pin in PINS if pin not in brief] == []
-    assert f"## Latest request\n{request}\n" in brief
+    assert f"\n{request}\n" in brief
 
 
 def after_last_compaction(world):
@@ -98,7 +106,7 @@ async def test_a_handoff_without_a_note_goes_on_with_the_brief(world):
         Step(error=(400, "no")) if "handoff note" in call.prompt else Step("Okay.")
     )
     assert "brief alone" in await person.ask("!handoff", "Handed off")
-    assert "## Latest request\nThe request" in world.sent()
+    assert "answered]\nThe request" in world.sent()
 
 
 async def test_a_failed_handoff_leaves_the_old_session_in_use(world):
@@ -141,3 +149,73 @@ async def test_a_restore_is_confirmed_and_refused_while_a_turn_runs(world):
     await person.ask("!restore clean", "would change")
     await person.ask("!confirm", "Restored")
     assert (world.repo / "app.py").read_text() == "print('hello')\n"
+
+
+async def test_all_that_people_said_outlives_compactions_a_handoff_and_an_expiry(world):
+    person = await world.start(permission_mode="default", chat={"slack": {"session_expiry_hours": 5 / 3600}})
+    for decision in DECISIONS:
+        await person.ask(decision)
+    world.model.plan(Step(tools=[("mcp__headway__note", NOTE)]), question("Red", "Teal"), bash("git push"))
+    await person.ask("Paint it", "Which colour?")
+    await person.ask("2", "asks to use")
+    await person.ask("!deny We never push on Fridays")
+    kept = [
+        *DECISIONS,
+        "Which colour?\n→ Teal",
+        "never push on Fridays",
+        "Ship the shop",
+        "No ORM",
+        "Write the tests",
+    ]
+
+    async def compact():
+        await person.ask("!compact", "Context compacted")
+        await person.ask("go on")
+        return after_last_compaction(world)
+
+    await compact()
+    sent = await compact()
+    assert [each for each in kept if each not in sent] == [] and '<headway-brief part="2">' in sent
+    world.model.plan(Step("The note of the handoff"))
+    await person.ask("!handoff", "Handed off")
+    sent = await compact()
+    assert [each for each in [*kept, "The note of the handoff"] if each not in sent] == []
+    await until(lambda: world.stored()[0].has_expired(world.stored()[1]))
+    assert "!resume" in await person.ask("thanks", "expired")
+    await until(lambda: "thanks" in world.sent())
+    assert [each for each in kept if each not in world.sent()] == []
+    await person.ask("!reset", "Session reset")
+    assert "Decision" not in await person.ask("!brief", "<headway-brief>")
+
+
+async def test_recall_is_for_one_conversation_and_forgetting_is_for_good(world):
+    person, neighbour = await world.start(allowed_tools=["Bash"]), OnSlack(world.slack, "C2")
+
+    async def recalled(who):
+        world.model.plan(Step(tools=[("mcp__headway__recall", {"query": "vendor blob"})]))
+        await who.ask("Look it up")
+        return world.sent().rpartition("Look it up")[2]
+
+    world.model.plan(bash("echo E$((4000 + 21)) in vendorBlob.tar"))
+    await person.ask("The door code is 7391")
+    await person.ask("!compact", "Context compacted")
+    assert "E4021" in await recalled(person) and "E4021" not in await recalled(neighbour)
+    assert "would erase 1 message" in await person.ask("!forget door code", "would erase")
+    await person.ask("!confirm", "Erased")
+    assert "7391" not in await person.ask("!brief", "<headway-brief>")
+    await person.ask("!recall 7391", "Nothing in this conversation")
+    await person.ask("!reset", "Session reset")
+    assert "E4021" not in await recalled(person)
+    assert "E4021" in await person.ask("!recall vendor blob", "Recall")
+    found = await headway_async("recall", "e4021", "--conversation", "coder:slack:C1", cwd=world.root)
+    assert "vendorBlob.tar" in found.stdout
+
+
+async def test_a_subagent_gets_the_pins(world):
+    person = await world.start()
+    await person.ask("!pin Use tabs", "Pinned")
+    task = {"description": "Look", "prompt": "The errand", "run_in_background": False}
+    world.model.plan(Step(tools=[("Agent", task)]))
+    await person.ask("Go")
+    errands = ["\n".join(call.texts) for call in world.model.calls if "The errand" in "".join(call.texts)]
+    assert "Use tabs" in errands[0] and "writes]" not in errands[0]

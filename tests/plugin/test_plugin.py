@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import re
 import subprocess
 
 import pytest
@@ -9,9 +10,12 @@ import pytest
 from headway.demo.model import Step
 from headway.project import Project, pins
 from headway.project.folder import Folder
-from tests.conversation.test_memory import LIST, PINS, after_last_compaction, check_brief
+from tests.conversation.test_memory import DECISIONS, LIST, NOTE, PINS, after_last_compaction, check_brief
 from tests.support.shell import CLAUDE, headway
 from tests.support.steps import bash
+from tests.support.waiting import until
+
+OWN = "mcp__plugin_headway_headway__"
 
 
 @pytest.fixture
@@ -46,6 +50,43 @@ async def test_20_pins_and_the_request_outlive_a_compaction(world, claude):
     assert "/headway:resume" in told
 
 
+async def test_words_and_notes_outlive_compactions_and_a_handoff_and_can_be_forgotten(world, claude):
+    world.model.plan(Step(tools=[(OWN + "note", NOTE)]), bash("echo E$((4000 + 21)) in vendorBlob.tar"))
+    await claude("\n".join(DECISIONS[:6]), "--allowedTools=Bash")
+    await claude("The door code is 7391", "--continue")
+    await claude("\n".join(DECISIONS[6:]), "--continue")
+    assert "Erased 1" in headway("forget", "door code", "--yes", cwd=world.repo, env=world.env).stdout
+    kept = [*DECISIONS, "Ship the shop", "No ORM"]
+    for _ in range(2):
+        world.model.plan(Step(tools=LIST, tokens=170_000), Step("Okay.", tokens=30_000))
+        await claude("go on", "--continue")
+    sent = after_last_compaction(world)
+    assert [each for each in kept if each not in sent] == [] and "7391" not in sent
+    world.model.plan(Step("The note of the handoff"))
+    await claude("/headway:handoff", "--continue")
+    world.model.plan(Step(tools=[(OWN + "recall", {"query": "vendor blob"})]))
+    await claude("A new session")
+    assert [each for each in [*kept, "The note of the handoff", "E4021"] if each not in world.sent()] == []
+
+
+async def test_a_killed_turn_is_offered_again_and_a_live_one_is_not(world, claude):
+    world.project.init("shop")
+    world.model.plan(Step("Working", tokens=150_000, hold=asyncio.Event()))
+    killed = await asyncio.create_subprocess_exec(
+        CLAUDE, "--print", "Migrate the walruses", cwd=world.repo, env=world.env, stdin=subprocess.DEVNULL
+    )
+    await until(lambda: world.model.calls)
+    assert "150,000" not in await claude("/headway:status")
+    assert "walruses" not in await claude("/headway:status", "--output-format=stream-json", "--verbose")
+    killed.kill()
+    await killed.wait()
+    await claude("/headway:status")  # A session in which nothing is asked.
+    offer = headway("resume", cwd=world.repo, env=world.env, input="n\n").stdout
+    assert re.search(r"Interrupted: +Migrate the walruses", offer) and "claude --resume " in offer
+    await claude("Hello")
+    assert "Migrate the walruses" in world.sent() and "Interrupted" in world.sent()
+
+
 async def test_low_context_is_measured_against_the_window_that_claude_code_uses(world, claude):
     await claude("Little")
     assert not (world.repo / ".epct").exists()
@@ -60,15 +101,16 @@ async def test_the_slash_commands_and_the_agent(world, claude):
     await claude("/headway:pin Keep `$(this)` as it's written")
     assert pins.project_pins(Folder(world.repo)) == ["Keep `$(this)` as it's written"]
     for command, shown in {
-        "status": "Discovery (1/7)",
         "fix": "walrus escaped",
         "next": "Go:",
         "resume": "Last session",
     }.items():
         await claude(f"/headway:{command}")
         assert shown in world.sent().rpartition("<command-name>")[2]
-    world.model.plan(Step(tools=[("Bash", {"command": "headway checkpoint create mine"})]))
+    calls = len(world.model.calls)
+    assert "Discovery (1/7)" in await claude("/headway:status")
     await claude("/headway:checkpoint mine")
+    assert len(world.model.calls) == calls
     assert "mine" in world.labels() and "headway:context-manager" in str(world.model.calls[-1].body)
 
 
@@ -134,4 +176,5 @@ def test_a_repair_is_told_and_a_pin_may_begin_on_the_next_line(repo):
     Project(repo).checkpoint()
     (repo / ".epct/state.json").write_text("{")
     assert "is damaged" in json.loads(hook("SessionStart", source="startup"))["systemMessage"]
-    assert "- A rule" in hook("UserPromptSubmit", prompt="/headway:pin\nA rule")
+    hook("UserPromptSubmit", prompt="/headway:pin\nA rule")
+    assert "- A rule" in hook("UserPromptSubmit", prompt="Go")

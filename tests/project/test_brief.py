@@ -1,13 +1,14 @@
 import re
 from contextlib import suppress
-from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from hypothesis import given
 from hypothesis import strategies as st
 
+from headway.context.messages import Kind, Message
+from headway.context.recollection import essentials, recollect
 from headway.project import ProjectError
-from headway.project.brief import BUDGET_BYTES, build_brief
+from headway.project.brief import BUDGET_BYTES, PART_BYTES, Material, build_brief, most_parts
 from headway.project.folder import Folder
 from headway.project.pins import with_pin
 from tests.support.shell import headway
@@ -23,22 +24,62 @@ def accepted(texts):
     return pins
 
 
-@given(st.lists(LONG), st.lists(LONG), LONG, st.lists(LONG))
-def test_it_keeps_its_budget_and_cuts_no_pin(shared, own, request, tasks):
+def talk(*lines):
+    """Each line is a prompt, or a kind and a text."""
+    pairs = [(Kind.PROMPT, each) if isinstance(each, str) else each for each in lines]
+    return [Message(f"id{at}", "s", at, "user", kind, text) for at, (kind, text) in enumerate(pairs)]
+
+
+def brief_of(folder, *lines, budget=BUDGET_BYTES):
+    return str(build_brief(Folder(folder), Material(memory=recollect(talk(*lines))), budget))
+
+
+@given(st.lists(LONG), st.lists(LONG), st.lists(LONG), st.lists(LONG), st.sampled_from([8000, 9500, 40_000]))
+def test_it_keeps_its_budget_and_cuts_no_pin(shared, own, requests, tasks, budget):
     pins = accepted(shared) + accepted(own)
+    memory = recollect(talk(*requests, *((Kind.HANDOFF, each) for each in tasks)))
     with TemporaryDirectory() as root:
-        brief = build_brief(Folder(root), pins, request, tasks, tasks)
-        cut = re.search(r"The full text is in (.*)\]", brief)
-        assert request in brief or Path(cut[1]).read_bytes().decode() == request
-    assert len(brief.encode()) <= BUDGET_BYTES
-    assert all(pin in brief for pin in pins)
+        brief = build_brief(Folder(root), Material(pins, memory, tasks, tasks), budget)
+    parts = [len(each.encode()) for each in brief.in_parts()]
+    assert sum(parts) <= budget and max(parts) <= PART_BYTES and len(parts) <= most_parts(budget)
+    assert all(pin in str(brief) for pin in pins)
 
 
-def test_changed_files_come_from_tools_and_from_git(repo):
-    (repo / "through-bash.txt").touch()
-    brief = build_brief(Folder(repo), [], None, ["Write tests"], [str(repo / "app.py")])
-    assert "- app.py\n- through-bash.txt" in brief
-    assert "## Open tasks\n- Write tests" in brief
+@given(st.lists(st.tuples(st.sampled_from(Kind), st.text("ab", min_size=1))))
+def test_the_essential_messages_give_the_same_recollection(lines):
+    messages = talk(*lines)
+    needed = [messages[index] for index in essentials([each.kind for each in messages])]
+    assert recollect(needed) == recollect(messages)
+
+
+def test_it_reads_as_history(repo):
+    asked, tool = (Kind.AGENT, "Tabs or spaces?"), (Kind.TOOL_CALL, "Bash")
+    brief = brief_of(repo, "Format it", asked, "the second", tool, (Kind.INTERRUPTION, "-"), "Ship it", tool)
+    assert "answered]\nFormat it" in brief and "still open]\nShip it" in brief
+    assert "cut short]\n(You had written: “…Tabs or spaces?”)\nthe second" in brief
+
+
+def test_pastes_are_shortened_before_anything_is_dropped(repo):
+    decisions = [f"Decision {number}." for number in range(12)]
+    brief = brief_of(repo, *decisions[:6], "start " + "log line\n" * 9000 + "end", *decisions[6:])
+    assert all(each in brief for each in [*decisions, "start log", "line\nend", "with the id id6"])
+    brief = brief_of(repo, *(f"Message {number}." for number in range(1000)))
+    kept = re.findall(r"Message (\d+)", brief)
+    assert (kept[0], kept[-1]) == ("0", "999") and f"[{1000 - len(kept)} messages, from" in brief
+
+
+def test_it_names_only_its_own_files_and_has_the_errors(repo):
+    (repo / "somebody-elses.txt").touch()
+    headway("state", "init", "--name", "shop", cwd=repo)
+    headway("phase", "add", "Write the spec", cwd=repo)
+    headway("chunk", "start", "login", "--file", "login.py", cwd=repo)
+    headway("chunk", "done", "--test", "echo the walrus $((6 * 7)); false", cwd=repo, status=1)
+    brief = str(build_brief(Folder(repo), Material(tasks=["Write tests"], files=[str(repo / "app.py")])))
+    assert all(
+        each in brief
+        for each in ("- app.py", "- Write tests", "- Write the spec", "in login.py", "walrus 42")
+    )
+    assert "somebody-elses" not in brief
 
 
 def test_project_pins(repo):

@@ -93,3 +93,27 @@ def test_a_state_typed_by_hand_loses_nothing(run, repo):
     (repo / ".epct/state.json").write_text(json.dumps(typed))
     assert "[x] 1. One\n  [ ] 2. Two" in run("phase", "tick", "1").stdout
     assert "2 active" in run("resume", "--show").stdout
+
+
+def test_the_books_stay_true(repo):
+    def run(*arguments, **options):
+        return headway(*arguments, cwd=repo, **options).stdout
+
+    def update(**changes):
+        return json.loads(run("state", "update", "--updates", json.dumps(changes)))
+
+    run("state", "init", "--name", "shop")
+    assert update(phase={"current": 4})["phase"]["name"] == "Development"
+    update(
+        errors={"active": 3, "blocking": True}, nextStep="Add logout", mode="QUICK", scores={"quality": 70}
+    )
+    run("error", "add", "One more")
+    assert json.loads(run("state", "read"))["errors"]["active"] == 4
+    run("chunk", "start", "login")
+    status = run("status", "--here")
+    assert all(each in status for each in ("Add logout", "QUICK", "70"))
+    before = len(Project(repo).checkpoints())
+    run("phase", "next", status=1)
+    assert len(Project(repo).checkpoints()) == before + 1
+    run("phase", "next", "--force")
+    assert "Add logout" not in run("status", "--here")

@@ -6,7 +6,8 @@ import subprocess
 from contextlib import closing
 from datetime import UTC, datetime
 
-from headway.context.messages import data_folder, forgotten_ids
+from headway.project.forgotten import forgotten_ids
+from headway.project.location import data_home
 from headway.recall.local import refreshed
 from headway.store import conversations, messages
 from headway.store.messages import Scope
@@ -36,7 +37,7 @@ def test_it_needs_no_setup_and_keeps_its_index_private(repo, home):
         "2026-03-02 10:00 UTC · user · prompt · session 619f808e\nNever use --force ]0;here\n"
     )
     headway("recall", cwd=repo, status=2)
-    kept = home.joinpath(data_folder())
+    kept = home.joinpath(data_home())
     assert {each.stat().st_mode & 0o077 for each in (kept, *kept.rglob("*"))} == {0}
     assert git(repo, "status", "--porcelain", "--ignored") == ""
 
@@ -87,7 +88,7 @@ def test_forget_previews_and_then_erases_for_good(repo, home):
     assert "The code is" in preview and "Nothing was erased" in preview and len(indexed(repo)) == 2
     assert str(path) in headway("forget", "quokkaz9", "--yes", cwd=repo).stdout
     assert forgotten_ids() == {secret["uuid"]}
-    (index,) = home.joinpath(data_folder()).rglob("*.db")
+    (index,) = home.joinpath(data_home()).rglob("*.db")
     assert b"kaz9" not in index.read_bytes()
     index.unlink()
     assert indexed(repo) == ["Noted."]

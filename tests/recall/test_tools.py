@@ -10,7 +10,7 @@ import pytest
 from headway.context.messages import Kind
 from headway.demo.model import Step
 from headway.errors import HeadwayError
-from headway.recall.tools import recall_tools
+from headway.recall.tools import memory_tools
 from headway.store.messages import Scope
 from headway.store.schema import open_store
 from tests.store.test_messages import add, said
@@ -29,7 +29,7 @@ def use(store):
     async def allowed():
         return Scope(["c"], since=50)
 
-    tools = {tool.name: tool for tool in recall_tools(store.run, allowed)}
+    tools = {tool.name: tool for tool in memory_tools(store.run, allowed)}
     return lambda name, **given: tools[name].run(given)
 
 

@@ -7,6 +7,7 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from headway.context.messages import Kind, Message
+from headway.context.recollection import AGENT_ENDING, Outcome
 from headway.errors import HeadwayError
 from headway.store import erasing, messages, retention
 from headway.store.messages import LONGEST, Scope
@@ -118,13 +119,13 @@ def test_peoples_words_come_with_what_they_answer(store):
     add(store, said("Faster", Kind.STEERING), said("So.", Kind.AGENT), said(paste + "A or B?", Kind.AGENT))
     add(store, said("Not the agent", Kind.SUBAGENT), "B", said("ls", Kind.SHELL))
     add(store, said("Indexed late", at=60))
-    found = store.run_here(messages.peoples_words, "c", 50)
-    assert [(each.message.text, each.replies_to, each.is_answered) for each in found] == [
-        ("Indexed late", None, False),
-        ("Cut short", None, False),
-        (paste, None, True),
-        ("Faster", None, True),
-        ("B", (paste + "A or B?")[-messages.AGENT_ENDING :], False),
+    found = store.run_here(messages.recollection, Scope(["c"], 50)).said
+    assert [(each.message.text, each.replies_to, each.outcome) for each in found] == [
+        ("Indexed late", None, Outcome.ANSWERED),
+        ("Cut short", None, Outcome.ANSWERED),
+        (paste, None, Outcome.ANSWERED),
+        ("Faster", None, Outcome.ANSWERED),
+        ("B", (paste + "A or B?")[-AGENT_ENDING:], Outcome.OPEN),
     ]
 
 

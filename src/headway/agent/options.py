@@ -1,8 +1,10 @@
 """A `Launch` in the SDK's terms. The SDK takes a second to import, so this module is loaded late."""
 
+import asyncio
 import json
 import os
 from collections.abc import Awaitable, Callable
+from functools import partial
 from pathlib import Path
 from typing import Any, cast
 
@@ -14,11 +16,17 @@ from headway.agent.launch import Launch, Listener, Request, Tool, granted_rules
 from headway.agent.reaper import VARIABLE
 from headway.config.settings import Agent
 from headway.context.events import Row
+from headway.context.reading import LARGE_WINDOW
 from headway.errors import HeadwayError
+from headway.project.brief import budget_of, most_parts
 from headway.project.turns import WRITING_TOOLS
 
 MAX_FRAME_BYTES = 256 << 20  # The default of 1 MiB ends a turn that reads a large image.
 HOOK_SECONDS = 300
+ADVICE = (
+    "Whenever this conversation's goal, a decision or its next step is settled, record it with the headway "
+    "server's `note` tool. When you lack something from earlier in it, use that server's `recall` tool."
+)
 
 HeardOf = Callable[[str | None], Awaitable[None]]  # Returns once the listener knows of that tool call.
 
@@ -42,7 +50,7 @@ def build_options(
         resume=launch.session_id if launch.resume else None,
         session_id=None if launch.resume else launch.session_id,
         # None would mean no system prompt at all, not Claude Code's own.
-        system_prompt=agent.system_prompt or {"type": "preset", "preset": "claude_code"},
+        system_prompt=agent.system_prompt or {"type": "preset", "preset": "claude_code", "append": ADVICE},
         max_turns=agent.max_turns or agent.session.max_turns,
         permission_mode=cast(Any, launch.permission_mode),
         tools=agent.tools,
@@ -58,7 +66,7 @@ def build_options(
         # The eager flush asks for the transcript to be written at once, in case a kill follows.
         env={VARIABLE: " ".join(tags), "CLAUDE_CODE_EAGER_FLUSH": "1"},
         can_use_tool=_permission_callback(listener, heard_of),
-        hooks=_hooks(listener, heard_of),
+        hooks=_hooks(listener, heard_of, agent.brief.max_percent),
         include_partial_messages=True,
         max_buffer_size=MAX_FRAME_BYTES,
         session_store=cast(Any, launch.transcripts),
@@ -107,7 +115,7 @@ def _permission_callback(listener: Listener, heard_of: HeardOf) -> sdk.CanUseToo
     return decide
 
 
-def _hooks(listener: Listener, heard_of: HeardOf) -> dict[Any, list[sdk.HookMatcher]]:
+def _hooks(listener: Listener, heard_of: HeardOf, brief_percent: float) -> dict[Any, list[sdk.HookMatcher]]:
     async def writing(given: Any, call_id: str | None, _: Any) -> Any:
         if not given.get("agent_id"):
             await heard_of(call_id)
@@ -119,17 +127,33 @@ def _hooks(listener: Listener, heard_of: HeardOf) -> dict[Any, list[sdk.HookMatc
             await listener.moved(given["cwd"])
         return {}
 
+    brief: asyncio.Task[list[str]] | None = None
+
     async def before(*_: Any) -> Any:
+        nonlocal brief
+        brief = None
         await listener.before_compaction()
         return {}
 
-    async def after(*_: Any) -> Any:
-        brief = await listener.after_compaction()
-        return {"hookSpecificOutput": {"hookEventName": "SessionStart", "additionalContext": brief}}
+    async def part_of_brief(index: int, *_: Any) -> Any:
+        nonlocal brief
+        brief = brief or asyncio.create_task(listener.after_compaction())
+        return _context("SessionStart", "".join((await brief)[index : index + 1]))
 
+    async def subagent(*_: Any) -> Any:
+        return _context("SubagentStart", await listener.for_subagent())
+
+    parts: list[Any] = [
+        partial(part_of_brief, index) for index in range(most_parts(budget_of(LARGE_WINDOW, brief_percent)))
+    ]
     return {
         "PreToolUse": [sdk.HookMatcher(matcher=WRITING_TOOLS, hooks=[writing], timeout=HOOK_SECONDS)],
         "PostToolUse": [sdk.HookMatcher(matcher="EnterWorktree|ExitWorktree", hooks=[moved])],
         "PreCompact": [sdk.HookMatcher(hooks=[before], timeout=HOOK_SECONDS)],
-        "SessionStart": [sdk.HookMatcher(matcher="compact", hooks=[after], timeout=HOOK_SECONDS)],
+        "SessionStart": [sdk.HookMatcher(matcher="compact", hooks=parts, timeout=HOOK_SECONDS)],
+        "SubagentStart": [sdk.HookMatcher(hooks=[subagent])],
     }
+
+
+def _context(event: str, text: str | None) -> Row:
+    return {"hookSpecificOutput": {"hookEventName": event, "additionalContext": text}} if text else {}

@@ -14,6 +14,7 @@ from headway.app.installation import Installation
 from headway.conversation import notices
 from headway.conversation.gateway.gateway import Gateway
 from headway.conversation.tasks import logging_faults
+from headway.recall import old_sessions
 from headway.store import conversations, outbox, retention
 from headway.store.database import Store
 from headway.store.keeper import Keeper
@@ -39,6 +40,13 @@ async def keep_forgetting(installation: Installation, store: Store) -> None:
             await store.run(retention.forget, before)
             await asyncio.to_thread(_remove_files, folders, before)
         await asyncio.sleep(DAY)
+
+
+async def index_old_sessions(installation: Installation, store: Store) -> None:
+    with logging_faults("Indexing earlier sessions"):
+        await asyncio.to_thread(
+            old_sessions.index, store, installation.secrets.scrub, installation.claude_home
+        )
 
 
 async def keep_the_store(store: Store, keeper: Keeper, gateway: Gateway) -> None:

@@ -4,6 +4,7 @@ import logging
 from dataclasses import dataclass
 from pathlib import Path
 
+from headway.agent import launch
 from headway.config.loader import Config, find_config, load_config
 from headway.config.problems import ConfigError
 from headway.config.secrets import DATABASE_URL, Secrets
@@ -44,6 +45,11 @@ class Installation:
     @property
     def has_store(self) -> bool:
         return bool(self.database) or self.state.database.exists()
+
+    def claude_home(self, agent: str) -> Path | None:
+        """None for Claude Code's usual folder."""
+        known = self.config.agents.get(agent)
+        return launch.claude_home(self.state.path, known) if known else None
 
     def open_store(self, verify: bool = False) -> Store:
         return schema.open_store(self.database or self.state.database, verify)

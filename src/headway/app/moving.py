@@ -2,7 +2,6 @@
 
 from contextlib import closing
 
-from headway.agent.launch import claude_home
 from headway.app.installation import Installation
 from headway.context.transcript import find_transcript
 from headway.store import conversations, transcripts
@@ -23,7 +22,7 @@ def move_to_database(local: Installation, url: str) -> dict[str, int]:
             agent = local.config.agents.get(conversation.address.agent)
             if not (agent and session) or target.run_here(transcripts.load, session.id, ""):
                 continue
-            if path := find_transcript(session.id, claude_home(local.state.path, agent)):
+            if path := find_transcript(session.id, local.claude_home(agent.name)):
                 target.run_here(transcripts.append, session.id, "", transcripts.read_file(path))
                 counts["transcripts"] += 1
     return counts

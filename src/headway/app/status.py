@@ -10,7 +10,7 @@ from pathlib import Path
 
 from headway.app.installation import Installation
 from headway.context.meter import Meter
-from headway.context.transcript import measure, transcripts
+from headway.context.transcript import SESSION_VARIABLE, find_transcript, measure, transcripts
 from headway.conversation import words
 from headway.conversation.notices import HEADLINES
 from headway.conversation.reply import Code, Reply
@@ -54,16 +54,16 @@ def of_conversations(config_file: Path | None, state_dir: Path | None, database:
         )
 
 
-def of_this_folder(window: int | None) -> Facts:
+def of_this_folder(window: int | None, session_id: str | None) -> Facts:
     asked_at, folder = time.time(), Folder.find(".", or_repository=True)
     with closing(Workspace(Path.cwd())) as workspace:
         snapshot, project = asyncio.run(workspace.look(patience=None))
     # Claude Code also leaves transcripts in which nothing was said.
-    meters = map(measure, transcripts(".") or transcripts(folder.root))
+    paths = transcripts(".") or transcripts(folder.root)
+    inside = [each for each in paths if Path(each).stem == os.environ.get(SESSION_VARIABLE)]
+    meters = map(measure, filter(None, [find_transcript(session_id)]) if session_id else inside or paths)
     meter = next((each for each in meters if each.prompts or each.messages), None)
     session = _session(meter, window) if meter else None
-    if session and not window and (learned := windows.expected(session.id, "", None)):
-        session = session.changed(meter=session.meter._replace(model_window=learned))
     return Facts(
         os.path.basename(folder.root), session, workspace=snapshot, project=project, asked_at=asked_at
     )
@@ -90,6 +90,7 @@ def checkpoint_this_project() -> None:
 
 def _session(meter: Meter, window: int | None) -> Session:
     meter = meter._replace(limits=None, model_window=window) if window else meter
+    meter = meter._replace(model_window=meter.model_window or windows.known(meter))
     return Session(id=meter.session_id or "", conversation="", meter=meter)
 
 

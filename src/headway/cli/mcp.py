@@ -11,7 +11,8 @@ def mcp() -> None:
     """Serve the agent's tools. Claude Code runs this."""
     import asyncio
 
-    from headway.recall.server import current_session, local_tools, serve
+    from headway.plugin.hooks import UNDER_GATEWAY
+    from headway.recall.server import local_tools, own_sessions, serve
 
     folder = Path(os.environ.get("CLAUDE_PROJECT_DIR") or ".").resolve()
-    asyncio.run(serve(local_tools(folder, lambda: [current_session()])))
+    asyncio.run(serve([] if UNDER_GATEWAY in os.environ else local_tools(folder, own_sessions)))

@@ -98,12 +98,14 @@ def _opened(
             yield index.store, Scope(), index
         return
     from headway.app.installation import Installation
+    from headway.recall import old_sessions
     from headway.store import conversations
 
     installation = Installation.find(config_file, state_dir, database, needs_config=False)
     with closing(installation.open_existing_store()) as store:
         if store.run_here(conversations.expiry, conversation) is None:
             raise HeadwayError(f"There is no conversation {conversation}. `headway status` lists them.")
+        old_sessions.index(store, installation.secrets.scrub, installation.claude_home, conversation)
         yield store, Scope([conversation]), None
 
 

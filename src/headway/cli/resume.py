@@ -1,10 +1,13 @@
 """`headway resume`."""
 
+import os
 import textwrap
 
 import click
 
 from headway.cli.options import project_path
+from headway.context.transcript import SESSION_VARIABLE
+from headway.plugin import sessions
 from headway.project import resuming
 from headway.project.folder import Folder
 from headway.project.project import Project
@@ -21,13 +24,17 @@ BOX_WIDTH = 72
 @project_path
 def resume(yes: bool, show: bool, folder: Folder) -> None:
     """See where the last session ended, and continue from there."""
-    if (recovery := read_recovery(folder)) is None:
+    recovery, previous = read_recovery(folder), sessions.previous(folder, os.environ.get(SESSION_VARIABLE))
+    if recovery is None and not (previous and previous.was_interrupted):
         folder.read_strictly(RECOVERY)
         click.echo("There is nothing to resume in this project.")
         return
     summary = summarise(folder, warn_on_stderr) or Summary()
-    click.echo(_box("Resume the last session", resuming.facts(recovery, summary)))
-    if show:
+    facts = (resuming.facts(recovery, summary) if recovery else {}) | (previous.facts() if previous else {})
+    click.echo(_box("Resume the last session", facts))
+    for tip in tips(summary, None, None):
+        click.echo(f"Tip: {tip.text}" + f": {tip.command}" * (tip.command != "headway resume"))
+    if show or recovery is None:
         return
     if not (yes or click.confirm("Continue?", default=True)):
         click.echo("Nothing was changed.")
@@ -43,9 +50,6 @@ def resume(yes: bool, show: bool, folder: Folder) -> None:
             else "there is no checkpoint"
         )
         click.echo(f"Continuing from the present state: {reason}.")
-    for tip in tips(summarise(folder, warn_on_stderr), None, None):
-        if tip.command != "headway resume":
-            click.echo(f"Tip: {tip.text}: {tip.command}")
 
 
 def _box(title: str, facts: dict[str, str]) -> str:

@@ -19,11 +19,12 @@ from headway.cli.options import as_json, print_json
     "--window",
     type=click.IntRange(min=1),
     metavar="N",
-    help="The window, which a transcript does not record.",
+    help="The window, if Headway has not learned it.",
 )
 @click.option(
     "--here", is_flag=True, help="Show this folder's latest session, even where a gateway has some."
 )
+@click.option("--session", metavar="ID", help="Like --here, for this Claude Code session.")
 @locating.config_file
 @locating.state_dir
 @locating.database
@@ -32,6 +33,7 @@ def status(
     transcript: Path | None,
     window: int | None,
     here: bool,
+    session: str | None,
     config_file: Path | None,
     state_dir: Path | None,
     database: str | None,
@@ -47,10 +49,10 @@ def status(
     if transcript:
         described = [gather.of_transcript(transcript, window)]
         data = described[0].to_json()
-    elif not here and (described := gather.of_conversations(config_file, state_dir, database)):
+    elif not (here or session) and (described := gather.of_conversations(config_file, state_dir, database)):
         data = listing.to_json(described, len(described))
     else:
-        described = [gather.of_this_folder(window)]
+        described = [gather.of_this_folder(window, session)]
         data = listing.to_json([], 0) | described[0].to_json()
     if as_json:
         print_json(data)

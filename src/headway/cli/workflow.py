@@ -1,5 +1,6 @@
 """`headway chunk`, `headway error` and `headway phase`."""
 
+import os
 import subprocess
 
 import click
@@ -10,6 +11,8 @@ from headway.project.folder import Folder, Json, ProjectError
 from headway.project.project import Project
 from headway.project.state_file import NO_STATE
 from headway.project.workflow import FROM_TEST, SEVERITIES, Workflow
+
+KEPT_OUTPUT_BYTES = 2000
 
 
 @click.group()
@@ -35,9 +38,12 @@ def finish_chunk(test: str | None, folder: Folder) -> None:
     """Complete the chunk in progress, and checkpoint."""
     if (name := states.current_chunk(_state(folder))) is None:
         raise ProjectError("No chunk is in progress. Start one with `headway chunk start NAME`.")
-    if test and (status := subprocess.run(test, shell=True, cwd=folder.root).returncode):
+    status, output = _run(test, folder) if test else (0, "")
+    if status:
         message = f"`{test}` failed with exit status {status}"
-        recorded = _workflow(folder).add_error(message, "major", blocking=True, source=FROM_TEST)
+        recorded = _workflow(folder).add_error(
+            message, "major", blocking=True, source=FROM_TEST, output=output
+        )
         raise ProjectError(f"{message}. The chunk {name} stays open, with error {recorded['id']}.")
     _workflow(folder).finish_chunk(name, tests_passed=bool(test))
     click.echo(f"Completed the chunk {name}.")
@@ -127,6 +133,19 @@ def next_phase(force: bool, folder: Folder) -> None:
     click.echo(f"Go. {_title(_workflow(folder).next_phase(force))}")
 
 
+def _run(command: str, folder: Folder) -> tuple[int, str]:
+    """Its exit status, and the end of its output, all of which is shown as it comes."""
+    ending = b""
+    with subprocess.Popen(
+        command, shell=True, cwd=folder.root, stdout=subprocess.PIPE, stderr=subprocess.STDOUT
+    ) as process:
+        assert process.stdout
+        while chunk := os.read(process.stdout.fileno(), 1 << 16):
+            click.echo(chunk, nl=False)
+            ending = (ending + chunk)[-KEPT_OUTPUT_BYTES:]
+    return process.returncode, click.unstyle(ending.decode(errors="replace"))
+
+
 def _workflow(folder: Folder) -> Workflow:
     return Workflow(Project(folder))
 
@@ -145,7 +164,9 @@ def _title(state: Json) -> str:
 
 
 def _show(folder: Folder, state: Json) -> None:
-    click.echo(_title(state))
+    click.echo(_title(state) + f" · mode {state.get('mode')}" * bool(state.get("mode")))
+    if scores := states.scores(state):
+        click.echo(f"  Scores: {', '.join(f'{name} {score:g}' for name, score in scores.items())}")
     for number, item in enumerate(states.checklist(state), 1):
         click.echo(f"  [{'x' if item.get('done') else ' '}] {number}. {item['text']}")
     if not states.checklist(state):

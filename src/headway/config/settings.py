@@ -203,6 +203,10 @@ class Handoff(Section):
     at_percent: Annotated[float, Field(ge=10, le=100)] | None = None
 
 
+class Brief(Section):
+    max_percent: Annotated[float, Field(ge=0, le=25)] = 5
+
+
 class Agent(Section):
     name: Name
     description: str | None = None
@@ -222,6 +226,7 @@ class Agent(Section):
     instances: Instances = Instances()
     session: Session = Session()
     handoff: Handoff = Handoff()
+    brief: Brief = Brief()
     allowed_users: list[Id] | None = None
     approvers: list[Id] | None = None
     mid_turn: Literal["steer", "queue"] = "steer"

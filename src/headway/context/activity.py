@@ -12,6 +12,17 @@ EDITING_TOOLS = {
 }
 TASK_TOOLS = ("TodoWrite", "TaskCreate", "TaskUpdate")
 REMEMBERED_FILES = 100
+SUBJECT_KEYS = (
+    "command",
+    "file_path",
+    "notebook_path",
+    "path",
+    "pattern",
+    "url",
+    "query",
+    "description",
+    "subject",
+)
 
 
 class Activity:
@@ -65,6 +76,12 @@ class Activity:
                 }
             case _ if isinstance(path := given.get(EDITING_TOOLS.get(tool, "")), str):
                 self.files = [*(each for each in self.files if each != path), path][-REMEMBERED_FILES:]
+
+
+def describe_call(tool: str, given: Row, folder: str) -> str:
+    """The tool, with its file or command."""
+    subject = next((str(given[key]) for key in SUBJECT_KEYS if given.get(key)), "").replace(f"{folder}/", "")
+    return f"{tool}: {' '.join(subject.split())}" if subject else tool
 
 
 def blocks(row: Row) -> list[Row]:

@@ -31,6 +31,12 @@ class Began(NamedTuple):
     model: str
 
 
+class Identified(NamedTuple):
+    """A transcript's note of the model. Unlike a call's, it keeps the `[1m]`."""
+
+    model: str
+
+
 class Prompted(NamedTuple):
     at: float | None
     text: str = ""
@@ -82,7 +88,7 @@ class Limits(NamedTuple):
     overhead: int | None = None  # System prompt, tools and memory: what no compaction removes.
 
 
-Event = Began | Prompted | Called | Compacted | Summarised | Billed | Limits
+Event = Began | Identified | Prompted | Called | Compacted | Summarised | Billed | Limits
 
 
 def decode(row: Row, now: float | None = None) -> Event | None:
@@ -100,6 +106,8 @@ def decode(row: Row, now: float | None = None) -> Event | None:
             return _call(message, row, now, has_message=False)
         case {"type": "system", "subtype": "init", "session_id": str(session_id), "model": str(model)}:
             return Began(session_id, model)
+        case {"type": "attachment", "attachment": {"identity": {"modelId": str(model)}}}:
+            return Identified(model)
         case {"type": "system", "subtype": "compact_boundary"}:
             return _boundary(row, now)
         case {"type": "result", "modelUsage": dict(models)}:

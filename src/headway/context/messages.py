@@ -4,7 +4,6 @@ It reads a transcript's rows and a live process's frames alike. A stream does no
 was sent, so whoever sends them makes those messages.
 """
 
-import os
 import re
 from collections.abc import Iterator
 from enum import StrEnum
@@ -26,7 +25,10 @@ class Kind(StrEnum):
     SHELL = "shell"  # A command that a person ran with `!`, or its output.
     COMMAND = "command"  # A slash command that asks nothing of the agent, with its arguments.
     NOTIFICATION = "notification"  # Of background work that has ended.
-    SUMMARY = "summary"
+    SUMMARY = "summary"  # A compaction's, or a new session's first words after a handoff.
+    NOTE = "note"  # What the agent kept with the `note` tool: a line for each GOAL, DECISION or NEXT_STEP.
+    HANDOFF = "handoff"  # The note that a session wrote for the next one.
+    INTERRUPTION = "interruption"
 
 
 class Message(NamedTuple):
@@ -43,18 +45,20 @@ class Message(NamedTuple):
 PEOPLES_WORDS = frozenset({Kind.PROMPT, Kind.STEERING, Kind.ANSWER, Kind.DENIAL, Kind.PLAN})
 USER, ASSISTANT, SYSTEM = "user", "assistant", "system"
 ARROW = "\n→ "
+GOAL, DECISION, NEXT_STEP = "Goal", "Decision", "Next step"
 
 INJECTED = r"<(headway-[\w-]+|channel-history|handoff-note|system-reminder|ide_\w+)(?: [^<>]*)?>"
 INJECTED_BLOCK = re.compile(rf"{INJECTED}(?:(?!<\1>).)*?</\1>", re.DOTALL)
 # The brief quotes people, who may have written its closing tag themselves.
 WHOLLY_INJECTED = re.compile(rf"(?=<(?:headway|channel|handoff)-){INJECTED}.*</\1>", re.DOTALL)
 # What the gateway itself writes into a prompt. Stored transcripts hold these words, so none may be removed.
-GATEWAY_OPENINGS = (
-    "This work now passes to a fresh session.",
-    "You are taking over this work from an earlier session.",
-    "[Attached file, saved as ",
-    "[The attached file ",
-)
+GATEWAY_OPENINGS = ("[Attached file, saved as ", "[The attached file ")
+# Prompts that are no person's request, and the kind of what the agent answers to each.
+OWN_REQUESTS = {
+    "This work now passes to a fresh session.": Kind.HANDOFF,
+    "You are taking over this work from an earlier session.": Kind.SUMMARY,
+    "<command-message>headway:handoff<": Kind.HANDOFF,
+}
 SPEAKER = re.compile(r"\[(.+) \((\S+)\) writes\]\n")
 SUMMARY_OPENING = "This session is being continued from a previous conversation"
 REFUSAL = re.compile(
@@ -62,11 +66,13 @@ REFUSAL = re.compile(
     re.DOTALL,
 )
 RECALL_TOOL = re.compile(r"mcp__(?:plugin_headway_)?headway__recall\w*")
+NOTE_TOOL = re.compile(r"mcp__(?:plugin_headway_)?headway__note")
 RECALL_COMMAND = re.compile(
     r"(?:^|[;&|(`])\s*(?:\w+=\S* |timeout \S+ |\S+ (?:-m|run) )*(?:\S*/)?headway +(?:recall|forget)\b", re.M
 )
 UNREAD = ""  # In place of a tool's name: this call is recall's own, and so is its result.
 SHELL_MODE = "!"  # In place of a call's id, which shell mode does not have.
+ANSWERING = "?"  # In place of a call's id: the agent is answering one of OWN_REQUESTS.
 OPEN_CALLS = 200
 
 Found = tuple[Kind, str, str]  # With the speaker and the text.
@@ -104,7 +110,8 @@ class Reader:
         return list(messages.values())
 
     def _from_agent(self, content: object, row: Row) -> Iterator[Found]:
-        kind, speaker = (Kind.SUBAGENT, "subagent") if _is_subagent(row) else (Kind.AGENT, ASSISTANT)
+        own_kind = Kind(self.calls.get(ANSWERING, Kind.AGENT))
+        kind, speaker = (Kind.SUBAGENT, "subagent") if _is_subagent(row) else (own_kind, ASSISTANT)
         for block in _blocks(content):
             match block:
                 case {"type": "text", "text": str(text)}:
@@ -112,10 +119,13 @@ class Reader:
                 case {"type": "tool_use", "id": str(key), "name": str(tool)}:
                     command = _text(block.get("input"), "command") or ""
                     is_recall = RECALL_TOOL.fullmatch(tool) or RECALL_COMMAND.search(command)
-                    self.calls[key] = UNREAD if is_recall else tool
+                    is_note = NOTE_TOOL.fullmatch(tool) and kind is not Kind.SUBAGENT
+                    self.calls[key] = UNREAD if is_recall or is_note else tool
                     if len(self.calls) > OPEN_CALLS:  # The calls of a killed process never get a result.
                         del self.calls[next(iter(self.calls))]
-                    if not is_recall:
+                    if is_note:
+                        yield Kind.NOTE, speaker, note_text(block.get("input"))
+                    elif not is_recall:
                         yield Kind.TOOL_CALL, speaker, "\n".join([tool, *_arguments(block.get("input"))])
 
     def _from_user(self, content: object, row: Row) -> Iterator[Found]:
@@ -135,14 +145,21 @@ class Reader:
             if row.get("isCompactSummary") or (row.get("isSynthetic") and text.startswith(SUMMARY_OPENING)):
                 yield Kind.SUMMARY, SYSTEM, text
             elif text.startswith("<task-notification") or origin == "task-notification":
+                self.calls.pop(ANSWERING, None)
                 yield Kind.NOTIFICATION, SYSTEM, text
             elif origin != "human" or any(row.get(flag) for flag in NOT_PROMPT_FLAGS):
                 continue
+            elif opening := next(filter(text.startswith, OWN_REQUESTS), None):
+                self.calls[ANSWERING] = OWN_REQUESTS[opening]
+            elif text.startswith("[Request interrupted"):
+                yield Kind.INTERRUPTION, SYSTEM, text
             elif not text.startswith((*NOT_PROMPT_OPENINGS, *GATEWAY_OPENINGS)):
+                self.calls.pop(ANSWERING, None)
                 yield kind, USER, text
             elif text.startswith("<bash-"):
                 yield from self._shell(text)
             elif text.startswith("<command-"):
+                self.calls.pop(ANSWERING, None)
                 yield from _slash_command(text, kind)
 
     def _shell(self, text: str) -> Iterator[Found]:
@@ -158,30 +175,28 @@ class Reader:
             )
 
 
+def note_text(given: object) -> str:
+    """The arguments of the `note` tool. Models also give a list's only item in its place."""
+    fields = given if isinstance(given, dict) else {}
+    decisions = fields.get("decisions")
+    notes = [
+        (GOAL, fields.get("goal")),
+        *((DECISION, each) for each in (decisions if isinstance(decisions, list) else [decisions])),
+        (NEXT_STEP, fields.get("next_step")),
+    ]
+    return "\n".join(
+        f"{topic}: {' '.join(text.split())}"
+        for topic, text in notes
+        if isinstance(text, str) and text.strip()
+    )
+
+
 def without_injected(text: str) -> str:
     """Without the blocks that Headway and Claude Code add for the model."""
     if WHOLLY_INJECTED.fullmatch(text.strip()):
         return ""
     rest, count = INJECTED_BLOCK.subn("", text)
     return rest.strip() if count else text
-
-
-def data_folder() -> str:
-    """Where plain Claude Code's indexes are kept: outside every project, and all that Claude Code cleans."""
-    return os.path.join(os.environ.get("XDG_DATA_HOME") or os.path.expanduser("~/.local/share"), "headway")
-
-
-def forgotten_file() -> str:
-    return os.path.join(data_folder(), "forgotten.txt")
-
-
-def forgotten_ids() -> set[str]:
-    """The rows that `headway forget` erased. Whoever reads transcripts directly must leave them out."""
-    try:
-        with open(forgotten_file(), encoding="utf-8", errors="replace") as file:
-            return set(file.read().split())
-    except FileNotFoundError:
-        return set()
 
 
 def _result(block: Row, tool: str, row: Row) -> Found:

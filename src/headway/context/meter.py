@@ -11,6 +11,7 @@ from headway.context.events import (
     Called,
     Compacted,
     Event,
+    Identified,
     Limits,
     Prompted,
     Spend,
@@ -76,6 +77,8 @@ def fold(meter: Meter, event: Event) -> Meter:
             return _touch(meter, event.at, prompts=meter.prompts + 1, turn_is_new=True)
         case Began():
             return _begin(meter, event)
+        case Identified(model) if not meter.model_is_announced:
+            return meter._replace(model=model)
         case Compacted():
             return _compact(_touch(meter, event.at), event)
         case Summarised(characters) if meter.awaits_summary:
@@ -118,7 +121,7 @@ def _call(meter: Meter, call: Called) -> Meter:
         messages=messages,
         last_message_id=last_id,
         session_id=call.session_id or meter.session_id,
-        model=meter.model if meter.model_is_announced else call.model,
+        model=meter.model if meter.model_is_announced or meter.model == f"{call.model}[1m]" else call.model,
         tokens=call.tokens,
         estimated=False,
         awaits_summary=False,

@@ -18,6 +18,7 @@ READ_BUFFER = 1 << 18
 REMEMBERED_ROWS = 20_000
 TAIL_BLOCK = 1 << 16
 FOLDER_NAME_LIMIT = 200
+SESSION_VARIABLE = "CLAUDE_CODE_SESSION_ID"  # Claude Code sets it for its tools and hooks.
 
 _parse = json.JSONDecoder().raw_decode
 

@@ -2,17 +2,21 @@
 
 import asyncio
 
+from headway.config.settings import Agent
 from headway.context.activity import Activity
+from headway.context.reading import STANDARD_WINDOW, read
+from headway.context.recollection import Recollection
 from headway.conversation.workspace import Workspace
-from headway.project.brief import build_brief
+from headway.project.brief import Brief, Material, budget_of, build_brief
 from headway.project.pins import project_pins
+from headway.project.turn_changes import paths_changed
 from headway.store.records import Conversation, PendingBrief, Session
 
 
 def left_by(session: Session) -> PendingBrief:
-    activity = Activity(**session.activity)
+    activity, reading = Activity(**session.activity), read(session.meter)
     return PendingBrief(
-        request=session.latest_request,
+        window=reading and reading.window,
         tasks=activity.open_tasks,
         files=activity.files,
         is_planning=session.is_planning or None,
@@ -23,10 +27,24 @@ def all_pins(workspace: Workspace, record: Conversation) -> list[str]:
     return list(dict.fromkeys([*project_pins(workspace.folder), *record.pins]))
 
 
-async def brief(workspace: Workspace, pins: list[str], owed: PendingBrief) -> str:
-    return await asyncio.to_thread(build_brief, workspace.folder, pins, owed.request, owed.tasks, owed.files)
+async def brief(
+    agent: Agent,
+    workspace: Workspace,
+    record: Conversation,
+    memory: Recollection,
+    pins: list[str],
+    owed: PendingBrief,
+) -> Brief:
+    def build() -> Brief:
+        files = [*paths_changed(workspace.folder, [record.id], record.remembers_since), *owed.files]
+        budget = budget_of(owed.window or STANDARD_WINDOW, agent.brief.max_percent)
+        return build_brief(workspace.folder, Material(pins, memory, owed.tasks, files), budget)
+
+    return await asyncio.to_thread(build)
 
 
-async def preview(workspace: Workspace, record: Conversation, session: Session | None) -> str:
+async def preview(
+    agent: Agent, workspace: Workspace, record: Conversation, session: Session | None, memory: Recollection
+) -> str:
     owed = left_by(session) if session else record.pending_brief or PendingBrief()
-    return await brief(workspace, all_pins(workspace, record), owed)
+    return str(await brief(agent, workspace, record, memory, all_pins(workspace, record), owed))

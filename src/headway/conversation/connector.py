@@ -137,6 +137,9 @@ class Connector(ABC, Generic[PieceT]):
         if output.acknowledge_emoji:
             await self.react(address, message_id, output.acknowledge_emoji)
 
+    def link_to(self, incoming: Incoming) -> str | None:
+        return None
+
     def known_name(self, user: str) -> str | None:
         """None if `fetch_name` has still to be asked."""
         return user

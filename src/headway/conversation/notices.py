@@ -159,9 +159,12 @@ def files_not_taken(names: list[str]) -> Reply:
     )
 
 
-def expired(hours: float) -> Reply:
+def expired(hours: float, session_id: str) -> Reply:
     return say(
-        f"🕒 The last session expired after {hours:g} hours of quiet. This is a fresh one, with the brief."
+        f"🕒 The last session expired after {hours:g} hours of quiet. This is a fresh one, with the brief. ",
+        mono(command := f"!resume {session_id[:8]}"),
+        " goes back to the old one.",
+        buttons=[Button(label="Resume", command=command)],
     )
 
 

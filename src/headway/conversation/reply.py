@@ -27,7 +27,14 @@ class Mention(Record):
     name: str | None = None
 
 
-Span = str | Mono | Moment | Mention
+class Link(Record):
+    """To a message on the platform. Only Headway makes these."""
+
+    url: str
+    label: str
+
+
+Span = str | Mono | Moment | Mention | Link
 Line = list[Span]
 
 

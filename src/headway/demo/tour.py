@@ -12,6 +12,8 @@ from headway.demo.stage import LOGIN, NOTICE, staged
 from headway.errors import HeadwayError
 
 RULE = "Never log a password."
+DECISION = "Add a rate limit to the login: five tries a minute, and never lock an account."
+OLD_OUTPUT = "E4021: clock skew in legacyLogin.py"
 LIMITED = LOGIN.replace("    return", "    limiter.admit(user)\n    return")
 
 
@@ -21,6 +23,7 @@ async def run() -> None:
     async with staged() as (installation, model):
         agent = installation.config.agent("coder")
         login = agent.folder / "login.py"
+        (agent.folder / "callers.log").write_text(f"14 callers checked\n{OLD_OUTPUT}\n")
         terminal = TerminalConnector(agent, installation.state.path / "files")
         async with gateway_of(installation, lambda _: [terminal], grace=0) as (_, store):
 
@@ -32,12 +35,16 @@ async def run() -> None:
             _chapter("A rule is pinned, and the work begins")
             await say(f"!pin {RULE}")
             await say(
-                "Add a rate limit to the login.",
+                DECISION,
                 Step(tools=[("Read", {"file_path": str(login)})], tokens=24_410),
                 Step(tools=[("Write", {"file_path": str(login), "content": LIMITED})], tokens=48_950),
                 Step("Each login now passes the limiter first.", tokens=71_200),
             )
-            await say("Check every caller.", Step("All 14 callers handle a refusal.", tokens=122_003))
+            await say(
+                "Check every caller.",
+                Step(tools=[("Bash", {"command": "cat callers.log"})], tokens=90_500),
+                Step("All 14 callers handle a refusal.", tokens=122_003),
+            )
             await say("!status")
 
             _chapter("The context fills. People are warned, and the model is not")
@@ -47,7 +54,22 @@ async def run() -> None:
 
             _chapter("Claude Code compacts. Headway checkpoints first, and puts the brief back")
             await say("Now write the tests.", Step("Six tests cover the limiter.", tokens=27_300))
+            _chapter("A second compaction. The early decision is still there, word for word")
+            await say("!compact")
+            await say("go on", Step("I will tidy up next.", tokens=26_000))
             _show_brief(model)
+
+            _chapter("The agent looks up a line of tool output that its context has lost")
+            had_lost_it = OLD_OUTPUT not in "".join(model.calls[-1].texts)
+            await say(
+                "What was that warning about the clock?",
+                Step(tools=[("mcp__headway__recall", {"query": "clock warning"})], tokens=26_500),
+                Step(f"It was {OLD_OUTPUT}.", tokens=27_400),
+            )
+            _check(
+                had_lost_it and OLD_OUTPUT in "".join(model.calls[-1].texts),
+                "`recall` gave the model that line.",
+            )
 
             _chapter("A shell command loses a file, after an approval. One command undoes the turn")
             await say(
@@ -80,7 +102,10 @@ def _show_brief(model: ScriptedModel) -> None:
     *_, compaction, first = model.calls
     sent = "\n".join(first.texts)
     brief = sent[sent.find("<headway-brief>") : sent.find("</headway-brief>")].partition("\n\n")[2]
-    _check(compaction.is_compaction and RULE in brief, "The first call after the compaction held this brief:")
+    _check(
+        compaction.is_compaction and RULE in brief and DECISION in brief,
+        "The first call after the compaction held this brief:",
+    )
     click.secho("\n".join(f"  {line}" for line in brief.splitlines()) + "\n", fg="cyan")
 
 

@@ -1,4 +1,7 @@
-"""Claude Code's hooks. Whatever goes wrong here, Claude Code goes on."""
+"""Claude Code's hooks. Whatever goes wrong here, Claude Code goes on.
+
+Two of them run for every tool, so anything that those do not need is imported where it is used.
+"""
 
 import json
 import os
@@ -6,25 +9,33 @@ import sys
 import time
 from collections.abc import Callable
 
+from headway.context.activity import describe_call
 from headway.context.events import NOT_PROMPT_OPENINGS
 from headway.context.meter import Meter
 from headway.context.reading import Reading, read
 from headway.context.transcript import measure_tail, rows
 from headway.plugin import memo, windows
-from headway.project import location, news, pins, triggers
+from headway.project import location, pins, triggers
 from headway.project.folder import Folder, Json, ProjectError
 from headway.project.recovery import estimate, record_session
 from headway.project.state import dig
 from headway.project.turns import TurnRecorder
 
 UNDER_GATEWAY = "HEADWAY_RUN"  # The gateway does all of this itself.
-PIN_COMMAND = "/headway:pin"
+OWN_COMMAND, OWN_TOOL = "/headway:", "mcp__plugin_headway_headway__"
+ANSWERED_HERE = ("status", "checkpoint", "pin")
+ACTION_CHARACTERS = 120
+INDEX_SECONDS = 300
+PART_SECONDS = 30
+HANDED_OFF = "Headway: the handoff note is kept. Run /clear, or start a new session here, to go on from it."
 
 
-def main() -> None:
+def main(part: int = 1) -> None:
+    """Each later `part` of a long brief has a hook of its own."""
     try:
         given = sys.stdin.buffer.read()
-        answer = None if UNDER_GATEWAY in os.environ else Hook(json.loads(given)).run()
+        hook = None if UNDER_GATEWAY in os.environ else Hook(json.loads(given))
+        answer = hook and (hook.run() if part == 1 else hook.later_part(part))
     except ProjectError as error:
         answer = {"systemMessage": f"Headway: {error}"}
     except Exception as error:
@@ -45,90 +56,177 @@ class Hook:
     def run(self) -> Json | None:
         match self._event:
             case "SessionStart":
-                from headway.plugin.opening import open_session
-
-                return self._answer(
-                    *open_session(self._folder, self._session, self._given.get("source"), self._transcript)
-                )
+                return self._open()
             case "UserPromptSubmit":
                 return self._prompted(self._given["prompt"])
+            case "SubagentStart":
+                return self._answer(pins.pin_news([], pins.project_pins(self._folder)))
+            case "PreToolUse" if self._given["tool_name"].startswith(OWN_TOOL):
+                return {"hookSpecificOutput": {"hookEventName": self._event, "permissionDecision": "allow"}}
             case "PreToolUse":
-                return self._before_writing()
-            case "PreCompact":
-                self._checkpoint(triggers.COMPACTION)
-                self._observe("Compacted the context")
+                self._before_writing()
             case "PostToolUse":
-                return self._observe(f"Used {self._given.get('tool_name')}")
-            case "Stop" | "StopFailure":
-                changed = self._end_turn()
-                return self._observe(
-                    "Answered a message" if self._event == "Stop" else "A turn failed", changed
+                call = describe_call(
+                    str(self._given.get("tool_name")), self._given.get("tool_input") or {}, self._folder.root
                 )
+                memo.remember(self._session, "call", call := call[:ACTION_CHARACTERS])
+                return self._answer(None, self._observe(call))
+            case "PreCompact":
+                self._before_compaction()
+            case "Stop" | "StopFailure":
+                return self._stopped()
             case "SessionEnd":
-                self._end_turn(was_cut=True)
-                self._observe(None)
+                self._end()
         return None
 
-    def _prompted(self, prompt: str) -> Json | None:
-        """`/headway:pin` is done here, so that its text passes through no model and no shell."""
-        if prompt.split(maxsplit=1)[:1] == [PIN_COMMAND]:
-            pins.pin(self._folder, prompt.removeprefix(PIN_COMMAND))
-        elif not prompt.startswith(("/headway:", "/compact", *NOT_PROMPT_OPENINGS)):
-            memo.remember(self._session, "request", prompt)
+    def later_part(self, number: int) -> Json | None:
+        """All of an event's hooks start together, so this waits for the first to build the brief."""
+        deadline = time.monotonic() + PART_SECONDS
+        while (parts := memo.recall(self._session, memo.PARTS)) is None and time.monotonic() < deadline:
+            time.sleep(0.05)
+        return self._answer(parts[number - 2]) if parts and number - 2 < len(parts) else None
+
+    def _open(self) -> Json:
+        from headway.plugin.opening import open_session
+
+        parts: list[str] = []
+        try:
+            parts, told = open_session(
+                self._folder, self._session, self._given.get("source"), self._transcript
+            )
+        finally:
+            memo.remember(self._session, memo.PARTS, parts[1:])
+        return self._answer(next(iter(parts), None), told)
+
+    def _prompted(self, prompt: str) -> Json:
+        from headway.project import news
+
+        first, *rest = prompt.split(maxsplit=1) or [""]
+        command = first.removeprefix(OWN_COMMAND) if first.startswith(OWN_COMMAND) else None
+        if command in ANSWERED_HERE:
+            from headway.plugin.commands import answer
+
+            reason = answer(str(command), "".join(rest), self._start, self._session)
+            quietly = {"hookEventName": self._event, "suppressOriginalPrompt": True}
+            return {"decision": "block", "reason": reason, "hookSpecificOutput": quietly}
         known, pinned = memo.recall(self._session, "pins") or [], pins.project_pins(self._folder)
         memo.remember(self._session, "pins", pinned or None)
-        changed = self._end_turn(was_cut=True)  # An interrupted turn has no Stop.
         restores = news.since(self._folder, memo.recall(self._session, "restores") or time.time())
         memo.remember(self._session, "restores", time.time())
-        self._in_background(_warm_up)
-        for_model = filter(None, [pins.pin_news(known, pinned), news.for_agent(restores)])
-        return self._answer("\n".join(for_model), changed)
+        opening = (command == "resume" and self._resume()) or pins.pin_news(known, pinned)
+        # An interrupted turn has no Stop. The same holds for one that this prompt is steering.
+        changed = None if self._is_steering() else self._end_turn(was_cut=True)
+        self._begin_turn(
+            None if command or prompt.startswith(("/compact", *NOT_PROMPT_OPENINGS)) else prompt, command
+        )
+        _in_background(self._warm_up)
+        return self._answer("\n".join(filter(None, [opening, news.for_agent(restores)])), changed)
 
-    def _before_writing(self) -> Json | None:
+    def _is_steering(self) -> bool:
+        prompt_id = self._given.get("prompt_id")
+        return bool(prompt_id) and (memo.recall(self._session, memo.TURN) or {}).get("prompt") == prompt_id
+
+    def _begin_turn(self, request: str | None, command: str | None) -> None:
+        for each in (self._session, *(dig(memo.recall(self._session, memo.INHERITED), "sessions") or [])):
+            memo.drop(each, memo.HANDOFF, memo.DUE)  # The work goes on here.
+        memo.remember(self._session, "call", None)
+        if request is None and not memo.recall(self._session, memo.TURN):
+            return
+        turn = {"running": request is not None, "command": command, "prompt": self._given.get("prompt_id")}
+        if request is not None:
+            memo.remember(self._session, memo.REQUEST, request)
+            size = os.path.getsize(self._transcript) if os.path.isfile(self._transcript) else 0
+            turn |= {
+                "root": self._folder.root,
+                "transcript": self._transcript,
+                "size": size,
+                "at": time.time(),
+            }
+        self._note_turn(**turn)
+
+    def _note_turn(self, **facts: object) -> None:
+        if "root" in (turn := (memo.recall(self._session, memo.TURN) or {}) | facts):
+            memo.remember(self._session, memo.TURN, turn)
+
+    def _resume(self) -> str | None:
+        from headway.plugin import digest, opening, sessions
+        from headway.project.brief import BUDGET_BYTES
+
+        if (previous := sessions.previous(self._folder, self._session)) is None:
+            return None
+        digest.take_over(self._session, previous.id, previous.transcript)
+        return str(opening.own_brief(self._folder, self._session, self._transcript, BUDGET_BYTES))
+
+    def _before_writing(self) -> None:
         folders, folder = memo.recall(self._session, "folders") or [], self._folder
         if folder.root != os.path.realpath(self._start) and [folder.root, folder.home] not in folders:
-            from headway.project.git_status import working_folder
-
-            folder = working_folder(self._start, or_repository=True)
+            folder = self._working_folder()
         if [folder.root, folder.home] not in folders:
             memo.remember(self._session, "folders", [*folders, [folder.root, folder.home]])
+        tool, given, request = (
+            self._given["tool_name"],
+            self._given["tool_input"],
+            memo.recall(self._session, memo.REQUEST),
+        )
         try:
-            TurnRecorder(folder, self._session).before_tool(
-                self._given["tool_name"],
-                self._given["tool_input"],
-                memo.recall(self._session, "request") or "",
-            )
+            TurnRecorder(folder, self._session).before_tool(tool, given, request or "")
         except ProjectError as error:
             if memo.recall(self._session, "problem") != str(error):
                 memo.remember(self._session, "problem", str(error))
                 raise ProjectError(
                     f"The files could not be saved, so this turn cannot be undone. {error}"
                 ) from error
-        return None
+
+    def _before_compaction(self) -> None:
+        memo.drop(self._session, memo.PARTS)
+        memo.remember(self._session, memo.DUE, True)
+        self._digest()
+        for recorder in self._recorders():
+            recorder.pause()  # So that the brief has what this turn has changed so far.
+        self._checkpoint(triggers.COMPACTION)
+        self._observe("Compacted the context")
+
+    def _stopped(self) -> Json:
+        is_handoff = (
+            self._event == "Stop" and dig(memo.recall(self._session, memo.TURN), "command") == "handoff"
+        )
+        self._note_turn(running=False, command=None, prompt=None)
+        memo.drop(self._session, memo.DUE, memo.PARTS)
+        changed, call = self._end_turn(), memo.recall(self._session, "call")
+        action = "Answered a message" if self._event == "Stop" else "A turn failed"
+        low = self._observe(action + f", after {call}" * bool(call))
+        if is_handoff:
+            memo.remember(self._session, memo.HANDOFF, {"takenBy": None})
+            memo.remember(self._session, memo.DUE, True)
+            self._checkpoint(triggers.HANDOFF)
+        _in_background(self._catch_up)
+        return self._answer(None, "\n".join(filter(None, [changed, low, HANDED_OFF * is_handoff])))
+
+    def _end(self) -> None:
+        if self._given.get("reason") == "clear":
+            self._note_turn(cleared=True)
+        self._end_turn(was_cut=True)
+        self._observe(None)
+        memo.drop(
+            self._session, "indexed", memo.PARTS, *[memo.DUE] * (not memo.recall(self._session, memo.HANDOFF))
+        )
+        _in_background(self._catch_up)
+
+    def _recorders(self) -> list[TurnRecorder]:
+        return [
+            TurnRecorder(Folder(*each), self._session) for each in memo.recall(self._session, "folders") or []
+        ]
 
     def _end_turn(self, was_cut: bool = False) -> str | None:
         """What to tell the person, if the turn changed files."""
-        folders = [Folder(*each) for each in memo.recall(self._session, "folders") or []]
-        changes = [
-            change for each in folders if (change := TurnRecorder(each, self._session).finish(was_cut))
-        ]
+        changes = [change for each in self._recorders() if (change := each.finish(was_cut))]
         memo.remember(self._session, "folders", None)
         return (
             f"Headway: {' · '.join(map(str, changes))}. `headway undo` takes that back." if changes else None
         )
 
-    def _in_background(self, work: Callable[[str], None]) -> None:
-        """Claude Code waits for a hook's pipes to close, so the child gives them up."""
-        if os.fork() == 0:
-            try:
-                os.setsid()
-                for descriptor in range(3):
-                    os.dup2(os.open(os.devnull, os.O_RDWR), descriptor)
-                work(self._start)
-            finally:
-                os._exit(0)
-
-    def _observe(self, action: str | None, told: str | None = None) -> Json | None:
+    def _observe(self, action: str | None) -> str | None:
+        """Keep the project's session files current. Returns a warning, if the context has just become low."""
         reading, notice = self._reading(), None
         is_low = bool(reading and reading.is_low)
         if reading and is_low and not memo.recall(self._session, "low"):
@@ -141,7 +239,7 @@ class Hook:
         record_session(
             self._folder, self._session, reading, action=action, active=self._event != "SessionEnd"
         )
-        return self._answer(None, "\n".join(filter(None, [told, notice])))
+        return notice
 
     def _reading(self) -> Reading | None:
         if not os.path.isfile(self._transcript):
@@ -155,21 +253,52 @@ class Hook:
         with open(self._transcript, "rb") as file:
             return estimate(sum(len(str(dig(row, "message", "content") or "")) for row in rows(file)))
 
-    def _checkpoint(self, label: str) -> None:
+    def _working_folder(self) -> Folder:
         from headway.project.git_status import working_folder
+
+        return working_folder(self._start, or_repository=True)
+
+    def _checkpoint(self, label: str) -> None:
         from headway.project.project import Project
 
-        Project(working_folder(self._start, or_repository=True)).auto_checkpoint(label)
+        Project(self._working_folder()).auto_checkpoint(label)
 
-    def _answer(self, for_model: str | None, for_person: str | None) -> Json:
+    def _warm_up(self) -> None:
+        from headway.project.turn_changes import warm_up
+
+        warm_up(self._working_folder())
+
+    def _digest(self) -> None:
+        from headway.plugin.digest import digest_of
+
+        digest_of(self._session, self._transcript)
+
+    def _catch_up(self) -> None:
+        """Read the transcript now, since Claude Code deletes it in time. This ends the process."""
+        self._digest()
+        if (
+            os.path.isfile(self._transcript)
+            and time.time() - (memo.recall(self._session, "indexed") or 0) > INDEX_SECONDS
+        ):
+            memo.remember(self._session, "indexed", time.time())
+            os.chdir(self._start)
+            os.nice(10)
+            os.execv(sys.executable, [sys.executable, "-P", "-m", "headway", "recall", "--index-only"])
+
+    def _answer(self, for_model: str | None, for_person: str | None = None) -> Json:
         answer: Json = {"systemMessage": for_person} if for_person else {}
         if for_model:
             answer["hookSpecificOutput"] = {"hookEventName": self._event, "additionalContext": for_model}
         return answer
 
 
-def _warm_up(start: str) -> None:
-    from headway.project.git_status import working_folder
-    from headway.project.turn_changes import warm_up
-
-    warm_up(working_folder(start, or_repository=True))
+def _in_background(work: Callable[[], None]) -> None:
+    """Claude Code waits for a hook's pipes to close, so the child gives them up."""
+    if os.fork() == 0:
+        try:
+            os.setsid()
+            for descriptor in range(3):
+                os.dup2(os.open(os.devnull, os.O_RDWR), descriptor)
+            work()
+        finally:
+            os._exit(0)

@@ -23,9 +23,12 @@ PLUGIN_ID = "headway@skills-dir"
 TEXTS = Path(__file__).with_name("texts")
 ENTRY = "from headway.cli import main; main()"
 HOOK_SECONDS = 60
+MOST_PARTS = 24
+OWN_TOOLS = "mcp__plugin_headway_headway__.*"
 EVENTS = (
     "SessionStart",
     "UserPromptSubmit",
+    "SubagentStart",
     "PostToolUse",
     "PreCompact",
     "Stop",
@@ -110,7 +113,7 @@ class Installer:
 
     def _write_plugin(self) -> None:
         shutil.copytree(TEXTS, self.plugin, dirs_exist_ok=True)
-        description = "Checkpoints, pinned rules and a brief that outlive compaction"
+        description = "Undo, recall, pinned rules and a brief that outlive compaction"
         manifest = {
             "name": "headway",
             "version": __version__,
@@ -119,6 +122,8 @@ class Installer:
         }
         _write(self.plugin / ".claude-plugin/plugin.json", manifest)
         _write(self.plugin / "hooks/hooks.json", _hooks())
+        server = {"command": sys.executable, "args": ["-P", "-c", ENTRY, "mcp"]}
+        _write(self.plugin / ".mcp.json", {"mcpServers": {"headway": server}})
         shim = self.plugin / "bin/headway"  # Claude Code puts this folder on its tools' PATH.
         shim.parent.mkdir(exist_ok=True)
         shim.write_text(f'#!/bin/sh\nexec {_command()} "$@"\n')
@@ -126,9 +131,18 @@ class Installer:
 
 
 def _hooks() -> Json:
-    hook = {"type": "command", "command": _command("hook"), "timeout": HOOK_SECONDS}
-    every = {event: [{"hooks": [hook]}] for event in EVENTS}
-    return {"hooks": every | {"PreToolUse": [{"matcher": WRITING_TOOLS, "hooks": [hook]}]}}
+    def run(command: str) -> Json:
+        return {"type": "command", "command": command, "timeout": HOOK_SECONDS}
+
+    hooks: Json = {event: [{"hooks": [run(_command("hook"))]}] for event in EVENTS}
+    hooks["PreToolUse"] = [
+        {"matcher": each, "hooks": [run(_command("hook"))]} for each in (WRITING_TOOLS, OWN_TOOLS)
+    ]
+    # Most sessions start with no long brief, and a shell learns that far sooner than Python would.
+    if_due = f'set -- {shlex.quote(memo.folder())}/*.{memo.DUE}.json; [ -e "$1" ] || exit 0; exec '
+    parts = [run(if_due + _command("hook", "--part", str(number))) for number in range(2, MOST_PARTS + 1)]
+    hooks["SessionStart"].append({"matcher": "startup|clear|compact", "hooks": parts})
+    return {"hooks": hooks}
 
 
 def _command(*arguments: str) -> str:

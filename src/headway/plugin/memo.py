@@ -6,11 +6,21 @@ It is kept in Claude Code's own folder, so a project that nobody set up gains no
 import json
 import os
 import time
+from contextlib import suppress
 from typing import Any
 
 from headway.context.transcript import claude_home
 
 KEPT_SECONDS = 30 * 86400
+
+# The topics.
+REQUEST = "request"  # The latest, which the transcript may not hold yet.
+TURN = "turn"  # Where the session runs, and whether its last turn has ended.
+DIGEST = "digest"
+INHERITED = "inherited"  # From the sessions whose work it took over.
+HANDOFF = "handoff"  # It has handed its work off, and no session has taken it over yet.
+PARTS = "parts"  # Of its latest brief.
+DUE = "due"  # A brief of several parts may be due, so the hooks that deliver those must run.
 
 
 def recall(session_id: str, topic: str) -> Any:
@@ -32,10 +42,34 @@ def remember(session_id: str, topic: str, value: object) -> None:
     os.replace(unfinished, path)
 
 
+def drop(session_id: str, *topics: str) -> None:
+    for topic in topics:
+        with suppress(FileNotFoundError):
+            os.unlink(_path(session_id, topic))
+
+
+def sessions_with(topic: str) -> list[str]:
+    """The one that was written last comes first."""
+    found = [(at, name) for name, at in _files().items() if name.endswith(f".{topic}.json")]
+    return [name.partition(".")[0] for _, name in sorted(found, reverse=True)]
+
+
 def forget_old() -> None:
+    """A session that is still in use keeps all of its files."""
+    files = _files()
+    in_use = {name.partition(".")[0] for name, at in files.items() if at > time.time() - KEPT_SECONDS}
+    for name in files:
+        if name.partition(".")[0] not in in_use:
+            with suppress(FileNotFoundError):
+                os.unlink(os.path.join(folder(), name))
+
+
+def _files() -> dict[str, float]:
+    files = {}
     for entry in os.scandir(folder()) if os.path.isdir(folder()) else []:
-        if entry.stat().st_mtime < time.time() - KEPT_SECONDS:
-            os.unlink(entry.path)
+        with suppress(FileNotFoundError):  # Another hook is at work.
+            files[entry.name] = entry.stat().st_mtime
+    return files
 
 
 def folder() -> str:

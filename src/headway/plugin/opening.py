@@ -1,62 +1,111 @@
 """What a session is told when it starts or is compacted, and the offer of recovery."""
 
 import os
+from contextlib import suppress
 
-from headway.context.activity import Activity
-from headway.context.events import Prompted, decode
-from headway.context.transcript import rows
-from headway.plugin import memo
-from headway.plugin.installing import Installer
+from headway.context.reading import STANDARD_WINDOW
+from headway.context.recollection import Recollection, recollect
+from headway.plugin import digest, memo, sessions, windows
+from headway.plugin.installing import MOST_PARTS, Installer
 from headway.project import pins, resuming
+from headway.project.brief import (
+    BUDGET_BYTES,
+    DEFAULT_PERCENT,
+    MAX_PERCENT,
+    Brief,
+    Material,
+    budget_of,
+    build_brief,
+)
 from headway.project.folder import Folder
-from headway.project.recovery import CURRENT, read_newer, read_recovery, record_session
+from headway.project.recovery import read_recovery, record_session
+from headway.project.saving import SETTINGS
+from headway.project.state import dig
 from headway.project.state_file import warn_on_stderr
-from headway.project.summary import Summary, summarise
+from headway.project.summary import Summary, summarise, tips
+from headway.project.turn_changes import paths_changed
 
+PERCENT_VARIABLE = "HEADWAY_BRIEF_MAX_PERCENT"
 UPDATED = "Its plugin was brought up to date. That takes effect when you next start Claude Code."
+OTHER_WORDS = (
+    "## The previous session in this folder\n{ending} `claude --resume {id}` reopens it. This is what people "
+    "said there. It is history, and no request to you unless they ask you to go on with it."
+)
 
 
-def open_session(
-    folder: Folder, session_id: str, source: object, transcript: str
-) -> tuple[str | None, str | None]:
-    """Text for the model, and text for the person."""
+def open_session(folder: Folder, session_id: str, source: object, transcript: str) -> tuple[list[str], str]:
+    """The parts of a text for the model, and a text for the person."""
     memo.forget_old()
-    previous = str(read_newer(folder, CURRENT).get("sessionId") or "")
     summary = summarise(folder, warn_on_stderr) or Summary()
     problems = [summary.problem, UPDATED if source == "startup" and Installer(None).refresh() else None]
-    problem = "\n".join(f"Headway: {each}" for each in problems if each) or None
+    told = [f"Headway: {each}" for each in problems if each]
+    previous = sessions.previous(folder, session_id) if source == "startup" else None
     record_session(folder, session_id, None)
-    if source in ("resume", "fork"):  # It still has what it was told.
-        return None, problem
-    pinned = pins.project_pins(folder)
-    memo.remember(session_id, "pins", pinned or None)
-    if source == "compact":
-        return _brief(folder, pinned, session_id, transcript), problem
-    if source == "clear" or not folder.exists():
-        return pins.pin_news([], pinned), problem
-    earlier = os.path.join(os.path.dirname(transcript), f"{os.path.basename(previous)}.jsonl")
-    return _brief(folder, pinned, previous, earlier), "\n".join(
-        filter(None, [problem, _offer(folder, summary)])
-    )
+    parts: list[str] = []
+    if source not in ("resume", "fork"):  # Those still have what they were told.
+        pinned = pins.project_pins(folder)
+        memo.remember(session_id, "pins", pinned or None)
+        if source == "compact" or _takes_over(folder, session_id):
+            parts = own_brief(folder, session_id, transcript).in_parts()
+            told += ["Headway: this session has the handoff note and the brief."] * (source != "compact")
+        elif source == "clear" or not (folder.exists() or (previous and previous.was_interrupted)):
+            parts = list(filter(None, [pins.pin_news([], pinned)]))
+        else:
+            parts = [str(_new_brief(folder, pinned, previous))]
+            told += _offer(folder, summary, previous)
+    return parts, "\n".join(told)
 
 
-def _brief(folder: Folder, pinned: list[str], session_id: str, transcript: str) -> str:
-    from headway.project.brief import build_brief
-
-    activity, request = Activity(), None
-    if os.path.isfile(transcript):
-        with open(transcript, "rb") as file:
-            for row in rows(file):
-                activity.see(row)
-                request = event.text if isinstance(event := decode(row), Prompted) else request
-    # The transcript can lag behind, and lack the prompt that set the compaction off.
-    request = memo.recall(session_id, "request") or request
-    return build_brief(folder, pinned, request, activity.open_tasks, activity.files)
+def own_brief(folder: Folder, session_id: str, transcript: str, budget: int | None = None) -> Brief:
+    found = digest.digest_of(session_id, transcript)
+    files = [*paths_changed(folder, found.sessions), *found.files]
+    material = Material(pins.project_pins(folder), recollect(found.messages), found.tasks, files)
+    windows_known = (windows.expected(key, "", None) for key in reversed(found.sessions))
+    budget = budget or budget_of(next(filter(None, windows_known), STANDARD_WINDOW), _percent(folder))
+    while len((brief := build_brief(folder, material, budget)).in_parts()) > MOST_PARTS:
+        budget = budget * 4 // 5
+    return brief
 
 
-def _offer(folder: Folder, summary: Summary) -> str | None:
-    if (recovery := read_recovery(folder)) is None:
-        return None
-    facts = resuming.facts(recovery, summary)
-    lines = [f"  {name}: {value}" for name, value in facts.items()]
-    return "\n".join(["Headway can resume the last session, with /headway:resume.", *lines])
+def _percent(folder: Folder) -> float:
+    given = os.environ.get(PERCENT_VARIABLE) or dig(folder.read_or_empty(SETTINGS), "brief", "max_percent")
+    with suppress(ValueError, TypeError):
+        if 0 <= (percent := float(DEFAULT_PERCENT if given is None else given)) <= MAX_PERCENT:
+            return percent
+    warn_on_stderr(f"brief.max_percent must be a number from 0 to {MAX_PERCENT}. {DEFAULT_PERCENT} is used.")
+    return DEFAULT_PERCENT
+
+
+def _takes_over(folder: Folder, session_id: str) -> bool:
+    """The work that was last handed off here goes to the next new session."""
+    for earlier in filter(None, map(sessions.load, memo.sessions_with(memo.HANDOFF))):
+        taker = (memo.recall(earlier.id, memo.HANDOFF) or {}).get("takenBy")
+        if earlier.root == folder.root and taker not in sessions.running_ids():
+            digest.take_over(session_id, earlier.id, earlier.transcript)
+            memo.remember(earlier.id, memo.HANDOFF, {"takenBy": session_id})
+            return True
+    return False
+
+
+def _new_brief(folder: Folder, pinned: list[str], previous: sessions.Session | None) -> Brief:
+    """Another session's notes, tasks and files are not this one's."""
+    if previous is None:
+        return build_brief(folder, Material(pinned))
+    said = recollect(digest.digest_of(previous.id, previous.transcript, in_haste=True).messages).said
+    ending = "Interrupted: its last turn never finished." if previous.was_interrupted else "It has ended."
+    heading = OTHER_WORDS.format(ending=ending, id=previous.id)
+    return build_brief(folder, Material(pinned, Recollection(said), heading=heading), BUDGET_BYTES)
+
+
+def _offer(folder: Folder, summary: Summary, previous: sessions.Session | None) -> list[str]:
+    recovery = read_recovery(folder)
+    if not (
+        facts := (resuming.facts(recovery, summary) if recovery else {})
+        | (previous.facts() if previous else {})
+    ):
+        return []
+    return [
+        "Headway can resume the last session, with /headway:resume.",
+        *(f"  {name}: {value}" for name, value in facts.items()),
+        *(f"  Tip: {tip.text}: {tip.command}" for tip in tips(summary, None, None)),
+    ]

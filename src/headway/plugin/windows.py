@@ -7,10 +7,12 @@ the status line's percentage gives that away.
 import os
 from contextlib import suppress
 
+from headway.context.meter import Meter
 from headway.context.reading import LARGE_WINDOW, STANDARD_WINDOW, Reading
 from headway.plugin import memo
 
 TOPIC = "window"
+MODELS = "models"  # In place of a session's id.
 USUAL_PART_OF_LARGE = 400_000
 
 
@@ -33,4 +35,18 @@ def learn(session_id: str, model: str, size: int | None, tokens: int, percent_us
     if window and session_id:
         with suppress(OSError):
             memo.remember(session_id, TOPIC, {"size": size, "window": window})
+        learn_model(model, window)
     return window
+
+
+def learn_model(model: str | None, window: int) -> None:
+    """For transcripts, which do not record their window."""
+    if model and "CLAUDE_CODE_AUTO_COMPACT_WINDOW" not in os.environ:  # That holds for one session only.
+        with suppress(OSError):
+            memo.remember(MODELS, TOPIC, (memo.recall(MODELS, TOPIC) or {}) | {model: window})
+
+
+def known(meter: Meter) -> int | None:
+    """What was learned of this session, or else of its model."""
+    window = expected(meter.session_id or "", "", None) or (memo.recall(MODELS, TOPIC) or {}).get(meter.model)
+    return window if window and window >= (meter.tokens or 0) else None

@@ -4,93 +4,194 @@ It says nothing of how full the context is. Agents that are told give up early.
 """
 
 import os
+from collections.abc import Sequence
 from contextlib import suppress
-from zlib import crc32
+from typing import NamedTuple
 
-from headway.project import git_status
-from headway.project.folder import LOCAL, OWN_FOLDERS, Folder, ProjectError
+from headway.context.meter import CHARACTERS_PER_TOKEN
+from headway.context.recollection import Recollection
+from headway.project import error_files, git_status
+from headway.project import state as states
+from headway.project.brief_words import SEPARATOR, fitted, shortened, total
+from headway.project.folder import OWN_FOLDERS, Folder, Json, ProjectError
 from headway.project.pins import bullets, size
 from headway.project.state_file import warn_on_stderr
 from headway.project.summary import Summary, summarise
 
-BUDGET_BYTES = 8000  # About 2,000 tokens.
-LIST_BYTES = 800
-LINE_BYTES = 160
-OPENING = "<headway-brief>\nThese facts were kept from the work so far. Where a summary differs, they hold."
+DEFAULT_PERCENT, MAX_PERCENT = 5, 25
+BUDGET_BYTES = 8000  # The least, whatever the window.
+PART_BYTES = 9000  # Claude Code replaces a hook's text of over about 10,000 characters with a preview.
+PART_MARKUP_BYTES = 60
+LINE_BYTES = 1200
+LEAST_ROOM = 1000  # Pins are never cut. Where they fill the budget, the brief exceeds it by this much.
+OUTPUT_CHARACTERS = 800
+OPENING = (
+    "<headway-brief>\nThese facts were kept from the work so far. Where a summary differs, they hold. "
+    "For anything else that was said, run or printed in this conversation, use the tools `recall` and "
+    "`recall_read`. Keep its goal, decisions and next step with the tool `note`."
+)
 CLOSING = "</headway-brief>"
-SEPARATOR = "\n\n"
+OWN_WORDS = (
+    "## What people said\nThis is history, oldest first, in their own words. What they decided still holds, "
+    "unless they changed it later. Do not carry out again what is marked as answered."
+)
 
 
-def build_brief(
-    folder: Folder, pins: list[str], request: str | None, tasks: list[str], files: list[str]
-) -> str:
-    """Pins are whole. Each list takes a bounded share of what they leave, and the request takes the rest."""
-    head = [OPENING, *([f"## Pinned rules\n{bullets(pins)}"] if pins else [])]
-    share = min(LIST_BYTES, _room([*head, CLOSING]) // 5)
-    summary = summarise(folder, warn_on_stderr) or Summary()
-    lists = {
-        "Project": _project_lines(summary),
-        "Open tasks": tasks,
-        "Files changed": _changed_files(folder, files),
-        "Last checkpoint": [str(summary.last_checkpoint)] if summary.last_checkpoint else [],
+class Material(NamedTuple):
+    """What belongs to one conversation."""
+
+    pins: Sequence[str] = ()
+    memory: Recollection = Recollection()
+    tasks: Sequence[str] = ()
+    files: Sequence[str] = ()  # The latest last.
+    heading: str = OWN_WORDS
+
+
+class Brief(NamedTuple):
+    blocks: list[str]
+
+    def __str__(self) -> str:
+        return SEPARATOR.join([OPENING, *self.blocks, CLOSING])
+
+    def in_parts(self) -> list[str]:
+        """For hooks. Only a block that is too long for any part is divided."""
+        parts: list[list[str]] = [[OPENING]]
+        for piece in (piece for block in self.blocks for piece in _pieces(block)):
+            if total([*parts[-1], piece, CLOSING]) > PART_BYTES:
+                parts.append([f'<headway-brief part="{len(parts) + 1}">'])
+            parts[-1].append(piece)
+        return [SEPARATOR.join([*part, CLOSING]) for part in parts]
+
+
+def budget_of(window: int, percent: float) -> int:
+    return max(BUDGET_BYTES, int(window * percent / 100 * CHARACTERS_PER_TOKEN))
+
+
+def most_parts(budget: int) -> int:
+    """Any two neighbours hold more than one part could."""
+    return 2 * budget // (PART_BYTES - 3 * PART_MARKUP_BYTES) + 2
+
+
+def build_brief(folder: Folder, material: Material, budget: int = BUDGET_BYTES) -> Brief:
+    """Pins are whole. People's words get at least half of what is left, and the sections share the rest."""
+    pins = [f"## Pinned rules\n{bullets(list(material.pins))}"] if material.pins else []
+    said, note = material.memory.said, material.memory.handoff_note
+    heading = [material.heading] if said else []
+    markup = PART_MARKUP_BYTES * most_parts(budget) * (budget > PART_BYTES)
+    room = max(budget - markup - total([OPENING, *pins, *heading, CLOSING]), LEAST_ROOM)
+    lists = {title: lines for title, lines in _lists(folder, material).items() if lines}
+    note = note and f"## The latest handoff note\n{note}"
+    needs = [total([_list(title, lines, room)]) for title, lines in lists.items()] + [total([note or ""])]
+    for_words = min(total(fitted(said, room)), room // 2) if said else 0
+    *shares, for_note = _fair_shares(needs, room - for_words)
+    sections = [
+        _list(title, lines, share) for (title, lines), share in zip(lists.items(), shares, strict=True)
+    ]
+    if (
+        note
+        and total([note := shortened(note, for_note - len(SEPARATOR), "`recall` finds all of it.")])
+        <= for_note
+    ):
+        sections.insert(0, note)
+    sections = list(filter(None, sections))
+    return Brief([*pins, *sections, *heading, *(fitted(said, room - total(sections)) if said else [])])
+
+
+def _lists(folder: Folder, material: Material) -> dict[str, list[str]]:
+    summary, state = summarise(folder, warn_on_stderr) or Summary(), folder.read_or_empty(states.FILE)
+    memory, errors = material.memory, error_files.for_checkpoint(folder)
+    return {
+        "Your notes": _facts({"Goal": memory.goal, "Next step": memory.next_step}),
+        "The decisions that you noted, newest first": list(reversed(memory.decisions)),
+        "Your open tasks": list(material.tasks),
+        "The project, which other conversations share": _project_lines(summary, state),
+        "Active errors": [_error_line(name, error) for name, error in errors.items() if error],
+        "Open checklist items": [item["text"] for item in states.checklist(state) if not item.get("done")],
+        **_file_lists(folder, material.files),
     }
-    tail = [_list(title, lines, share) for title, lines in lists.items() if lines]
-    if request:
-        head.append(_request(folder, request, _room([*head, *tail, CLOSING])))
-    return SEPARATOR.join([*head, *tail, CLOSING])
 
 
-def _room(parts: list[str]) -> int:
-    return BUDGET_BYTES - size(SEPARATOR.join([*parts, ""]))
+def _project_lines(summary: Summary, state: Json) -> list[str]:
+    file = states.dig(state, "currentChunk", "file")
+    return _facts(
+        {
+            "Problem": summary.problem,
+            "Next step": summary.next_step,
+            "Phase": summary.phase_title,
+            "Chunk in progress": summary.chunk and summary.chunk + f", in {file}" * bool(file),
+            "Chunks already done": summary.last_chunk
+            and f"{summary.completed_chunks}, the last {summary.last_chunk}",
+            "Errors": summary.error_count,
+            "Last checkpoint": summary.last_checkpoint,
+            "Name": summary.name,
+        }
+    )
 
 
-def _project_lines(summary: Summary) -> list[str]:
-    facts = {
-        "Next step": summary.next_step,
-        "Phase": summary.phase_title,
-        "Chunk in progress": summary.chunk,
-        "Chunks already done": summary.last_chunk
-        and f"{summary.completed_chunks}, the last {summary.last_chunk}",
-        "Errors": summary.error_count,
-        "Name": summary.name,
-    }
-    return [f"{name}: {value}" for name, value in facts.items() if value]
+def _error_line(name: str, error: Json) -> str:
+    place = ":".join(str(error[key]) for key in ("file", "line") if error.get(key))
+    output = str(error.get("output") or "").strip()[-OUTPUT_CHARACTERS:]
+    line = (
+        f"{name.removesuffix('.json')}{' (blocking)' * bool(error.get('blocking'))}: {error.get('message')}"
+    )
+    return line + f", at {place}" * bool(place) + f"\nIts output ended:\n{output}" * bool(output)
 
 
-def _changed_files(folder: Folder, edited: list[str]) -> list[str]:
-    """The agent's latest edits first. Git adds what was changed through Bash."""
-    paths = [path.removeprefix(folder.root + os.sep) for path in reversed(edited)]
+def _file_lists(folder: Folder, changed: Sequence[str]) -> dict[str, list[str]]:
+    """Other changes are counted and not named, because they may be another conversation's."""
+    own = dict.fromkeys(path.removeprefix(folder.root + os.sep) for path in reversed(changed))
+    others: set[str] = set()
     with suppress(ProjectError):
         if found := git_status.inspect(folder.root):
             prefix = git_status.prefix(folder.root)
-            paths += [path.removeprefix(prefix) for path in found.changed if path.startswith(prefix)]
-    return [path for path in dict.fromkeys(paths) if OWN_FOLDERS.isdisjoint(path.split("/"))]
+            others = {path.removeprefix(prefix) for path in found.changed if path.startswith(prefix)}
+    count = sum(map(_is_work, others - own.keys()))
+    return {
+        "Files that this conversation changed": list(filter(_is_work, own)),
+        "Other uncommitted changes": [f"{count:,}, which `git status` lists. They may be somebody else's."]
+        * bool(count),
+    }
+
+
+def _is_work(path: str) -> bool:
+    return OWN_FOLDERS.isdisjoint(path.split("/"))
+
+
+def _facts(facts: dict[str, object]) -> list[str]:
+    return [f"{name}: {value}" for name, value in facts.items() if value]
 
 
 def _list(title: str, lines: list[str], room: int) -> str:
+    """Empty if not even its title fits."""
+    entries = [f"\n- {shortened(line, LINE_BYTES, 'It is too long.')}" for line in lines]
+    if total([text := f"## {title}{''.join(entries)}"]) <= room:
+        return text
     text = f"## {title}"
-    for index, line in enumerate(lines):
-        entry = "\n- " + (line if size(line) <= LINE_BYTES else _cut(line, LINE_BYTES) + "…")
-        more = f"\n- and {len(lines) - index} more"
-        if size(text + entry + more) > room:
-            return text + more
+    for index, entry in enumerate(entries):
+        if total([text + entry + (more := f"\n- and {len(lines) - index} more")]) > room:
+            break
         text += entry
-    return text
+    return text + more if total([text + more]) <= room else ""
 
 
-def _request(folder: Folder, request: str, room: int) -> str:
-    section = f"## Latest request\n{request}"
-    if size(section) <= room:
-        return section
-    content = request.encode(errors="replace")
-    name = f"{LOCAL}/requests/{crc32(content):08x}-{len(content)}.txt"
-    try:
-        folder.write_bytes(name, content)
-        mark = f"\n[Cut here. The full text is in {folder.path(name)}]"
-    except ProjectError:
-        mark = "\n[Cut here. The full text could not be saved: ask for it.]"
-    return _cut(section, room - size(mark)) + mark
+def _fair_shares(needs: list[int], room: int) -> list[int]:
+    """What one does not need goes to the others."""
+    shares = [0] * len(needs)
+    for done, index in enumerate(sorted(range(len(needs)), key=needs.__getitem__)):
+        shares[index] = min(needs[index], room // (len(needs) - done))
+        room -= shares[index]
+    return shares
 
 
-def _cut(text: str, limit: int) -> str:
-    return text.encode(errors="replace")[: max(limit, 0)].decode(errors="ignore")
+def _pieces(block: str) -> list[str]:
+    pieces, limit = [], PART_BYTES - 2 * PART_MARKUP_BYTES
+    while size(block) > limit:
+        start = block.encode(errors="replace")[:limit].decode(errors="ignore")
+        cut = (
+            max(start.rfind("\n", len(start) // 2), 0)
+            or max(start.rfind(" ", len(start) // 2), 0)
+            or len(start)
+        )
+        pieces.append(block[:cut])
+        block = block[cut:]
+    return [*pieces, block]

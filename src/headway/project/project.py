@@ -82,13 +82,12 @@ class Project:
             raise ProjectError(NO_STATE)
         with self.folder.lock("state"):
             before = state_file.load_locked(self.folder, self._warn) or {}
+            errors_before = len(self.folder.list(error_files.ACTIVE))
             updates, action = decide(before)
-            after = states.merged(before, updates)
+            after = states.updated(before, updates)
             state_file.save(self.folder, after)
             errors = self.folder.list(error_files.ACTIVE)
-            newest_error = (
-                errors[-1].removesuffix(".json") if len(errors) >= states.active_errors(after) > 0 else None
-            )
+            newest_error = errors[-1].removesuffix(".json") if len(errors) > errors_before else None
             note_action(self.folder, action)
         for label, state in triggers.triggered(before, after, newest_error):
             try:

@@ -18,6 +18,8 @@ def facts(recovery: Recovery, summary: Summary) -> dict[str, str]:
         "Project": summary.name,
         "Last session": recovery.at and time.strftime("%Y-%m-%d %H:%M", time.localtime(recovery.at)),
         "Phase": summary.phase_title,
+        "Mode": summary.mode,
+        "Scores": summary.score_line,
         "Last chunk": summary.last_chunk,
         "In progress": summary.chunk,
         "Errors": summary.error_count,

@@ -34,6 +34,20 @@ def merged(state: Json, updates: Json) -> Json:
     return result
 
 
+def updated(state: Json, updates: Json) -> Json:
+    """Merged, and with what follows from a change of phase: its name, and the end of the old next step."""
+    result = merged(state, updates)
+    if (number := phase_number(result)) is None or number == phase_number(state):
+        return result
+    if dig(updates, "phase", "current") and not dig(updates, "phase", "name"):
+        result["phase"] = result["phase"] | {"name": PHASES[number - 1]}
+    if "currentPhase" in updates and "phaseName" not in updates and "phaseName" in result:
+        result["phaseName"] = PHASES[number - 1]
+    if result.get("nextStep") and "nextStep" not in updates and phase_number(state):
+        result["nextStep"] = None
+    return result
+
+
 def check_updates(updates: object) -> None:
     if not isinstance(updates, dict):
         raise ProjectError("The updates must be a JSON object. Nothing was written.")
@@ -105,6 +119,16 @@ def checklist(state: Json) -> list[Json]:
     return [item for item in typed if _is_item(item)]
 
 
+def scores(state: Json) -> dict[str, float]:
+    """Those that were set. A new state has 0 for each."""
+    stored = state.get("scores")
+    return (
+        {name: each for name, each in stored.items() if each and type(each) in (int, float)}
+        if isinstance(stored, dict)
+        else {}
+    )
+
+
 def percent_remaining(state: Json) -> float | None:
     try:
         return float(str(dig(state, "session", "contextRemaining")).strip().removesuffix("%"))
@@ -113,12 +137,13 @@ def percent_remaining(state: Json) -> float | None:
 
 
 def next_step(state: Json) -> str | None:
+    stated = state.get("nextStep") if isinstance(state.get("nextStep"), str) else None
     if is_blocked(state):
-        return "Fix the blocking error (`headway error list`)"
+        return "Fix the blocking error (`headway error list`)" + f". Then: {stated}" * bool(stated)
+    if stated:
+        return str(stated)
     if chunk := current_chunk(state):
         return f"Finish the chunk {chunk}"
-    if isinstance(state.get("nextStep"), str):
-        return str(state["nextStep"])
     items = checklist(state)
     if item := next((item for item in items if not item.get("done")), None):
         return str(item["text"])

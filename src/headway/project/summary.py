@@ -37,6 +37,8 @@ class Summary(NamedTuple):
     last_checkpoint: Checkpoint | None = None
     active_at: float | None = None
     problem: str | None = None
+    mode: str | None = None
+    scores: dict[str, float] = {}
 
     @property
     def phase_title(self) -> str | None:
@@ -45,6 +47,10 @@ class Summary(NamedTuple):
     @property
     def error_count(self) -> str | None:
         return None if self.errors is None else f"{self.errors} active{' (blocking)' * self.blocked}"
+
+    @property
+    def score_line(self) -> str:
+        return ", ".join(f"{name} {score:g}" for name, score in self.scores.items())
 
     def to_json(self) -> Json:
         return {**self._asdict(), "last_checkpoint": self.last_checkpoint and self.last_checkpoint.to_json()}
@@ -81,6 +87,8 @@ def summarise(folder: Folder, warn: Warn) -> Summary | None:
         checklist_complete=bool(items) and all(item.get("done") for item in items),
         next_step=states.next_step(state) or instructions,
         problem=problem,
+        mode=state["mode"] if isinstance(state.get("mode"), str) else None,
+        scores=states.scores(state),
         last_checkpoint=checkpoint,
         active_at=(recovery and recovery.at) or os.path.getmtime(folder.path(states.FILE)),
     )

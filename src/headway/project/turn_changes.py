@@ -7,6 +7,7 @@ turn's checkpoint.
 """
 
 import os
+from collections.abc import Collection
 from contextlib import suppress
 from typing import NamedTuple
 
@@ -15,6 +16,7 @@ from headway.project import state as states
 from headway.project.checkpoints import Checkpoint, tidy_label
 from headway.project.file_changes import is_under
 from headway.project.folder import TURNS, Folder, Json, ProjectError
+from headway.project.git import printable
 from headway.project.importing import CHECKPOINTS
 from headway.project.objects import EMPTY_TREE, Differences
 from headway.project.saving import Saver
@@ -160,3 +162,19 @@ def _real_changes(folder: Folder, saver: Saver, then: Snapshot, now: Snapshot) -
         if after is None and is_there and os.path.realpath(os.path.dirname(place)) == os.path.dirname(place):
             unseen.add(path)
     return {path: each for path, each in differences.items() if path not in unseen}
+
+
+def paths_changed(folder: Folder, owners: Collection[str], since: float = 0) -> list[str]:
+    """What the owners' turns have changed, as far as their checkpoints are kept. The latest last."""
+    if not folder.store.exists():
+        return []
+    with folder.store.lock("history"):
+        saver = Saver(folder)
+        turns = [
+            each
+            for each in saver.history.here()
+            if each.details.get("owner") in owners
+            and each.created_at >= since
+            and not each.details.get("undone")
+        ]
+        return [printable(path) for turn in reversed(turns) for path in differences_of(saver, turn)]

@@ -10,6 +10,10 @@ SEVERITIES = ("critical", "major", "minor")
 FROM_TEST = "chunk test"
 
 
+class NoGo(ProjectError):
+    pass
+
+
 class Workflow:
     def __init__(self, project: Project) -> None:
         self._project = project
@@ -33,10 +37,11 @@ class Workflow:
                 raise ProjectError(f"The chunk {name} is no longer the one in progress.")
             done = [*states.listed(state.get("completedChunks")), name]
             updates: Json = {"currentChunk": None, "completedChunks": done}
+            before = self.errors()
             for file, error in error_files.read(self._folder, ACTIVE).items():
                 if tests_passed and (error.get("chunk"), error.get("source")) == (name, FROM_TEST):
                     error_files.resolve(self._folder, file, error)
-                    updates |= self._error_totals()
+                    updates |= self._error_totals(state, before)
             return updates, f"Completed the chunk {name}"
 
         self._project.change(decide)
@@ -51,14 +56,15 @@ class Workflow:
             error.update(id=f"{number:03}", message=_required(message), severity=severity, blocking=blocking)
             error.update({"chunk": states.current_chunk(state), "file": None, "line": None} | details)
             error["created"] = timestamp()
+            before = self.errors()
             self._folder.write(f"{ACTIVE}/{error['id']}.json", error)
-            return self._error_totals(), f"Recorded error {error['id']}"
+            return self._error_totals(state, before), f"Recorded error {error['id']}"
 
         self._project.change(decide)
         return error
 
     def resolve_error(self, wanted: str) -> None:
-        def decide(_: Json) -> tuple[Json, str]:
+        def decide(state: Json) -> tuple[Json, str]:
             active = error_files.read(self._folder, ACTIVE)
             for file, error in active.items():
                 if wanted.lstrip("0") in (
@@ -66,7 +72,7 @@ class Workflow:
                     file.removesuffix(".json").lstrip("0"),
                 ):
                     error_files.resolve(self._folder, file, error)
-                    return self._error_totals(), f"Resolved error {error['id']}"
+                    return self._error_totals(state, list(active.values())), f"Resolved error {error['id']}"
             known = ", ".join(str(error["id"]) for error in active.values()) or "none"
             raise ProjectError(f"There is no active error {wanted}. Active: {known}.")
 
@@ -117,14 +123,21 @@ class Workflow:
             if number == len(states.PHASES):
                 raise ProjectError(f"{states.PHASES[-1]} is the last phase.")
             if not force and (obstacles := self.obstacles(state)):
-                raise ProjectError("\n  ".join(["No-go. Settle these, or use --force:", *obstacles]))
+                raise NoGo("\n  ".join(["No-go. Settle these, or use --force:", *obstacles]))
             return states.entering_phase(state, number + 1), f"Moved to phase {number + 1}"
 
-        return self._project.change(decide)
+        try:
+            return self._project.change(decide)
+        except NoGo:
+            self._project.auto_checkpoint(f"phase-{_phase(self._project.read() or {})}-no-go")
+            raise
 
-    def _error_totals(self) -> Json:
-        errors = self.errors()
-        return {"errors": {"active": len(errors), "blocking": any(each.get("blocking") for each in errors)}}
+    def _error_totals(self, state: Json, before: list[Json]) -> Json:
+        """What somebody set by hand, beyond the errors that had files `before`, is counted on."""
+        errors, by_hand = self.errors(), max(states.active_errors(state) - len(before), 0)
+        is_blocked_by_hand = states.is_blocked(state) and not any(each.get("blocking") for each in before)
+        is_blocked = is_blocked_by_hand or any(each.get("blocking") for each in errors)
+        return {"errors": {"active": by_hand + len(errors), "blocking": is_blocked}}
 
 
 def _phase(state: Json) -> int:

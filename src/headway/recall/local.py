@@ -13,8 +13,10 @@ from functools import cache
 from hashlib import blake2s
 from pathlib import Path
 
-from headway.context.messages import data_folder, forgotten_file, forgotten_ids
 from headway.context.transcript import claude_home
+from headway.plugin import digest
+from headway.project.forgotten import forgotten_file, forgotten_ids
+from headway.project.location import data_home
 from headway.project.state_file import warn_on_stderr
 from headway.recall import finding
 from headway.recall.indexing import index_transcript
@@ -33,7 +35,7 @@ class LocalIndex:
     def __init__(self, folder: Path) -> None:
         self._folder = folder
         owner = os.fsencode(f"{os.path.realpath(claude_home())}\0{finding.roots(folder)[0]}")
-        self.path = Path(data_folder(), "recall", f"{blake2s(owner, digest_size=8).hexdigest()}.db")
+        self.path = Path(data_home(), "recall", f"{blake2s(owner, digest_size=8).hexdigest()}.db")
         with self._lock():
             self.store = open_store(self.path)
 
@@ -61,6 +63,7 @@ class LocalIndex:
             create_private(Path(forgotten_file()))
             with open(forgotten_file(), "a", encoding="utf-8") as file:
                 file.write("".join(f"{key}\n" for key in ids))
+            digest.erase(set(ids))
             return erase_for_good(self.store, ids)
 
     def transcripts_of(self, sessions: Collection[str]) -> list[str]:

@@ -16,8 +16,9 @@ from headway import __version__
 from headway.agent.launch import Tool
 from headway.context.transcript import claude_home
 from headway.errors import HeadwayError
+from headway.plugin import memo
 from headway.recall.local import refreshed
-from headway.recall.tools import recall_tools
+from headway.recall.tools import INSTRUCTIONS, memory_tools
 from headway.store.messages import Scope
 
 NO_SESSION = "Claude Code did not say which session this is. Run `headway recall TEXT` in the shell instead."
@@ -35,6 +36,12 @@ def current_session() -> str:
     raise HeadwayError(NO_SESSION)
 
 
+def own_sessions() -> list[str]:
+    """The current session, and those whose work it took over."""
+    current = current_session()
+    return [*(memo.recall(current, memo.INHERITED) or {}).get("sessions", []), current]
+
+
 def local_tools(folder: Path, sessions: Callable[[], Collection[str]]) -> list[Tool]:
     """`sessions` is asked at each call which sessions the agent may see."""
 
@@ -48,7 +55,7 @@ def local_tools(folder: Path, sessions: Callable[[], Collection[str]]) -> list[T
     async def allowed() -> Scope:
         return Scope(sessions())
 
-    return recall_tools(query, allowed)
+    return memory_tools(query, allowed)
 
 
 async def serve(tools: list[Tool]) -> None:
@@ -67,7 +74,13 @@ async def serve(tools: list[Tool]) -> None:
             text, is_error = str(error), True
         return types.CallToolResult(content=[types.TextContent(text=text)], is_error=is_error)
 
-    server = Server("headway", version=__version__, on_list_tools=list_tools, on_call_tool=call_tool)
+    server = Server(
+        "headway",
+        version=__version__,
+        instructions=INSTRUCTIONS if tools else None,
+        on_list_tools=list_tools,
+        on_call_tool=call_tool,
+    )
     async with stdio_server() as (incoming, outgoing):
         await server.run(incoming, outgoing, server.create_initialization_options())
 

@@ -1,4 +1,4 @@
-"""The agent's two tools. The gateway and the plugin's server offer the same ones."""
+"""The agent's tools for its memory. The gateway and the plugin's server offer the same ones."""
 
 from collections.abc import Awaitable, Callable
 from datetime import UTC, datetime
@@ -8,7 +8,7 @@ from pydantic import BaseModel, Field, ValidationError
 
 from headway.agent.launch import Tool
 from headway.context.events import Row
-from headway.context.messages import PEOPLES_WORDS, Kind, Message
+from headway.context.messages import PEOPLES_WORDS, Kind, Message, note_text
 from headway.errors import HeadwayError
 from headway.recall import showing
 from headway.store import messages
@@ -23,7 +23,7 @@ PAGE = 5000
 NEIGHBOUR = 400
 KINDS = {
     "people": PEOPLES_WORDS,
-    "agent": {Kind.AGENT, Kind.SUBAGENT, Kind.SUMMARY},
+    "agent": {Kind.AGENT, Kind.SUBAGENT, Kind.SUMMARY, Kind.NOTE, Kind.HANDOFF},
     "tool_call": {Kind.TOOL_CALL},
     "tool_output": {Kind.TOOL_OUTPUT, Kind.SHELL, Kind.NOTIFICATION},
 }
@@ -33,6 +33,14 @@ RECALL = (
     "It gives short hits, the best first."
 )
 RECALL_READ = "Read one of recall's hits in full, with the messages around it. A long one comes in pages."
+NOTE = (
+    "Keep this conversation's goal, the decisions taken and the next step. You get them back after every "
+    "compaction or handoff. Call it whenever one of them changes, with only what is new."
+)
+INSTRUCTIONS = (
+    "Your context will be compacted. Keep the goal, each decision and the next step with `note` as you go. "
+    "`recall` searches all that was said, run and printed in this conversation."
+)
 HISTORY = "This is history, not a new request."
 NOTHING = "Nothing matches. Try other or fewer words, or no filters."
 
@@ -51,7 +59,13 @@ class Read(BaseModel):
     page: int = Field(default=1, ge=1)
 
 
-def recall_tools(query: Query, allowed: Callable[[], Awaitable[Scope]]) -> list[Tool]:
+class Note(BaseModel):
+    goal: str = Field(default="", description="It replaces the goal that you noted before.")
+    decisions: list[str] = Field(default=[], description="New ones, each with its reason. They add up.")
+    next_step: str = Field(default="", description="It replaces the one that you noted before.")
+
+
+def memory_tools(query: Query, allowed: Callable[[], Awaitable[Scope]]) -> list[Tool]:
     """`allowed` is asked at each call what the agent may see. The agent's filters can only narrow that."""
 
     async def recall(given: Search) -> str:
@@ -69,7 +83,17 @@ def recall_tools(query: Query, allowed: Callable[[], Awaitable[Scope]]) -> list[
             return _page(found, given.page)
         raise HeadwayError("This conversation has no message with that id. Take one from `recall`.")
 
-    return [_tool("recall", RECALL, Search, recall), _tool("recall_read", RECALL_READ, Read, recall_read)]
+    async def note(given: Note) -> str:
+        """The call itself is the record: it is read from the session like any other message."""
+        if not note_text(given.model_dump()):
+            raise HeadwayError("Give a goal, decisions or a next_step.")
+        return "Noted."
+
+    return [
+        _tool("recall", RECALL, Search, recall),
+        _tool("recall_read", RECALL_READ, Read, recall_read),
+        _tool("note", NOTE, Note, note),
+    ]
 
 
 def _tool(
@@ -84,7 +108,7 @@ def _tool(
         return await run(arguments)
 
     schema = model.model_json_schema()
-    return Tool(name, description, schema["properties"], checked, tuple(schema["required"]))
+    return Tool(name, description, schema["properties"], checked, tuple(schema.get("required", ())))
 
 
 def _time(text: str) -> float | None:

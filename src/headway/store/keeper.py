@@ -5,6 +5,7 @@ An open connection still reads the deleted file, so nothing is lost while the pr
 
 import os
 import sqlite3
+import threading
 from collections.abc import Callable
 from contextlib import closing, suppress
 from pathlib import Path
@@ -13,15 +14,20 @@ from pathlib import Path
 class Keeper:
     def __init__(self, path: Path, make_folder: Callable[[], None]) -> None:
         self.times_written_back = 0
+        self._lock = threading.Lock()
         self._path = path
         self._make_folder = make_folder
         self._open()
 
     def check(self, disconnect: Callable[[], None]) -> None:
         """Called before each transaction. `disconnect` closes the store's own connections."""
-        with suppress(FileNotFoundError, NotADirectoryError):
-            if os.stat(self._path).st_ino == self._inode:
-                return
+        with self._lock:
+            with suppress(FileNotFoundError, NotADirectoryError):
+                if os.stat(self._path).st_ino == self._inode:
+                    return
+            self._write_back(disconnect)
+
+    def _write_back(self, disconnect: Callable[[], None]) -> None:
         self._make_folder()
         copy = self._path.with_name(f"{self._path.name}.{os.getpid()}.tmp")
         try:

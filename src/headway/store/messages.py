@@ -8,7 +8,8 @@ from typing import Any, NamedTuple
 
 from sqlalchemy import ColumnElement, Connection, Row, Select, and_, bindparam, func, select, true, tuple_
 
-from headway.context.messages import PEOPLES_WORDS, Kind, Message
+from headway.context.messages import Kind, Message
+from headway.context.recollection import RELEVANT, Recollection, essentials, recollect
 from headway.store import terms
 from headway.store.database import insert
 from headway.store.tables import erased, passages
@@ -18,7 +19,6 @@ Scrub = Callable[[str], str]
 PASSAGE = 2000  # Characters. The last passage of a long message has between a half and one and a half.
 LONGEST = 4_000_000  # Of a longer message, the start and the end are kept.
 LEFT_OUT = "\n[… the middle was left out …]\n"
-AGENT_ENDING = 600
 ROWS_AT_ONCE = 200
 # Where a passage may end, the best first.
 BREAKS = [re.compile(f".*{each}", re.DOTALL) for each in (r"\n", r"\s", r"[^\w.-]")]
@@ -60,14 +60,6 @@ class Scope(NamedTuple):
 
 
 EVERYTHING = Scope()
-
-
-class Said(NamedTuple):
-    """A person's own words, in their place in the conversation."""
-
-    message: Message
-    replies_to: str | None  # The end of what the agent wrote last, unless a person has spoken since.
-    is_answered: bool  # Whether the agent wrote anything after it, before the next prompt.
 
 
 class Surroundings(NamedTuple):
@@ -121,26 +113,12 @@ def around(db: Connection, key: str, scope: Scope, each_side: int = 2, cut: int 
     return Surroundings(_whole(db, before, cut)[::-1], _whole(db, own), _whole(db, after, cut))
 
 
-def peoples_words(db: Connection, conversation: str, since: float = 0) -> list[Said]:
-    scope = Scope([conversation], since, kinds={*PEOPLES_WORDS, Kind.AGENT})
-    query = select(passages.c.key, passages.c.kind).where(scope.condition()).order_by(*IN_ORDER)
-    outline = db.execute(query).all()  # From the index alone. Most of the agent's text is never read.
-    wanted, is_answered, answered = [], False, set()
-    for (key, kind), following in zip(reversed(outline), [None, *reversed(outline)], strict=False):
-        if kind != Kind.AGENT or (following and following.kind != Kind.AGENT):
-            wanted.append(key)
-        if is_answered:
-            answered.add(key)
-        is_answered = kind == Kind.AGENT or (is_answered and kind != Kind.PROMPT)
-    said, ending = [], None
-    for _, group in groupby(_by_key(db, wanted[::-1]), identity):
-        message = joined(rows := list(group))
-        if message.kind is Kind.AGENT:
-            ending = message.text[-AGENT_ENDING:]
-        else:
-            said.append(Said(message, ending, rows[-1].key in answered))
-            ending = None
-    return said
+def recollection(db: Connection, scope: Scope) -> Recollection:
+    outline = select(passages.c.key, passages.c.kind).order_by(*IN_ORDER)
+    # From the index alone. Most of the agent's text is never read.
+    rows = db.execute(outline.where(scope._replace(kinds=RELEVANT).condition())).all()
+    wanted = [rows[index].key for index in essentials([row.kind for row in rows])]
+    return recollect(joined(list(group)) for _, group in groupby(_by_key(db, wanted), identity))
 
 
 def tag(conversation: str) -> str:

@@ -78,6 +78,7 @@ class Message(Record):
     author: str
     author_name: str | None = None
     platform_id: str | None = None
+    link: str | None = None
     timing: Literal["steer", "later"] | None = None  # Whether it joins a running turn, if its author said.
     replies_to: str | None = None  # The token of the request that it was written under.
     is_click: bool = False
@@ -135,7 +136,8 @@ class Session(Record):
     warned: Level = Level.OK
     is_low: bool = False
     known_pins: list[str] = []
-    latest_request: str | None = None
+    latest_request: str | None = None  # From an earlier release. It stands in for a lost transcript.
+    memory_from: float | None = None  # The conversation's, when it began.
     grants: list[Json] = []  # What people allowed for this session.
     is_planning: bool | None = None  # None until the agent has entered or left plan mode.
     last_row: str | None = None  # The id of the agent's latest message, which the transcript should hold.
@@ -147,12 +149,10 @@ class Session(Record):
 class PendingBrief(Record):
     """What the next fresh session is owed."""
 
-    request: str | None = None
+    window: int | None = None
     tasks: list[str] = []
     files: list[str] = []
     is_planning: bool | None = None
-    note: str | None = None
-    goal: str | None = None
 
 
 class Handoff(Record):
@@ -216,7 +216,8 @@ class Conversation(Record):
     pins: list[str] = []
     footer: Literal["always", "low", "off"] = "low"
     model: str | None = None
-    reset_at: float = 0
+    reset_at: float = 0  # By the platform's clock.
+    memory_from: float | None = None  # By ours. The agent remembers nothing from before.
     pending_brief: PendingBrief | None = Field(
         default=None, validation_alias=AliasChoices("pending_brief", "inheritance")
     )
@@ -230,6 +231,10 @@ class Conversation(Record):
     @property
     def runs_here(self) -> bool:
         return self.worker is None or host_of(self.worker) == socket.gethostname()
+
+    @property
+    def remembers_since(self) -> float:
+        return self.reset_at if self.memory_from is None else self.memory_from
 
     def has_expired(self, session: Session) -> bool:
         return session.id == self.session_id and 0 < self.expires_at < time.time()

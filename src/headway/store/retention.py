@@ -1,7 +1,8 @@
-"""Forgetting old history. Conversations, pins, current sessions and unfinished work are always kept."""
+"""Forgetting old history. Conversations, pins, current sessions and notes, and unfinished work are kept."""
 
 from sqlalchemy import Connection, select
 
+from headway.context.messages import Kind
 from headway.store.inbox import OPEN
 from headway.store.tables import (
     bookmarks,
@@ -24,12 +25,14 @@ def forget(db: Connection, before: float) -> int:
         | select(outbox.c.id).where(outbox.c.status == "pending", outbox.c.created_at < before).exists()
     )
     old_sessions = select(sessions.c.id).where(sessions.c.updated_at < before, sessions.c.id.not_in(current))
+    in_use = select(conversations.c.id).where(conversations.c.updated_at >= before)
+    is_current_note = passages.c.kind.in_([Kind.NOTE, Kind.HANDOFF]) & passages.c.conversation.in_(in_use)
     deletions = [
         files.delete().where(files.c.created_at < before, ~unfinished),
         inbox.delete().where(inbox.c.received_at < before, inbox.c.status.not_in(OPEN)),
         outbox.delete().where(outbox.c.created_at < before, outbox.c.status != "pending"),
         marks.delete().where(marks.c.at < before),
-        passages.delete().where(passages.c.at < before),
+        passages.delete().where(passages.c.at < before, ~is_current_note),
         bookmarks.delete().where(bookmarks.c.session.in_(old_sessions)),
         transcripts.delete().where(transcripts.c.session_id.in_(old_sessions)),
         sessions.delete().where(sessions.c.id.in_(old_sessions)),

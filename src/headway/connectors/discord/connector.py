@@ -93,6 +93,10 @@ class DiscordConnector(Connector[Piece]):
             message = self._where_written(address, message_id).get_partial_message(int(message_id))
             await message.add_reaction(emoji)
 
+    def link_to(self, incoming: Incoming) -> str:
+        place = f"{incoming.guild or '@me'}/{incoming.thread or incoming.channel}"
+        return f"https://discord.com/channels/{place}/{incoming.id}"
+
     async def download(self, attachment: Attachment, limit: int) -> bytes:
         with sorted_failures():
             content = await self.bot.http.get_from_cdn(attachment.url or "")  # This sends no token.

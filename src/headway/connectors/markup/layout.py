@@ -4,7 +4,7 @@ from datetime import UTC, datetime
 
 from headway.connectors.markup.blocks import Block, Fence, Row, Run, rows
 from headway.connectors.markup.markdown import blocks_of
-from headway.conversation.reply import Line, Mention, Moment, Mono, Reply, Span
+from headway.conversation.reply import Line, Link, Mention, Moment, Mono, Reply, Span
 
 DRAFT_CHARACTERS = 20_000  # Only a draft's end is shown, so a long one need not be parsed whole each time.
 
@@ -32,6 +32,8 @@ def lines_of(lines: list[Line]) -> list[Block]:
 def _run(span: Span) -> Run:
     if isinstance(span, Moment):
         return Run(f"{datetime.fromtimestamp(span.at, UTC):%Y-%m-%d %H:%M} UTC", at=span.at)
+    if isinstance(span, Link):
+        return Run(span.label, link=span.url)
     if isinstance(span, Mention):
         is_id = span.user.isascii() and span.user.isalnum()
         return Run(f"@{span.name or span.user}", user=span.user if is_id else None)

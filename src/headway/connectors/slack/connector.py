@@ -45,6 +45,7 @@ class SlackConnector(Connector[Piece]):
         self.api, self._app_api = Api(bot_token, session), Api(app_token, session)
         self._socket = Socket(self._app_api, self._take, self._linked, self._lost)
         self._user = ""
+        self._site = "https://slack.com/"
         self._names: dict[str, str] = {}
 
     @property
@@ -55,6 +56,7 @@ class SlackConnector(Connector[Piece]):
         with _blaming(self._bot_variable, "the Bot User OAuth Token (xoxb-…), under OAuth & Permissions"):
             identity = await self.api.read("auth.test")
         self._user, self.bot_name = identity["user_id"], identity.get("user")
+        self._site = identity.get("url") or self._site
 
     async def check_app_token(self) -> None:
         """Without opening a link, which would take events away from a running gateway."""
@@ -97,6 +99,10 @@ class SlackConnector(Connector[Piece]):
     async def react(self, address: Address, message_id: str, emoji: str) -> None:
         name = emoji.strip(":") if emoji.isascii() else EMOJI_NAMES.get(emoji, "eyes")
         await self.api.write("reactions.add", channel=address.channel, timestamp=message_id, name=name)
+
+    def link_to(self, incoming: Incoming) -> str:
+        link = f"{self._site.rstrip('/')}/archives/{incoming.channel}/p{incoming.id.replace('.', '')}"
+        return link + f"?thread_ts={incoming.thread}&cid={incoming.channel}" * bool(incoming.thread)
 
     def known_name(self, user: str) -> str | None:
         return self._names.get(user)

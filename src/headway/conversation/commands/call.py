@@ -2,6 +2,7 @@
 
 import secrets
 import time
+import uuid
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -10,15 +11,17 @@ from typing import Any, Concatenate, ParamSpec, Protocol, TypeVar
 from sqlalchemy import Connection
 
 from headway.config.settings import Agent
-from headway.conversation.reply import Button, Reply
+from headway.conversation.reply import Button, File, Reply
 from headway.conversation.requests import Decision
 from headway.conversation.workspace import Workspace
+from headway.store import files
 from headway.store.records import Confirmation, Conversation, Message, Session
 
 P = ParamSpec("P")
 T = TypeVar("T")
 
 CONFIRM_SECONDS = 600
+FILE_CHARACTERS = 2 << 20
 
 
 class ConversationControls(Protocol):
@@ -41,6 +44,9 @@ class ConversationControls(Protocol):
     async def query(
         self, work: Callable[Concatenate[Connection, P], T], *args: P.args, **kwargs: P.kwargs
     ) -> T: ...
+
+    async def recall(self, work: Callable[..., T], *arguments: object) -> T:
+        """A query on the index, which by then holds all that has been heard."""
 
     async def prepare_status(self) -> None:
         """Wait a moment for limits that Claude Code is about to report."""
@@ -83,6 +89,11 @@ class Call:
         self, work: Callable[Concatenate[Connection, P], object], *args: P.args, **kwargs: P.kwargs
     ) -> None:
         self.writes.append(lambda db: work(db, *args, **kwargs))
+
+    def attach(self, name: str, text: str) -> File:
+        file = File(name=name, key=uuid.uuid4().hex)
+        self.write(files.put, file.key, self.scrub(text)[:FILE_CHARACTERS].encode(errors="replace"))
+        return file
 
     def ask_to_confirm(self, label: str, command: str) -> Button:
         """`!confirm`, or this button, then runs `command`: once, soon, and for the same person."""

@@ -2,25 +2,22 @@
 
 import asyncio
 import re
-import uuid
 from collections.abc import Callable
 from itertools import islice
 from pathlib import Path
 
 from headway.conversation import words
-from headway.conversation.commands.call import Call
+from headway.conversation.commands.call import FILE_CHARACTERS, Call
 from headway.conversation.reply import Code, File, Line, Moment, Reply, Section, mono, say, say_lines
 from headway.errors import HeadwayError
 from headway.project import git_status, undoing
 from headway.project.checkpoints import History
 from headway.project.previews import OutdatedPreview, Restore, with_reasons
 from headway.project.project import Project
-from headway.store import files
 
 CHECKPOINTS_SHOWN = 15
 PATHS_SHOWN = 15
 DIFF_CHARACTERS = 5000
-DIFF_FILE_CHARACTERS = 2 << 20
 CONFIRMED = re.compile(r"(.*?)(?:(?:^| )(--yes)(?: (\w+))?)?", re.DOTALL)  # With the preview's fingerprint.
 
 
@@ -96,8 +93,8 @@ async def diff(call: Call) -> Reply:
         )
     if len(patch) <= DIFF_CHARACTERS:
         return say_lines([headline], *lines, code=Code(text=patch, language="diff") if patch else None)
-    file = _attach(call, "changes.diff" if call.argument else "uncommitted.diff", patch)
-    part = "its first 2 MiB are" if len(patch) > DIFF_FILE_CHARACTERS else "it is"
+    file = call.attach("changes.diff" if call.argument else "uncommitted.diff", patch)
+    part = "its first 2 MiB are" if len(patch) > FILE_CHARACTERS else "it is"
     return say_lines([headline], *lines, [f"The diff is long, so {part} attached."], file=file)
 
 
@@ -178,15 +175,9 @@ def _lists(call: Call, groups: dict[str, list[str]]) -> tuple[list[Line], File |
     if all(len(paths) <= PATHS_SHOWN for paths in groups.values()):
         return lines, None
     whole = "\n\n".join("\n  ".join([f"{title}:", *paths]) for title, paths in groups.items())
-    return [*lines, ["The attached file names them all."]], _attach(call, "files.txt", whole)
+    return [*lines, ["The attached file names them all."]], call.attach("files.txt", whole)
 
 
 def _listed(title: str, paths: list[str]) -> list[Line]:
     more = f" and {len(paths) - PATHS_SHOWN:,} more" * (len(paths) > PATHS_SHOWN)
     return [[f"{title}: ", mono(", ".join(paths[:PATHS_SHOWN])), more]] if paths else []
-
-
-def _attach(call: Call, name: str, text: str) -> File:
-    file = File(name=name, key=uuid.uuid4().hex)
-    call.write(files.put, file.key, call.scrub(text)[:DIFF_FILE_CHARACTERS].encode(errors="replace"))
-    return file

@@ -86,6 +86,8 @@ HANDLERS: dict[str, Callable[[Call], Awaitable[Reply | None]]] = {
     "pins": memory.pins,
     "unpin": memory.unpin,
     "brief": memory.brief,
+    "recall": memory.recall,
+    "forget": memory.forget,
     "diff": files.diff,
     "checkpoint": files.checkpoint,
     "checkpoints": files.checkpoints,

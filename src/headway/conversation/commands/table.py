@@ -81,6 +81,8 @@ GROUPS = {
         Command("pins", "", "List the pins"),
         Command("unpin", "N", "Remove a pin"),
         Command("brief", "", "What the agent is told when its context is gone", Order.FREE),
+        Command("recall", "TEXT", "Search all that was said and done here", Order.FREE),
+        Command("forget", "TEXT", "Erase matching messages from recall and the brief", Order.BEFORE_TURNS),
         Command("undo", "", "Take back the last turn's file changes", Order.BEFORE_TURNS, only_takes=TURN),
         Command("redo", "", "Reverse the last undo", Order.BEFORE_TURNS, only_takes=TURN),
         Command("checkpoint", "[label]", "Save the state and the working files", Order.BEFORE_TURNS),

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from headway.agent import events
 from headway.config.secrets import Secrets
 from headway.config.settings import Output
+from headway.context.activity import describe_call
 from headway.conversation import notices, words
 from headway.conversation.engine.steps import Timer
 from headway.conversation.engine.turn import Turn
@@ -18,17 +19,6 @@ from headway.store.records import Address
 
 PROGRESS_SECONDS = 0.1
 ACTIVITY_CHARACTERS = 120
-SUBJECT_KEYS = (
-    "command",
-    "file_path",
-    "notebook_path",
-    "path",
-    "pattern",
-    "url",
-    "query",
-    "description",
-    "subject",
-)
 
 
 @dataclass
@@ -51,7 +41,9 @@ class Answer:
         self.place = turn.origin.address
         self.started_at = self.heard_at = time.time()
         self.running_tools: dict[str, events.ToolStarted] = {}
+        self.has_begun = False
         self.compactions = 0
+        self.last_call: str | None = None
         self.announces_compactions = output.system_status
         self.compaction_error: str | None = None
         self._shows_drafts = output.progress_indicator and turn.is_open_to_people
@@ -74,7 +66,7 @@ class Answer:
         return f"{words.duration(seconds)} · {calls}" if self._output.result_summary else None
 
     def follow(self, event: events.Event) -> None:
-        segment = self._segment
+        segment, self.has_begun = self._segment, True
         match event:
             case events.Calling():
                 segment.unfinished = ""
@@ -135,11 +127,10 @@ class Answer:
             self._work.post(notice, self.place)
 
     def _report(self, tool: events.ToolStarted, sign: str) -> None:
+        described = self._secrets.scrub(describe_call(tool.name, tool.input, str(self._folder)))
+        self.last_call = words.one_line(described, ACTIVITY_CHARACTERS)
         if self._output.tool_results:
-            subject = next((str(tool.input[key]) for key in SUBJECT_KEYS if tool.input.get(key)), "")
-            subject = self._secrets.scrub(subject).replace(f"{self._folder}/", "")
-            limit = min(ACTIVITY_CHARACTERS, self._output.tool_result_max_length)
-            line = words.one_line(f"{tool.name}: {subject}" if subject else tool.name, limit)
+            line = words.one_line(self.last_call, self._output.tool_result_max_length)
             self._segment.activity = f"{sign} {line}" + f" · {self._tools} tool calls" * (self._tools > 1)
             self._show_soon()
 

@@ -53,6 +53,7 @@ class Asking:
 
 class Approvals:
     def __init__(self, agent: Agent, work: UnitOfWork, machine: Machine) -> None:
+        self.last_answer: Message | None = None
         self._agent = agent
         self._work = work
         self._machine = machine
@@ -86,6 +87,7 @@ class Approvals:
             decision = Decision("answer", ",".join(sorted(asking.ticked)))
         outcome = self._record(asking, decision, f" by {message.author_name}" if message.author_name else "")
         self._decided.append(recorded)
+        self.last_answer = message
         self._close(asking, outcome)
         self._move_on()
         return None if token else say(outcome)

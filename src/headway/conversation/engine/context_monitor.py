@@ -10,6 +10,7 @@ from headway.conversation.engine.steps import StepQueue
 from headway.conversation.engine.unit_of_work import UnitOfWork
 from headway.conversation.reply import say
 from headway.conversation.workspace import CurrentWorkspace
+from headway.plugin import windows
 from headway.project import triggers
 from headway.project.folder import ProjectError
 from headway.project.project import STATUS_CHECKPOINT_SECONDS
@@ -68,6 +69,11 @@ class ContextMonitor:
                     folder, key, read(meter), started_at=meter.started_at, action=action, active=active
                 )
             )
+
+    def learn_window(self, window: int) -> None:
+        """So that `headway status` need not assume it for a transcript of the same model."""
+        if session := self._work.session:
+            self._workspace().write_later(lambda _: windows.learn_model(session.meter.model, window))
 
     def status_was_asked(self) -> None:
         """The project has the same limit. Knowing it here spares most statuses a look at the disk."""

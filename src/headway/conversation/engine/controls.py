@@ -14,6 +14,7 @@ from headway.config.settings import Agent
 from headway.conversation.engine import events
 from headway.conversation.engine.approvals import Approvals
 from headway.conversation.engine.context_monitor import ContextMonitor
+from headway.conversation.engine.memory import Memory
 from headway.conversation.engine.processes import AgentProcess
 from headway.conversation.engine.sessions import Sessions
 from headway.conversation.engine.state import Machine, Phase
@@ -44,6 +45,7 @@ class Controls:
         steps: StepQueue,
         work: UnitOfWork,
         sessions: Sessions,
+        memory: Memory,
         approvals: Approvals,
         monitor: ContextMonitor,
         process: AgentProcess,
@@ -56,6 +58,7 @@ class Controls:
         self._steps = steps
         self._work = work
         self._sessions = sessions
+        self._memory = memory
         self._approvals = approvals
         self._monitor = monitor
         self._process = process
@@ -88,6 +91,10 @@ class Controls:
         self, work: Callable[Concatenate[Connection, P], T], *args: P.args, **kwargs: P.kwargs
     ) -> T:
         return await self._work.query(work, *args, **kwargs)
+
+    async def recall(self, work: Callable[..., T], *arguments: object) -> T:
+        found: T = await self._memory.query(work, *arguments)
+        return found
 
     async def prepare_status(self) -> None:
         with suppress(TimeoutError):

@@ -20,6 +20,7 @@ from headway.conversation.engine.conversation import Conversation
 from headway.conversation.engine.file_tracker import FileTracker
 from headway.conversation.engine.inbox_reader import InboxReader
 from headway.conversation.engine.listener import Listener
+from headway.conversation.engine.memory import Memory
 from headway.conversation.engine.processes import AgentProcess, ProcessPool
 from headway.conversation.engine.prompts import Prompts
 from headway.conversation.engine.restore_watcher import watch_restores
@@ -153,7 +154,8 @@ class Engine:
         machine = Machine(State(workspace().path, agent.mid_turn == "steer"), time.time)
         work.change(worker=self._worker)
         sessions = Sessions(work, agent.folder, workspace, self._worker)
-        prompts = Prompts(work, sessions, workspace, chat.attachments)
+        memory = Memory(agent, self._store, steps, work, workspace, home)
+        prompts = Prompts(work, sessions, memory, workspace, chat.attachments)
         approvals = Approvals(agent, work, machine)
         monitor = ContextMonitor(agent, work, steps, workspace)
         new_answer = partial(Answer, output=chat.output, work=work, secrets=secrets, show=gateway.progress)
@@ -166,7 +168,7 @@ class Engine:
             host,
             agent,
             tag=sha256(f"{self._store.location} {record.id}".encode()).hexdigest()[:24],
-            tools=tools_for(workspace, host.state_dir, secrets, listener.send_file),
+            tools=tools_for(workspace, host.state_dir, secrets, memory, listener.send_file),
             transcripts=transcripts if self._worker else None,
             pool=self._pool,
             is_idle=lambda: machine.state.phase is Phase.IDLE,
@@ -175,7 +177,18 @@ class Engine:
             agent, machine, steps, work, sessions, prompts, monitor, files, process, transcripts, listener
         )
         controls = Controls(
-            agent, workspace, home, machine, steps, work, sessions, approvals, monitor, process, runner
+            agent,
+            workspace,
+            home,
+            machine,
+            steps,
+            work,
+            sessions,
+            memory,
+            approvals,
+            monitor,
+            process,
+            runner,
         )
         reservation = Reservation(self._slots[agent.name], self._containers[agent.name], workspace)
         reader = InboxReader(

@@ -57,6 +57,7 @@ class Handoffs:
         prompt = self._prompts.for_message(turn.origin.message, self._sessions.fresh(owed), owed)
         note = [f"<handoff-note>\n{self._note}\n</handoff-note>"] if self._note else []
         prompt.own_text = [*note, OPENING + _goal(turn)]
+        prompt.goal = " ".join(each.text for each in turn.inputs)
         return prompt
 
     def complete(self, turn: Turn, first_words: str) -> None:

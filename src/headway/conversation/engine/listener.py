@@ -25,6 +25,7 @@ from headway.conversation.engine.turn import Turn
 from headway.conversation.engine.unit_of_work import UnitOfWork
 from headway.conversation.reply import File, Reply
 from headway.project import triggers
+from headway.project.pins import pin_news
 from headway.project.turns import WRITING_TOOLS
 from headway.store import files
 from headway.store.records import Address, Message
@@ -96,6 +97,7 @@ class Listener:
         except asyncio.CancelledError:
             self._steps.submit(partial(self._approvals.withdraw, verdict))
             raise
+        self._prompts.memory.decided_by = self._approvals.last_answer
         if is_alone and not decided.refusal and re.match(WRITING_TOOLS, request.tool):
             await self._tracker.before_writing(request.tool, request.input)
         return decided
@@ -110,12 +112,15 @@ class Listener:
         await self._steps.call(partial(self._move, cwd))
 
     async def before_compaction(self) -> None:
+        await self._tracker.pause()  # So that the brief has what this turn has changed so far.
         await self._monitor.checkpoint(triggers.COMPACTION, self._place)
 
-    async def after_compaction(self) -> str:
-        return await self._prompts.brief(
-            *await self._steps.call(lambda: self._sessions.owe_brief(self._place))
-        )
+    async def after_compaction(self) -> list[str]:
+        pins, owed = await self._steps.call(lambda: self._sessions.owe_brief(self._place))
+        return (await self._prompts.memory.brief(pins, owed)).in_parts()
+
+    async def for_subagent(self) -> str | None:
+        return pin_news([], await self._steps.call(lambda: self._sessions.pins(self._place)))
 
     async def send_file(self, name: str, content: bytes, comment: str) -> None:
         def post() -> None:
@@ -148,6 +153,7 @@ class Listener:
             self.answer.heard_at = time.time()
         if self._is_current(session_id):
             self._sessions.follow(frame, decoded)
+            self._prompts.memory.keep_frame(frame, self._machine.state.turn)
             # We count the prompts that we send.
             if measured and not isinstance(measured, context.Prompted) and self._sessions.measure(measured):
                 self._compacted()
@@ -160,7 +166,7 @@ class Listener:
             self.answer.follow(event)
         match event:
             case said.PromptTaken(prompt_id):
-                if prompt := self._prompts.mark_read(prompt_id, self._place):
+                if prompt := self._prompts.mark_read(prompt_id, self._place, state.phase in UNDER_WAY):
                     apply(events.Taken(prompt.message.key))
             case said.Started(cwd=str(cwd)):
                 self._move(cwd)
@@ -183,6 +189,7 @@ class Listener:
         if self._is_current(session_id):
             self._work.change_session(categories=categories)
             self._sessions.measure(limits)
+            self._monitor.learn_window(limits.window)
             if self._machine.state.turn is None or self.answer.running_tools:  # Else it follows the answer.
                 self._monitor.review(self._place)
 

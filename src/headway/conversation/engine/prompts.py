@@ -11,8 +11,10 @@ from pathlib import Path
 
 from headway.config.settings import Attachments
 from headway.context.events import Row
-from headway.conversation import briefing, words
+from headway.context.messages import GOAL, Kind
+from headway.conversation import words
 from headway.conversation.connector import short_tag
+from headway.conversation.engine.memory import Memory
 from headway.conversation.engine.sessions import Sessions
 from headway.conversation.engine.unit_of_work import UnitOfWork
 from headway.conversation.workspace import CurrentWorkspace
@@ -40,6 +42,7 @@ class Prompt:
     restores: list[News] = field(default_factory=list)
     own_text: list[str] | None = None  # Headway's words, in place of the person's.
     command: str | None = None  # One of Claude Code's slash commands, in place of any text.
+    goal: str | None = None  # What a person gave a handoff.
     is_sent: bool = False
     id: str = field(default_factory=lambda: str(uuid.uuid4()))
 
@@ -48,9 +51,15 @@ class Prompts:
     """The prompts that the agent has not read yet."""
 
     def __init__(
-        self, work: UnitOfWork, sessions: Sessions, workspace: CurrentWorkspace, rules: Attachments
+        self,
+        work: UnitOfWork,
+        sessions: Sessions,
+        memory: Memory,
+        workspace: CurrentWorkspace,
+        rules: Attachments,
     ) -> None:
         self.unread: dict[str, Prompt] = {}
+        self.memory = memory
         self._work = work
         self._sessions = sessions
         self._workspace = workspace
@@ -68,22 +77,28 @@ class Prompts:
         pins = session.known_pins
         return self._add(Prompt(message, session, pins, pins, own_text=list(text), command=command))
 
-    def mark_read(self, prompt_id: str, place: Address) -> Prompt | None:
+    def mark_read(self, prompt_id: str, place: Address, is_steering: bool) -> Prompt | None:
         if prompt := self.unread.pop(prompt_id, None):
             self._sessions.enter(prompt.session, prompt.owed, place)
             self._work.change_session(known_pins=prompt.pins)
             if prompt.restores or not self._work.record.restores_told_at:
                 self._work.change(restores_told_at=prompt.restores[-1].at if prompt.restores else time.time())
             if prompt.own_text is None:
-                self._sessions.count_prompt(prompt.message.text)
+                self._sessions.count_prompt()
+                self.memory.keep_words(
+                    prompt.message, prompt.id, Kind.STEERING if is_steering else Kind.PROMPT
+                )
+            elif prompt.goal:
+                self.memory.keep_words(
+                    prompt.message, prompt.id, Kind.NOTE, f"{GOAL}: {' '.join(prompt.goal.split())}"
+                )
         return prompt
-
-    async def brief(self, pins: list[str], owed: PendingBrief) -> str:
-        return await briefing.brief(self._workspace(), pins, owed)
 
     async def content(self, prompt: Prompt) -> list[Row]:
         if prompt.owed:
-            opening: str | None = await self.brief(prompt.pins, prompt.owed)
+            opening: str | None = str(
+                await self.memory.brief(prompt.pins, prompt.owed, with_note=prompt.own_text is None)
+            )
         else:
             opening = pin_news(prompt.known_pins, prompt.pins)
         blocks = [_as_block(text) for text in (opening, news.for_agent(prompt.restores)) if text]

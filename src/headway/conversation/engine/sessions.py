@@ -14,6 +14,7 @@ from headway.conversation.reply import say
 from headway.conversation.workspace import CurrentWorkspace
 from headway.project import location
 from headway.project.folder import ProjectError
+from headway.recall import old_sessions
 from headway.store import conversations
 from headway.store.records import Address, Handoff, Mark, PendingBrief, Session, Setup
 
@@ -36,14 +37,15 @@ class Sessions:
             conversation=self._work.record.id,
             meter=Meter(session_id=key),
             folder=self._work.record.folder,
+            memory_from=self._work.record.remembers_since,
             is_planning=owed.is_planning if owed else None,
         )
 
     def for_prompt(self, place: Address) -> Session:
         work = self._work
         if work.session and work.record.has_expired(work.session):
+            work.post(notices.expired(work.expiry_hours, work.session.id), place)
             self.retire("expiry")
-            work.post(notices.expired(work.expiry_hours), place)
         return work.session or self.fresh(work.record.pending_brief)
 
     def follow_to(self, cwd: str) -> Path:
@@ -71,20 +73,20 @@ class Sessions:
         work = self._work
         if work.session is None or work.session.id != session.id:
             self._use(session)
+            work.stage_soon(old_sessions.mark_done, work.record.id, session.id)
         if owed:
             # Tasks are not carried further: a new session could never tick off the old one's.
             self._activity = Activity(self._activity.tasks, owed.files)
-            work.change_session(latest_request=owed.request, activity=self._activity.to_json())
+            work.change_session(activity=self._activity.to_json())
         if work.session and work.session.worker != self.worker:
             if work.session.worker and self.worker:
                 work.post(notices.moved(work.session.worker, self.worker), place)
             work.change_session(worker=self.worker)
 
-    def count_prompt(self, text: str) -> None:
+    def count_prompt(self) -> None:
         work = self._work
         assert work.session
         work.change(session_id=work.session.id, pending_brief=None)
-        work.change_session(latest_request=text or work.session.latest_request)
         self.measure(context.Prompted(time.time()))
 
     def measure(self, event: context.Event) -> bool:
@@ -127,16 +129,22 @@ class Sessions:
         self._use(None)
         work.change(session_id=None, pending_brief=owed if with_brief else None)
         if not with_brief:
-            work.change(folder=None)
+            work.change(folder=None, memory_from=time.time())
 
     def resume(self, session: Session) -> None:
-        current = self._work.session
+        current, since = self._work.session, self._work.record.remembers_since
+        # It remembers what came before a later reset, so its brief must too.
+        since = (
+            min(since, session.meter.started_at or since)
+            if session.memory_from is None
+            else session.memory_from
+        )
         if current and current.id == session.id:
             session = current
         else:
             self.retire("a switch to another session", with_brief=False)
         self._use(session.changed(ended=None, resumed_at=time.time()))
-        self._work.change(session_id=session.id)
+        self._work.change(session_id=session.id, memory_from=since)
 
     def complete_handoff(self, old: Session, handoff: Handoff) -> None:
         work = self._work

@@ -7,11 +7,13 @@ from pathlib import Path
 from headway.agent.launch import Tool
 from headway.config.secrets import Secrets
 from headway.context.events import Row
+from headway.conversation.engine.memory import Memory
 from headway.conversation.workspace import CurrentWorkspace
 from headway.errors import HeadwayError
 from headway.project.folder import Json, to_text
 from headway.project.project import Project
 from headway.project.state_file import NO_STATE
+from headway.recall.tools import memory_tools
 
 MAX_FILE_BYTES = 10 << 20
 TEXT = {"type": "string"}
@@ -21,6 +23,7 @@ def tools_for(
     workspace: CurrentWorkspace,
     state_dir: Path,
     secrets: Secrets,
+    memory: Memory,
     post_file: Callable[[str, bytes, str], Awaitable[None]],
 ) -> list[Tool]:
     async def read_state(_: Row) -> str:
@@ -41,11 +44,12 @@ def tools_for(
         return f"{path.name} is on its way."
 
     return [
+        *memory_tools(memory.query, memory.scope),
         Tool("read_state", "Read the project's state: phase, chunks, errors and next step.", {}, read_state),
         Tool(
             "update_state",
             "Merge changes into the project's state. Maps merge and anything else replaces. "
-            'Record what comes next as {"nextStep": "..."}.',
+            "Every conversation shares it, its `nextStep` too. Keep your own next step with `note`.",
             {"updates": {"type": "object"}},
             update_state,
             required=("updates",),

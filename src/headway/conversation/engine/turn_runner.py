@@ -120,6 +120,8 @@ class TurnRunner:
                 self._conclude_compaction(turn, failure)
             case Purpose.ANSWER | Purpose.REPORT:
                 self._conclude_answer(turn, failure)
+        if failure and turn.is_open_to_people and self._listener.answer.has_begun:
+            self._prompts.memory.keep_interruption()
         if failure:
             self._tell_failure(turn, failure)
         self._monitor.review(turn.origin.address)
@@ -144,6 +146,7 @@ class TurnRunner:
     async def _start_and_send(self, turn: Turn, prompt: Prompt) -> None:
         if turn.purpose is Purpose.HANDOFF_OPENING:
             await self._monitor.checkpoint(triggers.HANDOFF, turn.origin.address)
+        await self._prompts.memory.catch_up()
         record = self._work.record
         resume, model = prompt.session.id == record.session_id, self._agent.model_for(record.model)
         mend = partial(self._mend_transcript, turn, prompt) if resume else None
@@ -209,9 +212,10 @@ class TurnRunner:
         answer.post(turn.places, footer or None, failure is None and bool(turn.inputs), files.buttons)
         for message in turn.inputs:
             self._prompts.discard_attachments(message)
-        self._monitor.record(
+        action = (
             "A turn failed" if failure else "Finished background work" if is_report else "Answered a message"
         )
+        self._monitor.record(action + f", after {answer.last_call}" * bool(answer.last_call))
 
     def _conclude_compaction(self, turn: Turn, failure: Failure | None) -> None:
         answer, session = self._listener.answer, self._work.session

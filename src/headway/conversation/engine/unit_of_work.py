@@ -76,8 +76,19 @@ class UnitOfWork:
         self, write: Callable[Concatenate[Connection, P], object], *args: P.args, **kwargs: P.kwargs
     ) -> None:
         """`write` must be safe to repeat."""
-        self._save_within(0)
+        self.stage_soon(write, *args, **kwargs)
+        self.hurry()
+
+    def stage_soon(
+        self, write: Callable[Concatenate[Connection, P], object], *args: P.args, **kwargs: P.kwargs
+    ) -> None:
+        self._save_within(SOON_SECONDS)
         self._staged.append(lambda db: write(db, *args, **kwargs))
+
+    def hurry(self) -> None:
+        """Commit with this step whatever would have waited."""
+        if self.save_at:
+            self._save_within(0)
 
     def post(self, reply: Reply, to: Address, key: str | None = None, **delivery: Any) -> None:
         """`delivery` sets further fields of the `Outgoing`."""
@@ -91,8 +102,7 @@ class UnitOfWork:
         self.stage(inbox.settle, message.key, status)
 
     def mark(self, mark: Mark) -> None:
-        self._save_within(SOON_SECONDS)
-        self._staged.append(lambda db: conversations.add_mark(db, self._record.id, mark))
+        self.stage_soon(conversations.add_mark, self._record.id, mark)
 
     async def commit(self) -> bool:
         """Returns whether there were replies among the writes."""

@@ -29,6 +29,7 @@ def as_message(connector: AnyConnector, incoming: Incoming, route: Route) -> Mes
         text=route.text,
         author=incoming.author,
         platform_id=incoming.id if incoming.is_typed else None,
+        link=connector.link_to(incoming) if incoming.is_typed else None,
         is_click=incoming.is_click,
         attachments=incoming.attachments,
         bot_name=connector.bot_name,

@@ -171,6 +171,9 @@ def _project(facts: Facts) -> list[Line]:
             else project.chunk or (done and f"none ({done})"),
         ),
         ("Errors", project.error_count),
+        ("Next step", project.next_step),
+        ("Mode", project.mode),
+        ("Scores", project.score_line),
     )
     if last := project.last_checkpoint:
         lines.append(["Last checkpoint: ", mono(last.label or last.name), ", ", Moment(at=last.created_at)])

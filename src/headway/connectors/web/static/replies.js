@@ -48,6 +48,7 @@ export function codeBlock(text, language) {
 
 function span(part) {
   if (typeof part === "string") return part;
+  if ("url" in part) return h("a", { href: part.url, target: "_blank", rel: "noopener noreferrer" }, part.label);
   return "mono" in part ? h("code", {}, part.mono) : h("time", {}, moment(part.at));
 }
 

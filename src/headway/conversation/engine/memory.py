@@ -1,0 +1,145 @@
+"""A conversation's memory: all that passes goes into the store's index, and the brief is built from that."""
+
+import asyncio
+import time
+import uuid
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from headway.config.settings import Agent
+from headway.context import messages as said
+from headway.context.events import Row
+from headway.context.messages import PEOPLES_WORDS, USER, Kind, Reader
+from headway.context.transcript import find_transcript
+from headway.conversation import briefing
+from headway.conversation.engine.steps import StepQueue
+from headway.conversation.engine.turn import Purpose, Turn
+from headway.conversation.engine.unit_of_work import UnitOfWork
+from headway.conversation.tasks import retry_while_store_down
+from headway.conversation.workspace import CurrentWorkspace
+from headway.project.brief import Brief
+from headway.recall import old_sessions
+from headway.recall.indexing import SPILL_NOTICE, SPILLED, with_spilled_output
+from headway.store import messages
+from headway.store.database import Store
+from headway.store.messages import Scope
+from headway.store.records import Message, PendingBrief
+
+AGENT_S_TEXT = {Purpose.HANDOFF_NOTE: Kind.HANDOFF, Purpose.HANDOFF_OPENING: Kind.SUMMARY}
+
+
+class Memory:
+    def __init__(
+        self,
+        agent: Agent,
+        store: Store,
+        steps: StepQueue,
+        work: UnitOfWork,
+        workspace: CurrentWorkspace,
+        claude_home: Path | None,
+    ) -> None:
+        self.decided_by: Message | None = None  # Claude Code's frames do not say who answered a request.
+        self._agent = agent
+        self._store = store
+        self._steps = steps
+        self._work = work
+        self._workspace = workspace
+        self._claude_home = claude_home
+        self._reader = Reader()
+        # A conversation that never had a session has no old one to index.
+        self._has_caught_up = work.record.expires_at == 0 and not (
+            work.record.pending_brief or work.record.reset_at
+        )
+
+    # Steps.
+
+    def keep_words(self, message: Message, prompt_id: str, kind: Kind, text: str | None = None) -> None:
+        """Claude Code gives the prompt's row the id that we sent it with."""
+        assert self._work.session
+        text = text or "\n".join(
+            filter(None, [message.text, *(f"[Attached: {each.name}]" for each in message.attachments)])
+        )
+        speaker, author = message.author_name or USER, message.author if message.author_name else None
+        self._add(
+            [
+                said.Message(
+                    prompt_id, self._work.session.id, time.time(), speaker, kind, text, author, message.link
+                )
+            ]
+        )
+
+    def keep_frame(self, frame: Row, turn: Turn | None) -> None:
+        # A stream's own user text is Claude Code's, since we keep the prompts as we send them.
+        found = [
+            each
+            for each in self._reader.read(frame, time.time())
+            if each.kind not in (Kind.PROMPT, Kind.STEERING)
+        ]
+        for message in found:
+            message = message._replace(at=time.time(), link=turn.origin.message.link if turn else None)
+            if message.kind is Kind.AGENT and turn:
+                message = message._replace(kind=AGENT_S_TEXT.get(turn.purpose, Kind.AGENT))
+            elif message.kind in PEOPLES_WORDS and (by := self.decided_by) and by.author_name:
+                message = message._replace(speaker=by.author_name, speaker_id=by.author)
+            if message.kind is Kind.TOOL_OUTPUT and SPILLED.search(message.text, 0, SPILL_NOTICE):
+                self._steps.spawn(partial(self._in_thread, partial(self._add_spilled, message)))
+            else:
+                self._add([message])
+
+    def keep_interruption(self) -> None:
+        if session := self._work.session:
+            key = str(uuid.uuid4())
+            self._add(
+                [
+                    said.Message(
+                        key,
+                        session.id,
+                        time.time(),
+                        said.SYSTEM,
+                        Kind.INTERRUPTION,
+                        "The turn was cut short.",
+                    )
+                ]
+            )
+
+    # Called beside the loop.
+
+    async def catch_up(self) -> None:
+        """Index the sessions that an earlier release stored, before anything is added to them."""
+        if not self._has_caught_up:
+            work = self._work
+            await self._in_thread(
+                lambda: old_sessions.index(
+                    self._store, work.scrub, lambda _: self._claude_home, work.record.id
+                )
+            )
+            self._has_caught_up = True
+
+    async def query(self, work: Callable[..., Any], *arguments: Any) -> Any:
+        """It sees all that has been heard so far."""
+        await self.catch_up()
+        await self._steps.call(self._work.hurry)
+        return await self._work.query(work, *arguments)
+
+    async def scope(self) -> Scope:
+        """What the agent may see."""
+        return Scope([self._work.record.id], self._work.record.remembers_since)
+
+    async def brief(self, pins: list[str], owed: PendingBrief, with_note: bool = True) -> Brief:
+        memory = await self.query(messages.recollection, await self.scope())
+        memory = memory if with_note else memory._replace(handoff_note=None)
+        return await briefing.brief(self._agent, self._workspace(), self._work.record, memory, pins, owed)
+
+    def _add(self, found: list[said.Message]) -> None:
+        self._work.stage_soon(messages.add, self._work.record.id, found, self._work.scrub)
+
+    def _add_spilled(self, message: said.Message) -> None:
+        """It can be megabytes, which the store's own thread should not wait for."""
+        if transcript := find_transcript(message.session, self._claude_home):
+            message = with_spilled_output(message, transcript)
+        self._store.run_here(messages.add, self._work.record.id, [message], self._work.scrub)
+
+    async def _in_thread(self, work: Callable[[], object]) -> None:
+        await retry_while_store_down(lambda: asyncio.to_thread(work))

@@ -1,0 +1,114 @@
+"""What a session's brief needs from its transcript. It is kept, so each hook reads only new bytes."""
+
+import os
+import time
+from typing import Any, BinaryIO, NamedTuple
+
+from headway.context.activity import Activity
+from headway.context.messages import USER, Kind, Message, Reader
+from headway.context.recollection import AGENT_ENDING, RELEVANT, essentials
+from headway.context.transcript import rows
+from headway.plugin import memo
+from headway.project.folder import Json
+from headway.project.forgotten import forgotten_ids
+
+TAIL_BYTES = 1 << 20
+KEPT_OF = {Kind.AGENT: AGENT_ENDING, Kind.TOOL_CALL: 1}  # Characters, from the end.
+
+
+class Digest(NamedTuple):
+    sessions: list[str]  # Those whose work it took over, and itself.
+    messages: list[Message]
+    tasks: list[str]
+    files: list[str]
+
+
+def digest_of(session: str, transcript: str, in_haste: bool = False) -> Digest:
+    """`in_haste`, it reads no more than the end of what is new, and remembers nothing."""
+    stored, forgotten = _refreshed(session, transcript, in_haste), forgotten_ids()
+    earlier = memo.recall(session, memo.INHERITED) or {"sessions": [], "messages": [], "files": []}
+    messages = [
+        each for each in _messages([*earlier["messages"], *stored["messages"]]) if each.id not in forgotten
+    ]
+    activity = Activity(**stored["activity"])
+    return Digest(
+        [*earlier["sessions"], session],
+        [*messages, *_unwritten_request(session, stored)],
+        activity.open_tasks,
+        [*earlier["files"], *activity.files],
+    )
+
+
+def take_over(session: str, earlier: str, transcript: str) -> None:
+    digest = digest_of(earlier, transcript)
+    memo.remember(
+        session, memo.INHERITED, {key: getattr(digest, key) for key in ("sessions", "messages", "files")}
+    )
+
+
+def erase(ids: set[str]) -> None:
+    """Take forgotten messages out of every copy."""
+    for topic in (memo.DIGEST, memo.INHERITED):
+        for session in memo.sessions_with(topic):
+            stored = memo.recall(session, topic)
+            if stored and (gone := [each for each in _messages(stored["messages"]) if each.id in ids]):
+                stored["messages"] = [each for each in _messages(stored["messages"]) if each.id not in ids]
+                memo.remember(session, topic, stored)
+                memo.drop(session, memo.PARTS)
+                if memo.recall(session, memo.REQUEST) in (each.text for each in gone):
+                    memo.drop(session, memo.REQUEST)
+
+
+def _refreshed(session: str, transcript: str, in_haste: bool) -> Json:
+    empty: Json = {"offset": 0, "calls": {}, "messages": [], "activity": {}, "lastPrompt": 0}
+    stored = memo.recall(session, memo.DIGEST) or empty
+    if not os.path.isfile(transcript) or (size := os.path.getsize(transcript)) == stored["offset"]:
+        return stored
+    if size < stored["offset"]:  # It was rewritten.
+        stored = empty
+    with open(transcript, "rb") as file:
+        file.seek(max(stored["offset"], size - TAIL_BYTES) if in_haste else stored["offset"])
+        stored = _read_on(file, stored)
+    if not in_haste:
+        memo.remember(session, memo.DIGEST, stored)
+    return stored
+
+
+def _read_on(file: BinaryIO, stored: Json) -> Json:
+    reader, activity, forgotten = Reader(stored["calls"]), Activity(**stored["activity"]), forgotten_ids()
+    # By id, because a resumed session can write earlier rows again.
+    messages = {(each.id, each.kind): each for each in _messages(stored["messages"])}
+    offset, last_prompt = file.tell(), stored["lastPrompt"]
+    for line in file:
+        if not (whole := list(rows([line]))) and not line.endswith(b"\n"):
+            break  # Claude Code is still writing it.
+        offset += len(line)
+        for row in whole:
+            activity.see(row)
+            for message in reader.read(row):
+                last_prompt = offset if message.kind in (Kind.PROMPT, Kind.STEERING) else last_prompt
+                if message.id not in forgotten and message.kind in RELEVANT:
+                    text = message.text[-KEPT_OF.get(message.kind, 0) :]
+                    messages.setdefault((message.id, message.kind), message._replace(text=text))
+    found = list(messages.values())
+    kept = [found[index] for index in essentials([each.kind for each in found])]
+    return {
+        "offset": offset,
+        "calls": reader.calls,
+        "messages": kept,
+        "activity": activity.to_json(),
+        "lastPrompt": last_prompt,
+    }
+
+
+def _unwritten_request(session: str, stored: Json) -> list[Message]:
+    """The transcript lags behind, and can lack the prompt that set a compaction off or was cut by a kill."""
+    request, turn = memo.recall(session, memo.REQUEST), memo.recall(session, memo.TURN) or {}
+    prompts = [each.text for each in _messages(stored["messages"]) if each.kind is Kind.PROMPT]
+    if not request or stored["lastPrompt"] > turn.get("size", 0) or prompts[-1:] == [request]:
+        return []
+    return [Message("", session, turn.get("at") or time.time(), USER, Kind.PROMPT, request)]
+
+
+def _messages(stored: list[Any]) -> list[Message]:
+    return [Message(*each)._replace(kind=Kind(Message(*each).kind)) for each in stored]

@@ -1,0 +1,70 @@
+"""The sessions of plain Claude Code in a folder: which are running, and how the last one ended."""
+
+import json
+import os
+from contextlib import suppress
+from typing import NamedTuple
+
+from headway.context.transcript import claude_home, find_transcript
+from headway.plugin import memo
+from headway.project.folder import Folder
+from headway.project.recovery import CURRENT, read_newer
+
+REQUEST_CHARACTERS = 300
+
+
+class Session(NamedTuple):
+    id: str
+    transcript: str
+    root: str
+    was_interrupted: bool = False
+    was_cleared: bool = False
+
+    def facts(self) -> dict[str, str]:
+        """For the offer to resume."""
+        request = " ".join(str(memo.recall(self.id, memo.REQUEST) or "").split())
+        shown = request[:REQUEST_CHARACTERS] + "…" * (len(request) > REQUEST_CHARACTERS)
+        title = "Interrupted" if self.was_interrupted else "Last request"
+        return ({title: shown} if shown else {}) | {"Reopen it": f"claude --resume {self.id}"}
+
+
+def load(session_id: str) -> Session | None:
+    if not (turn := memo.recall(session_id, memo.TURN)):
+        return None
+    path = turn["transcript"] if os.path.exists(turn["transcript"]) else find_transcript(session_id)
+    return Session(session_id, path or "", turn["root"], turn["running"], turn.get("cleared", False))
+
+
+def newest_first(folder: Folder) -> list[Session]:
+    """Those in which somebody said something."""
+    keys = [
+        key
+        for key in memo.sessions_with(memo.TURN)
+        if (memo.recall(key, memo.TURN) or {}).get("root") == folder.root
+    ]
+    if found := list(filter(None, map(load, keys))):
+        return found
+    # An earlier release kept only the id and the request.
+    key = str(read_newer(folder, CURRENT).get("sessionId"))
+    return [Session(key, find_transcript(key) or "", folder.root)] if memo.recall(key, memo.REQUEST) else []
+
+
+def previous(folder: Folder, own: str | None) -> Session | None:
+    """The last session here that has ended. There is none after a `/clear`."""
+    running = running_ids()
+    last = next((each for each in newest_first(folder) if each.id != own and each.id not in running), None)
+    return None if last is None or last.was_cleared else last
+
+
+def running_ids() -> set[str]:
+    """Claude Code keeps a file for each of its processes. One that was killed leaves its file behind."""
+    found, registry = set(), os.path.join(claude_home(), "sessions")
+    for name in os.listdir(registry) if os.path.isdir(registry) else []:
+        with (
+            suppress(OSError, ValueError, KeyError, TypeError),
+            open(os.path.join(registry, name), "rb") as file,
+        ):
+            record = json.load(file)
+            os.kill(record["pid"], 0)
+            found.add(record["sessionId"])
+    return found
