@@ -2,8 +2,8 @@ import re
 
 import pytest
 
-from headway.config import settings
 from headway.config.loader import load_config
+from headway.config.sections import Section
 from tests.support.reference import DOCS, page
 
 PAGES = [DOCS.parent / "README.md", *sorted(DOCS.glob("*.md"))]
@@ -17,7 +17,7 @@ def test_the_config_reference_has_every_key_and_no_other():
     text = (DOCS / "config.md").read_text(encoding="utf-8")
     first_cells = " ".join(re.findall(r"^\| (`.*?) \|", text, re.MULTILINE))
     documented = set(re.findall(r"\w+", " ".join(re.findall(r"`(.*?)`", first_cells))))
-    sections, keys = [settings.Section], {"NAME"}
+    sections, keys = [Section], {"NAME"}
     for section in sections:
         sections += section.__subclasses__()
         keys |= section.model_fields.keys()

@@ -272,6 +272,11 @@ class FakeDiscord(Server):
                 return web.Response(status=204)
             case ["POST", "channels", _, "typing"]:
                 return web.Response(status=204)
+            case ["DELETE", "channels", channel, "messages", key]:
+                self.channels[channel][:] = [each for each in self.channels[channel] if each["id"] != key]
+                return web.Response(status=204)
+            case ["POST", "channels", _, "messages", key, "threads"] if key in self.threads:
+                return reply({"code": 160004, "message": "A thread has already been created"}, 400)
             case ["POST", "channels", channel, "messages", key, "threads"]:
                 return reply(self.threads[await self.open_thread(channel, key, body["name"])])
             case ["POST", "interactions", key, _, "callback"]:

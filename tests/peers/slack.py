@@ -191,6 +191,9 @@ class FakeSlack(Server):
                 _check(given, 4000)
                 self._message(given["channel"], given["ts"]).update(given)
                 return {"ts": given["ts"]}
+            case "chat.delete":
+                self.channels[given["channel"]].remove(self._message(given["channel"], given["ts"]))
+                return {}
             case "reactions.add":
                 self._message(given["channel"], given["timestamp"]).setdefault("reactions", []).append(
                     {"name": given["name"], "users": [BOT], "count": 1}

@@ -8,27 +8,17 @@ from collections.abc import AsyncIterator, Iterator
 from contextlib import closing
 from importlib.util import find_spec
 from pathlib import Path
-from typing import Literal, NamedTuple
 
 from headway.app import agents, review
 from headway.app.installation import Installation
 from headway.config.secrets import SECRET_NAME, Secrets
 from headway.config.settings import Agent
-from headway.connectors.discord.connector import DiscordConnector
+from headway.connectors.chat import Finding
 from headway.connectors.platforms import chat_connectors
-from headway.connectors.slack.connector import SlackConnector
-from headway.connectors.slack.manifest import SCOPES
-from headway.conversation.connector import PlatformError
 from headway.errors import HeadwayError
 from headway.project import git_status, location
 from headway.project.alerts import alerts
 from headway.project.folder import Folder
-
-
-class Finding(NamedTuple):
-    level: Literal["ok", "warning", "problem"]
-    subject: str
-    text: str
 
 
 async def examine(installation: Installation) -> AsyncIterator[Finding]:
@@ -51,9 +41,7 @@ async def examine(installation: Installation) -> AsyncIterator[Finding]:
         return
     for connector in connectors:
         try:
-            async for finding in (
-                _slack(connector) if isinstance(connector, SlackConnector) else _discord(connector)
-            ):
+            async for finding in connector.check():
                 yield finding
         except HeadwayError as error:
             yield Finding("problem", connector.platform.title(), str(error))
@@ -159,34 +147,3 @@ def _secrets(installation: Installation) -> Iterator[Finding]:
         yield Finding(
             "ok", "Secrets", "no file of tokens beside the config is in an agent's working directory"
         )
-
-
-async def _slack(connector: SlackConnector) -> AsyncIterator[Finding]:
-    await connector.log_in()
-    await connector.check_app_token()
-    yield Finding("ok", "Slack", f"both tokens work, for {connector.bot_name}")
-    if (granted := connector.api.scopes) is None:
-        yield Finding("warning", "Slack", "Slack did not list the token's scopes, so they were not checked.")
-    elif missing := sorted(set(SCOPES) - granted):
-        fix = "Add them under OAuth & Permissions, and reinstall the app."
-        yield Finding("problem", "Slack", f"The bot lacks scopes: {', '.join(missing)}. {fix}")
-    else:
-        yield Finding("ok", "Slack", "the bot has every scope")
-    for channel in connector.channels:
-        try:
-            await connector.api.read("conversations.history", channel=channel, limit=1)
-            yield Finding("ok", "Slack", f"the bot is in {channel}")
-        except PlatformError as error:
-            yield Finding(
-                "problem", "Slack", f"{channel}: {error}. There, type: /invite @{connector.bot_name}"
-            )
-
-
-async def _discord(connector: object) -> AsyncIterator[Finding]:
-    assert isinstance(connector, DiscordConnector)
-    await connector.bot.open()
-    yield Finding("ok", "Discord", f"the token and the Message Content intent work, for {connector.bot_name}")
-    for problem in (problems := connector.bot.channel_problems()):
-        yield Finding("problem", "Discord", problem)
-    if not problems:
-        yield Finding("ok", "Discord", "the bot has its permissions in every listed channel")

@@ -7,10 +7,7 @@ def warnings(config: Config) -> list[str]:
     found = list(config.warnings)
     listeners: dict[tuple[str, str], str] = {}
     for agent in config.agents.values():
-        slack, discord = agent.chat.slack, agent.chat.discord
-        for platform, chat in (("slack", slack), ("discord", discord)):
-            if chat is None:
-                continue
+        for platform, chat in agent.platforms.items():
             if (
                 agent.approvers_on(platform) is None
                 and agent.allowed_users is None
@@ -29,11 +26,11 @@ def warnings(config: Config) -> list[str]:
                     f"{agent.name}'s DMs on {platform.title()} are closed: "
                     "set `dm.allowlist` or `dm.allow_everyone`."
                 )
-        places = [(slack.bot_token_env, each.id) for each in slack.channels] if slack else []
-        if discord:
-            places += [
-                (discord.bot_token_env, each.id) for guild in discord.guilds for each in guild.channels
-            ]
+        places = [
+            (chat.bot_token_env, each.id)
+            for chat in agent.platforms.values()
+            for each in chat.listed_channels
+        ]
         for place in places:
             if (first := listeners.setdefault(place, agent.name)) != agent.name:
                 found.append(

@@ -44,7 +44,7 @@ async def serving(
     hidden.add(token := chosen or secrets.token_urlsafe(24))
 
     def new_connectors(store: Store) -> list[AnyConnector]:
-        found = chat_connectors(config, hidden)
+        found: list[AnyConnector] = [*chat_connectors(config, hidden)]
         if config.web.enabled:
             return [*found, WebConnector(config, store, installation.state, hidden, token, found)]
         if not found:
@@ -58,7 +58,7 @@ async def serving(
                 gateway.watchers.append(connector)
                 link = connector.url + ("" if chosen else f"#token={token}")
             else:
-                names = ", ".join(agent.name for agent in connector.agents)
+                names = ", ".join(sorted(connector.posts_for))
                 log.info(
                     "Connected to %s as %s, for %s.", connector.platform.title(), connector.bot_name, names
                 )

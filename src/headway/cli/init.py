@@ -54,7 +54,7 @@ def init(name: str) -> None:
     """
     from headway.config.loader import FILE_NAMES, find_config
     from headway.config.schema import json_schema
-    from headway.config.settings import NAME_PATTERN
+    from headway.config.sections import NAME_PATTERN
 
     if not re.fullmatch(NAME_PATTERN, name):
         raise click.BadParameter("use letters, digits, `-` and `_`.", param_hint="--name")

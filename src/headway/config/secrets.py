@@ -7,12 +7,12 @@ from typing import Any
 from urllib.parse import unquote
 
 from headway.config.loader import Config
+from headway.config.platforms import PLATFORMS
 from headway.config.problems import ConfigError
 from headway.config.settings import Agent
 
 WEB_TOKEN = "HEADWAY_WEB_TOKEN"
 DATABASE_URL = "HEADWAY_DATABASE_URL"
-ALWAYS_SECRET = (WEB_TOKEN, DATABASE_URL, "SLACK_BOT_TOKEN", "SLACK_APP_TOKEN", "DISCORD_BOT_TOKEN")
 SECRET_NAME = re.compile("TOKEN|KEY|SECRET|PASS|AUTH|CREDENTIAL", re.IGNORECASE)
 SECRET_FLAG = re.compile(rf"--[\w-]*(?:{SECRET_NAME.pattern}|HEADER)[\w-]*", re.IGNORECASE)
 INLINE_SECRET = re.compile(rf"(://)[^/@\s]+(?=@)|((?:{SECRET_NAME.pattern})\w*=)[^&\s]+", re.IGNORECASE)
@@ -22,13 +22,10 @@ SHORTEST = 6  # Hiding a shorter value would mangle ordinary words.
 
 
 def secret_names(config: Config) -> set[str]:
-    names = set(ALWAYS_SECRET)
-    for agent in config.agents.values():
-        if agent.chat.slack:
-            names |= {agent.chat.slack.bot_token_env, agent.chat.slack.app_token_env}
-        if agent.chat.discord:
-            names.add(agent.chat.discord.bot_token_env)
-    return names
+    """A platform's usual variables are secret whether or not an agent uses them."""
+    sections = [kind.model_validate({}) for kind in PLATFORMS.values()]
+    sections += [section for agent in config.agents.values() for section in agent.platforms.values()]
+    return {WEB_TOKEN, DATABASE_URL, *(name for section in sections for name in section.secret_variables)}
 
 
 def redacted(config: Config, agent: Agent) -> dict[str, Any]:

@@ -1,129 +1,21 @@
-"""Every config key, with its type and default. The format is herdctl's, with additions."""
+"""The keys of the fleet file and of an agent. The format is herdctl's, with additions."""
 
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
-    BaseModel,
     BeforeValidator,
-    ConfigDict,
     Field,
     NonNegativeInt,
     PositiveFloat,
     PositiveInt,
     StringConstraints,
-    WithJsonSchema,
     model_validator,
 )
 
-NOT_ACTED_ON = "A herdctl key that Headway accepts, warns about and does not act on."
-NAME_PATTERN = r"^[A-Za-z0-9][A-Za-z0-9_-]*$"
-
-Ignored = Annotated[Any, Field(description=NOT_ACTED_ON, exclude=True)]
-Name = Annotated[str, StringConstraints(pattern=NAME_PATTERN)]
-Variable = Annotated[str, StringConstraints(pattern=r"^[A-Za-z_][A-Za-z0-9_]*$")]
-Id = Annotated[
-    str,
-    StringConstraints(strip_whitespace=True, pattern=r"^[A-Za-z0-9_-]+$"),
-    WithJsonSchema({"type": ["string", "integer"]}),
-]
-Text = Annotated[str, WithJsonSchema({"type": ["string", "number", "boolean"]})]
-Mode = Literal["mention", "auto"]
-Scope = Literal["channel", "thread"]
-
-
-class Section(BaseModel):
-    model_config = ConfigDict(extra="forbid", frozen=True, defer_build=True, allow_inf_nan=False)
-
-
-class Channel(Section):
-    id: Id
-    name: str | None = None
-    mode: Mode | None = None
-    scope: Scope | None = None
-    context_messages: Annotated[int, Field(ge=0, le=100)] = 10
-
-
-class DirectMessages(Section):
-    enabled: bool = True
-    mode: Mode = "auto"
-    allowlist: list[Id] = []
-    blocklist: list[Id] = []
-    allow_everyone: bool = False
-
-    def admits(self, user: str) -> bool:
-        return self.enabled and user not in self.blocklist and (self.allow_everyone or user in self.allowlist)
-
-
-class Output(Section):
-    progress_indicator: bool = True
-    tool_results: bool = True
-    tool_result_max_length: PositiveInt = 900
-    system_status: bool = True
-    errors: bool = True
-    result_summary: bool = False
-    typing_indicator: bool = True
-    acknowledge_emoji: str = "👀"
-    assistant_messages: Literal["all", "answers"] = "all"
-
-
-class Attachments(Section):
-    enabled: bool = True
-    max_file_size_mb: Annotated[float, Field(gt=0, le=100)] = 10
-    max_files_per_message: PositiveInt = 5
-    allowed_types: list[str] = ["*/*"]
-    download_dir: Annotated[str, StringConstraints(pattern=r"^\.?[\w-][\w.-]*$")] = ".headway-attachments"
-    cleanup_after_processing: bool = False
-
-
-class Chat(Section):
-    """What every platform has. The terminal and the web page use these defaults."""
-
-    session_expiry_hours: PositiveFloat = 24
-    scope: Scope = "channel"
-    allowed_users: list[Id] | None = None
-    approvers: list[Id] | None = None
-    dm: DirectMessages = DirectMessages()
-    output: Output = Output()
-    attachments: Attachments = Attachments()
-    log_level: Ignored = None
-
-
-class Slack(Chat):
-    bot_token_env: Variable = "SLACK_BOT_TOKEN"
-    app_token_env: Variable = "SLACK_APP_TOKEN"
-    channels: list[Channel] = []
-
-
-class Guild(Section):
-    id: Id
-    channels: list[Channel] = []
-    dm: DirectMessages | None = None
-    default_channel_mode: Mode | None = None
-
-
-class Presence(Section):
-    activity_type: Literal["playing", "watching", "listening", "competing"] = "playing"
-    activity_message: str | None = None
-
-
-class CommandRegistration(Section):
-    scope: Literal["global", "guild"] = "global"
-    guild_id: Id | None = None
-
-
-class Discord(Chat):
-    bot_token_env: Variable = "DISCORD_BOT_TOKEN"
-    guilds: list[Guild] = []
-    presence: Presence = Presence()
-    command_registration: CommandRegistration = CommandRegistration()
-    voice: Ignored = None
-    skills: Ignored = None
-
-
-class Platforms(Section):
-    slack: Slack | None = None
-    discord: Discord | None = None
+from headway.config.chat import Chat, PlatformSettings
+from headway.config.platforms import Platforms
+from headway.config.sections import Id, Ignored, Name, Section, Text, Variable
 
 
 class McpServer(Section):
@@ -258,6 +150,11 @@ class Agent(Section):
 
     def model_for(self, conversation_choice: str | None) -> str | None:
         return conversation_choice or self.model or self.session.model
+
+    @property
+    def platforms(self) -> dict[str, PlatformSettings]:
+        """The sections that it has under `chat`."""
+        return {name: section for name, section in self.chat if section}
 
     def on(self, platform: str) -> Chat:
         return getattr(self.chat, platform, None) or Chat()

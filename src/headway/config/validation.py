@@ -9,7 +9,8 @@ from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
 from headway.config.problems import Place, Problems, place_of
-from headway.config.settings import NAME_PATTERN, NOT_ACTED_ON, Agent, Fleet, Section
+from headway.config.sections import NAME_PATTERN, NOT_ACTED_ON, Section
+from headway.config.settings import Agent, Fleet
 
 SectionT = TypeVar("SectionT", bound=Section)
 Path = tuple[str | int, ...]

@@ -1,30 +1,51 @@
 """The connectors that a config calls for. A platform's library is imported only if it is used."""
 
 from collections import defaultdict
+from collections.abc import Iterable
+from importlib import import_module
+from typing import Any, NamedTuple
 
+from headway.config.chat import PlatformSettings
 from headway.config.loader import Config
+from headway.config.platforms import PACKAGE, PLATFORMS
 from headway.config.secrets import Secrets
 from headway.config.settings import Agent
-from headway.conversation.connector import AnyConnector
+from headway.connectors.chat import ChatConnector
+
+AnyChatConnector = ChatConnector[Any, Any]
 
 
-def chat_connectors(config: Config, secrets: Secrets) -> list[AnyConnector]:
-    """Agents that share a token share a connection: Slack gives each event to only one of several."""
-    slack: defaultdict[str, list[Agent]] = defaultdict(list)
-    discord: defaultdict[str, list[Agent]] = defaultdict(list)
+class Poster(NamedTuple):
+    """An agent that must be able to post on a platform, whether or not it listens there."""
+
+    agent: Agent
+    platform: str
+    bot_token_env: str | None = None  # The platform's usual one by default.
+
+
+def chat_connectors(
+    config: Config, secrets: Secrets, posters: Iterable[Poster] = ()
+) -> list[AnyChatConnector]:
+    """One for each token, because a platform may give each event to only one of a bot's connections.
+
+    An agent has one bot on a platform. Where it listens there, it also posts as that bot.
+    """
+    listeners: defaultdict[tuple[str, str], list[Agent]] = defaultdict(list)
     for agent in config.agents.values():
-        if agent.chat.slack:
-            slack[secrets.require(agent.chat.slack.bot_token_env)].append(agent)
-            secrets.require(agent.chat.slack.app_token_env)
-        if agent.chat.discord:
-            discord[secrets.require(agent.chat.discord.bot_token_env)].append(agent)
-    connectors: list[AnyConnector] = []
-    if slack:
-        from headway.connectors.slack.connector import SlackConnector
-
-        connectors += [SlackConnector(agents, secrets) for agents in slack.values()]
-    if discord:
-        from headway.connectors.discord.connector import DiscordConnector
-
-        connectors += [DiscordConnector(agents, secrets) for agents in discord.values()]
+        for platform, section in agent.platforms.items():
+            for variable in section.secret_variables:
+                secrets.require(variable)
+            listeners[platform, secrets.require(section.bot_token_env)].append(agent)
+    posting: defaultdict[tuple[str, str], dict[str, PlatformSettings]] = defaultdict(dict)
+    for agent, platform, chosen in posters:
+        if platform not in agent.platforms:
+            section = PLATFORMS[platform].model_validate({"bot_token_env": chosen} if chosen else {})
+            posting[platform, secrets.require(section.bot_token_env)][agent.name] = section
+    connectors = []
+    for bot in dict.fromkeys([*listeners, *posting]):
+        platform, agents = bot[0], listeners[bot]
+        settings = [agent.platforms[platform] for agent in agents] or [*posting[bot].values()][:1]
+        connector = import_module(f"{PACKAGE}.{platform}.connector").CONNECTOR(agents, settings, secrets)
+        connector.posts_for |= posting[bot].keys()
+        connectors.append(connector)
     return connectors

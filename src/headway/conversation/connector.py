@@ -7,7 +7,8 @@ from dataclasses import dataclass, field
 from enum import Enum, auto
 from typing import Any, Generic, Protocol, TypeVar
 
-from headway.config.settings import Agent, Output
+from headway.config.chat import Output
+from headway.config.settings import Agent
 from headway.conversation.reply import Reply
 from headway.errors import HeadwayError
 from headway.store.records import Address, Attachment
@@ -86,7 +87,8 @@ class Connector(ABC, Generic[PieceT]):
     edit_interval = 1.0  # Between edits of drafts, over the whole connection.
 
     def __init__(self, agents: list[Agent]) -> None:
-        self.agents = agents
+        self.agents = agents  # Those that listen here.
+        self.posts_for = {agent.name for agent in agents}
         self.bot_name: str | None = None
         self.connected_since: float | None = None
 
@@ -129,6 +131,13 @@ class Connector(ABC, Generic[PieceT]):
 
     async def was_uploaded(self, address: Address, name: str, since: float) -> bool:
         return False
+
+    async def delete(self, address: Address, reference: str) -> None:
+        raise Refused("messages cannot be deleted here")
+
+    async def open_thread(self, address: Address, reference: str, title: str) -> Address:
+        """Where replies to one of our top-level messages go. It is safe to repeat."""
+        raise Refused("there are no threads here")
 
     async def react(self, address: Address, message_id: str, emoji: str) -> None:
         raise Refused("there are no reactions here")

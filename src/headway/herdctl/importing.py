@@ -44,8 +44,8 @@ def _add_all(db: Connection, agent: Agent, platform: str, entries: list[Entry]) 
 def _add(db: Connection, agent: Agent, platform: str, entry: Entry) -> bool:
     if conversations.has_session(db, entry.session_id):
         return False
-    listed = {each.id: each for each in agent.chat.slack.channels} if agent.chat.slack else {}
-    channel = listed.get(entry.channel)
+    chat = agent.platforms.get(platform)
+    channel = chat.channel_at(entry.channel) if chat else None
     is_by_thread = ((channel and channel.scope) or agent.on(platform).scope) == "thread"
     key = conversation_id(agent.name, platform, entry.channel, entry.thread if is_by_thread else None)
     session = _session(agent, key, entry)

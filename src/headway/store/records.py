@@ -105,6 +105,7 @@ class Outgoing(Record):
     urgent: bool = False
     replaces: str | None = None  # The key of an earlier reply, which is edited into this one.
     reacts_to: str | None = None  # A message that gets a reaction instead, where the platform has those.
+    mention: str | None = None  # A person to notify. An edit notifies nobody, so a draft is then replaced.
     pieces_sent: int = 0
     begun_at: float = Field(default_factory=time.time)  # A draft of it may have been posted since.
     created_at: float = Field(default_factory=time.time)

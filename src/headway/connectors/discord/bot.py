@@ -8,8 +8,8 @@ from contextlib import suppress
 import discord
 from discord import app_commands
 
-from headway.config.settings import Discord
 from headway.connectors.discord import api, incoming
+from headway.connectors.discord.settings import Discord
 from headway.connectors.discord.slash import slash_commands
 from headway.conversation.connector import NOT_HEARD, ConnectError, Incoming, PlatformError, Receipt
 from headway.conversation.tasks import Tasks
@@ -89,7 +89,7 @@ class Bot(discord.Client):
 
     def channel_problems(self) -> list[str]:
         problems = []
-        for key in (each.id for chat in self.settings for guild in chat.guilds for each in guild.channels):
+        for key in (each.id for chat in self.settings for each in chat.listed_channels):
             channel = self.get_channel(int(key)) if key.isdecimal() else None
             if not isinstance(channel, discord.abc.GuildChannel | discord.Thread):
                 problems.append(

@@ -3,7 +3,7 @@
 import io
 import logging
 import time
-from collections.abc import Callable
+from collections.abc import AsyncIterator, Callable
 from contextlib import suppress
 from datetime import UTC, datetime
 from functools import partial
@@ -12,32 +12,36 @@ from typing import Any
 
 import discord
 
+from headway.config.chat import Output
 from headway.config.secrets import Secrets
-from headway.config.settings import Agent, Output
+from headway.config.settings import Agent
+from headway.connectors.chat import ChatConnector, Finding
 from headway.connectors.discord import incoming, rendering
 from headway.connectors.discord.api import sorted_failures
 from headway.connectors.discord.bot import Bot
 from headway.connectors.discord.rendering import Piece
+from headway.connectors.discord.settings import Discord
 from headway.conversation import words
-from headway.conversation.connector import Connector, Incoming, Reception, Refused
+from headway.conversation.connector import Incoming, Reception, Refused
 from headway.conversation.reply import Reply
 from headway.store.records import Address, Attachment
 
 log = logging.getLogger(__name__)
 
 UNKNOWN_CHANNEL = 10003
+HAS_A_THREAD = 160004
+THREAD_NAME_LIMIT = 80
 CLOCK_SKEW_SECONDS = 60
 NONCE_LIMIT = 25
 
 
-class DiscordConnector(Connector[Piece]):
+class DiscordConnector(ChatConnector[Piece, Discord]):
     platform = "discord"
     edit_interval = 1.2  # A channel allows five messages or edits in five seconds.
 
-    def __init__(self, agents: list[Agent], secrets: Secrets) -> None:
-        super().__init__(agents)
-        settings = [agent.chat.discord for agent in agents if agent.chat.discord]
-        self.bot = Bot(settings, secrets.require(settings[0].bot_token_env))
+    def __init__(self, agents: list[Agent], settings: list[Discord], secrets: Secrets) -> None:
+        super().__init__(agents, settings, secrets)
+        self.bot = Bot(settings, self._token)
         self.bot.on_link = self._on_link
         self._session_began: float | None = None
         self._reception: Reception | None = None
@@ -47,11 +51,26 @@ class DiscordConnector(Connector[Piece]):
         return str(self.bot.user.id) if self.bot.user else ""
 
     async def start(self, reception: Reception) -> None:
+        if not self.agents:
+            await self._log_in_to_post()
+            return
         self._reception, self.bot.receive = reception, partial(reception.receive, self)
         await self.bot.open()
         await self.bot.register_commands()
         for problem in self.bot.channel_problems():
             log.warning("%s", problem)
+
+    async def check(self) -> AsyncIterator[Finding]:
+        if not self.agents:
+            await self._log_in_to_post()
+            yield Finding("ok", "Discord", f"the token works, for {self.bot_name}")
+            return
+        await self.bot.open()
+        yield Finding("ok", "Discord", f"the token and the Message Content intent work, for {self.bot_name}")
+        for problem in (problems := self.bot.channel_problems()):
+            yield Finding("problem", "Discord", problem)
+        if not problems:
+            yield Finding("ok", "Discord", "the bot has its permissions in every listed channel")
 
     async def stop(self) -> None:
         await self.bot.shut()
@@ -82,6 +101,23 @@ class DiscordConnector(Connector[Piece]):
         messages = await self._own_messages(address, since)
         return any(file.filename == name for message in messages for file in message.attachments)
 
+    async def delete(self, address: Address, reference: str) -> None:
+        with sorted_failures():
+            await self._channel(address).get_partial_message(int(reference)).delete()
+
+    async def open_thread(self, address: Address, reference: str, title: str) -> Address:
+        """A thread has the id of the message that it hangs under."""
+        name = words.one_line(title, THREAD_NAME_LIMIT) or address.agent
+        with sorted_failures():
+            try:
+                await self.bot.http.start_thread_with_message(
+                    address.channel, reference, name=name, auto_archive_duration=1440
+                )
+            except discord.HTTPException as error:
+                if error.code != HAS_A_THREAD:
+                    raise
+        return address.public().changed(thread=reference)
+
     async def acknowledge(self, address: Address, message_id: str, output: Output) -> None:
         await super().acknowledge(address, message_id, output)
         if output.typing_indicator:
@@ -107,8 +143,7 @@ class DiscordConnector(Connector[Piece]):
 
     async def missed(self, since: float, known: list[Address]) -> list[Incoming]:
         keys = {int(key) for each in known for key in (each.channel, each.thread) if key}
-        for guild in (guild for chat in self.bot.settings for guild in chat.guilds):
-            keys |= {int(each.id) for each in guild.channels if each.id.isdecimal()}
+        keys |= {int(each) for each in self.channels if each.isdecimal()}
         keys |= {
             thread.id for guild in self.bot.guilds for thread in guild.threads if thread.parent_id in keys
         }
@@ -122,6 +157,10 @@ class DiscordConnector(Connector[Piece]):
             except Refused as error:
                 log.warning("Cannot catch up on Discord channel %s: %s", key, error)
         return self._heard(sorted(messages, key=lambda each: each.id))
+
+    async def _log_in_to_post(self) -> None:
+        await self.bot.log_in()
+        self._on_link(is_up=True, is_fresh=True)
 
     async def _send(
         self, address: Address, arguments: Callable[[], dict[str, Any]], key: str
@@ -140,15 +179,12 @@ class DiscordConnector(Connector[Piece]):
             except discord.NotFound as error:
                 if error.code != UNKNOWN_CHANNEL or address.thread is None:
                     raise
-            # A thread has the id of the message that it hangs under, and this one is yet to be opened.
+            # The thread is yet to be opened.
             parent = await self.bot.get_partial_messageable(int(address.channel)).fetch_message(
                 int(address.thread)
             )
             asked = incoming.from_message(parent, int(self.bot_id))
-            name = words.one_line(asked.text if asked else "", 80) or address.agent
-            await self.bot.http.start_thread_with_message(
-                address.channel, parent.id, name=name, auto_archive_duration=1440
-            )
+            await self.open_thread(address, address.thread, asked.text if asked else "")
             return await self._channel(address).send(**arguments(), nonce=nonce)
 
     async def _own_messages(self, address: Address, since: float) -> list[discord.Message]:
@@ -179,3 +215,6 @@ class DiscordConnector(Connector[Piece]):
 
 def _moment(at: float) -> datetime:
     return datetime.fromtimestamp(at, UTC)
+
+
+CONNECTOR = DiscordConnector

@@ -3,19 +3,20 @@
 import logging
 import time
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import AsyncIterator, Iterator
 from contextlib import AbstractContextManager, contextmanager
 
 from headway.config.secrets import Secrets
 from headway.config.settings import Agent
-from headway.connectors.slack import incoming, mrkdwn
+from headway.connectors.chat import ChatConnector, Finding
+from headway.connectors.slack import checks, incoming, mrkdwn
 from headway.connectors.slack.api import Api, Json, new_session
 from headway.connectors.slack.mrkdwn import Piece
+from headway.connectors.slack.settings import Slack
 from headway.connectors.slack.socket import Socket
 from headway.conversation.connector import (
     NOT_HEARD,
     ConnectError,
-    Connector,
     Incoming,
     PlatformError,
     Receipt,
@@ -31,18 +32,15 @@ CLOCK_SKEW_SECONDS = 60
 EMOJI_NAMES = {"👀": "eyes", "👍": "+1", "✅": "white_check_mark", "⏳": "hourglass_flowing_sand"}
 
 
-class SlackConnector(Connector[Piece]):
+class SlackConnector(ChatConnector[Piece, Slack]):
     platform = "slack"
     edit_interval = 1.5  # Slack allows the whole app about 50 edits a minute.
 
-    def __init__(self, agents: list[Agent], secrets: Secrets) -> None:
-        super().__init__(agents)
-        settings = [agent.chat.slack for agent in agents if agent.chat.slack]
-        self.channels = list(dict.fromkeys(channel.id for each in settings for channel in each.channels))
-        self._bot_variable, self._app_variable = settings[0].bot_token_env, settings[0].app_token_env
-        bot_token, app_token = secrets.require(self._bot_variable), secrets.require(self._app_variable)
+    def __init__(self, agents: list[Agent], settings: list[Slack], secrets: Secrets) -> None:
+        super().__init__(agents, settings, secrets)
+        app_token = secrets.require(settings[0].app_token_env) if agents else ""
         session = new_session()
-        self.api, self._app_api = Api(bot_token, session), Api(app_token, session)
+        self.api, self._app_api = Api(self._token, session), Api(app_token, session)
         self._socket = Socket(self._app_api, self._take, self._linked, self._lost)
         self._user = ""
         self._names: dict[str, str] = {}
@@ -51,21 +49,26 @@ class SlackConnector(Connector[Piece]):
     def bot_id(self) -> str:
         return self._user
 
-    async def log_in(self) -> None:
-        with _blaming(self._bot_variable, "the Bot User OAuth Token (xoxb-…), under OAuth & Permissions"):
-            identity = await self.api.read("auth.test")
-        self._user, self.bot_name = identity["user_id"], identity.get("user")
-
-    async def check_app_token(self) -> None:
-        """Without opening a link, which would take events away from a running gateway."""
-        with self._blaming_app_token():
-            await self._app_api.read("apps.connections.open")
-
     async def start(self, reception: Reception) -> None:
         self._reception = reception
-        await self.log_in()
-        with self._blaming_app_token():
-            await self._socket.open()
+        await self._log_in()
+        if self.agents:
+            with self._blaming_app_token():
+                await self._socket.open()
+        else:
+            self.connected_since = time.time()
+
+    async def check(self) -> AsyncIterator[Finding]:
+        await self._log_in()
+        if self.agents:
+            with self._blaming_app_token():  # It asks for an address, and opens no link to it.
+                await self._app_api.read("apps.connections.open")
+        works = "both tokens work" if self.agents else "the token works"
+        yield Finding("ok", "Slack", f"{works}, for {self.bot_name}")
+        for finding in checks.scopes(self.api.scopes, listens=bool(self.agents)):
+            yield finding
+        for channel in self.channels:
+            yield await checks.membership(self.api, channel, self.bot_name)
 
     async def stop(self) -> None:
         await self._socket.close()
@@ -93,6 +96,12 @@ class SlackConnector(Connector[Piece]):
     async def was_uploaded(self, address: Address, name: str, since: float) -> bool:
         recent = (each for each in await self._own_messages(address, since) if float(each["ts"]) >= since - 1)
         return any(file.get("name") == name for message in recent for file in message.get("files", []))
+
+    async def delete(self, address: Address, reference: str) -> None:
+        await self.api.write("chat.delete", channel=address.channel, ts=reference)
+
+    async def open_thread(self, address: Address, reference: str, title: str) -> Address:
+        return address.public().changed(thread=reference)
 
     async def react(self, address: Address, message_id: str, emoji: str) -> None:
         name = emoji.strip(":") if emoji.isascii() else EMOJI_NAMES.get(emoji, "eyes")
@@ -148,6 +157,12 @@ class SlackConnector(Connector[Piece]):
             await read(channel, thread)
         return sorted((each for each in found.values() if each.sent_at > since), key=lambda each: each.id)
 
+    async def _log_in(self) -> None:
+        expected = "the Bot User OAuth Token (xoxb-…), under OAuth & Permissions"
+        with _blaming(self.settings[0].bot_token_env, expected):
+            identity = await self.api.read("auth.test")
+        self._user, self.bot_name = identity["user_id"], identity.get("user")
+
     def _heard(self, messages: list[Json], channel: str) -> list[Incoming]:
         return [
             heard
@@ -177,7 +192,7 @@ class SlackConnector(Connector[Piece]):
         self.connected_since = None
 
     def _blaming_app_token(self) -> AbstractContextManager[None]:
-        return _blaming(self._app_variable, "an app-level token (xapp-…) with connections:write")
+        return _blaming(self.settings[0].app_token_env, "an app-level token (xapp-…) with connections:write")
 
 
 def _body(address: Address, piece: Piece, key: str) -> Json:
@@ -194,3 +209,6 @@ def _blaming(variable: str, expected: str) -> Iterator[None]:
         raise ConnectError(f"Slack refused {variable}: {error}. It must hold {expected}.") from None
     except PlatformError as error:
         raise ConnectError(f"Cannot connect to Slack: {error}.") from None
+
+
+CONNECTOR = SlackConnector

@@ -7,8 +7,8 @@ from collections.abc import Awaitable, Callable
 from aiohttp import web
 from sqlalchemy import Connection
 
+from headway.config.chat import Attachments
 from headway.config.loader import Config
-from headway.config.settings import Attachments
 from headway.connectors.web.rendering import render, render_message
 from headway.conversation.connector import Incoming, Receipt, short_tag
 from headway.conversation.reply import Reply

@@ -6,8 +6,8 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 
 from headway.agent import events
+from headway.config.chat import Output
 from headway.config.secrets import Secrets
-from headway.config.settings import Output
 from headway.conversation import notices, words
 from headway.conversation.engine.steps import Timer
 from headway.conversation.engine.turn import Turn

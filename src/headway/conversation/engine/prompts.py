@@ -9,7 +9,7 @@ import uuid
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from headway.config.settings import Attachments
+from headway.config.chat import Attachments
 from headway.context.events import Row
 from headway.conversation import briefing, words
 from headway.conversation.connector import short_tag

@@ -46,13 +46,13 @@ class Gateway:
         self._store = store
         self._secrets = secrets
         self._tasks = Tasks()
-        self._by_agent = {(agent.name, each.platform): each for each in connectors for agent in each.agents}
+        self._by_agent = {(name, each.platform): each for each in connectors for name in each.posts_for}
         self._drafts = Drafts(self._tasks, secrets.scrub_unfinished)
         self._sender = OutboxSender(store, self._connector_for, self._drafts, secrets.scrub)
         self._catch_ups = {
             each: CatchUp(each, config, store, partial(self._take, each), partial(self._skip, each))
             for each in connectors
-            if each.is_shared
+            if each.is_shared and each.agents
         }
         self.may_deliver = self._sender.may_deliver
         self._started = False

@@ -13,7 +13,7 @@ from dataclasses import dataclass
 from headway.conversation.connector import AnyConnector, PlatformError, Refused, TryLater, Unclear
 from headway.conversation.gateway.drafts import Drafts, piece_key
 from headway.conversation.notices import READ_EMOJI
-from headway.conversation.reply import Reply
+from headway.conversation.reply import Mention, Reply, Section
 from headway.conversation.tasks import Tasks, back_off, retry_while_store_down
 from headway.store import files, outbox
 from headway.store.database import Store
@@ -34,7 +34,12 @@ class Delivery:
     pieces: list[object]
     unsure: bool  # The next piece may be there already, from an attempt whose outcome we never learned.
     draft: str | None = None
+    is_new_post: bool = False
     failures: int = 0
+
+    def key(self, index: int) -> str:
+        """A first piece has its draft's key, unless it must be a new post."""
+        return piece_key(self.outgoing.key + "/new" * self.is_new_post, index)
 
 
 class OutboxSender:
@@ -131,8 +136,18 @@ class OutboxSender:
                 return Delivery(outgoing, reply, [], unsure=False)
         draft = await self._drafts.close(outgoing.key)
         unsure = draft.unsure and not draft.reference if draft else outgoing.begun_at < self._started_at
-        pieces = connector.render(reply, outgoing.address)
-        return Delivery(outgoing, reply, pieces, unsure, draft.reference if draft else None)
+        reference = draft.reference if draft else None
+        if (is_new_post := bool(outgoing.mention) and connector.is_shared) and outgoing.mention:
+            reply = reply.changed(
+                sections=[Section(lines=[[Mention(user=outgoing.mention)]]), *reply.sections]
+            )
+            if reference:
+                with suppress(PlatformError):
+                    await connector.delete(outgoing.address, reference)
+            reference = None
+        return Delivery(
+            outgoing, reply, connector.render(reply, outgoing.address), unsure, reference, is_new_post
+        )
 
     async def _begin_revision(self, connector: AnyConnector, outgoing: Outgoing, reply: Reply) -> Delivery:
         """Only the footer and the buttons change, and those are in the earlier reply's last message."""
@@ -148,7 +163,7 @@ class OutboxSender:
         )
 
     async def _send(self, connector: AnyConnector, delivery: Delivery, index: int) -> str | None:
-        address, key = delivery.outgoing.address, piece_key(delivery.outgoing.key, index)
+        address, key = delivery.outgoing.address, delivery.key(index)
         is_file = index == len(delivery.pieces)
         reference = delivery.draft
         if delivery.unsure and reference is None:
@@ -168,7 +183,7 @@ class OutboxSender:
         return None if is_file else reference
 
     async def _look_for(self, connector: AnyConnector, delivery: Delivery, index: int) -> str | None:
-        outgoing, key = delivery.outgoing, piece_key(delivery.outgoing.key, index)
+        outgoing, key = delivery.outgoing, delivery.key(index)
         try:
             if index < len(delivery.pieces):
                 found = await connector.find(outgoing.address, delivery.pieces[index], key, outgoing.begun_at)

@@ -8,7 +8,8 @@ from fnmatch import fnmatch
 
 from sqlalchemy import Connection
 
-from headway.config.settings import Agent, Attachments
+from headway.config.chat import Attachments
+from headway.config.settings import Agent
 from headway.conversation.commands.table import parse
 from headway.conversation.connector import AnyConnector, PlatformError
 from headway.conversation.gateway.routing import admits

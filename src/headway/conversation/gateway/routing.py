@@ -2,7 +2,8 @@
 
 from dataclasses import dataclass, replace
 
-from headway.config.settings import Agent, Channel, Chat, DirectMessages, Mode, Scope
+from headway.config.chat import Mode, Scope
+from headway.config.settings import Agent
 from headway.conversation import words
 from headway.conversation.commands.table import parse
 from headway.conversation.connector import LOCAL_PLATFORMS, Incoming, short_tag
@@ -81,34 +82,13 @@ def _venue(agent: Agent, platform: str, incoming: Incoming) -> Venue | None:
     if platform in LOCAL_PLATFORMS:
         is_named_by_text = platform == "web" and parse(incoming.text) is None
         return Venue(title=words.one_line(incoming.text, 60) or None) if is_named_by_text else Venue()
+    if (chat := agent.platforms.get(platform)) is None:
+        return None
     if incoming.is_direct:
-        rules = _dm_rules(agent, platform)
-        admitting = next((dm for dm in rules if dm.admits(incoming.author)), None)
-        if admitting is None or any(incoming.author in dm.blocklist for dm in rules):
-            return None
-        return Venue(admitting.mode, title=f"DM with {incoming.author_name or incoming.author}")
-    chat = agent.on(platform)
-    if platform == "slack" and agent.chat.slack:
-        listed = next((each for each in agent.chat.slack.channels if each.id == incoming.channel), None)
-        return _channel_venue(listed, chat, "mention") if listed else None
-    for guild in agent.chat.discord.guilds if agent.chat.discord else []:
-        if guild.id == incoming.guild:
-            by_id = {each.id: each for each in guild.channels}
-            listed = by_id.get(incoming.thread or "") or by_id.get(incoming.channel)
-            if listed or guild.default_channel_mode:
-                return _channel_venue(
-                    listed or Channel(id=incoming.channel), chat, guild.default_channel_mode or "mention"
-                )
-    return None
-
-
-def _channel_venue(channel: Channel, chat: Chat, default_mode: Mode) -> Venue:
+        title = f"DM with {incoming.author_name or incoming.author}"
+        return Venue(dm.mode, title=title) if (dm := chat.dm_for(incoming.author)) else None
+    if (channel := chat.channel_at(incoming.channel, incoming.thread, incoming.guild)) is None:
+        return None
     return Venue(
-        channel.mode or default_mode, channel.scope or chat.scope, channel.context_messages, channel.name
+        channel.mode or "mention", channel.scope or chat.scope, channel.context_messages, channel.name
     )
-
-
-def _dm_rules(agent: Agent, platform: str) -> list[DirectMessages]:
-    chat = agent.on(platform)
-    guilds = agent.chat.discord.guilds if platform == "discord" and agent.chat.discord else []
-    return [chat.dm, *(guild.dm for guild in guilds if guild.dm and chat.dm.enabled)]

@@ -1,0 +1,31 @@
+"""What a chat platform's connector has beyond any other: settings, a token, and checks."""
+
+from abc import abstractmethod
+from collections.abc import AsyncIterator
+from typing import Generic, Literal, NamedTuple, TypeVar
+
+from headway.config.chat import PlatformSettings
+from headway.config.secrets import Secrets
+from headway.config.settings import Agent
+from headway.conversation.connector import Connector, PieceT
+
+SettingsT = TypeVar("SettingsT", bound=PlatformSettings)
+
+
+class Finding(NamedTuple):
+    level: Literal["ok", "warning", "problem"]
+    subject: str
+    text: str
+
+
+class ChatConnector(Connector[PieceT], Generic[PieceT, SettingsT]):
+    def __init__(self, agents: list[Agent], settings: list[SettingsT], secrets: Secrets) -> None:
+        """`settings` has each agent's section. With no agents it only posts, and has one section."""
+        super().__init__(agents)
+        self.settings = settings
+        self.channels = list(dict.fromkeys(each.id for chat in settings for each in chat.listed_channels))
+        self._token = secrets.require(settings[0].bot_token_env)
+
+    @abstractmethod
+    def check(self) -> AsyncIterator[Finding]:
+        """For `headway doctor`, in place of `start`. It must take no events from a running gateway."""

@@ -1,0 +1,27 @@
+"""What `headway doctor` checks on Slack."""
+
+from collections.abc import Iterator
+
+from headway.connectors.chat import Finding
+from headway.connectors.slack.api import Api
+from headway.connectors.slack.manifest import SCOPES
+from headway.conversation.connector import PlatformError
+
+HOW_TO_ADD = "Add them under OAuth & Permissions, and reinstall the app."
+
+
+def scopes(granted: set[str] | None, listens: bool) -> Iterator[Finding]:
+    if granted is None:
+        yield Finding("warning", "Slack", "Slack did not list the token's scopes, so they were not checked.")
+    elif missing := sorted((set(SCOPES) if listens else {"chat:write"}) - granted):
+        yield Finding("problem", "Slack", f"The bot lacks scopes: {', '.join(missing)}. {HOW_TO_ADD}")
+    else:
+        yield Finding("ok", "Slack", "the bot has every scope that it needs")
+
+
+async def membership(api: Api, channel: str, bot_name: str | None) -> Finding:
+    try:
+        await api.read("conversations.history", channel=channel, limit=1)
+    except PlatformError as error:
+        return Finding("problem", "Slack", f"{channel}: {error}. There, type: /invite @{bot_name}")
+    return Finding("ok", "Slack", f"the bot is in {channel}")
