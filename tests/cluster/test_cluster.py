@@ -1,6 +1,7 @@
 """One gateway and several workers, as real processes on a real PostgreSQL."""
 
 import asyncio
+import json
 import random
 import re
 import shutil
@@ -18,7 +19,8 @@ from headway.store.records import Address
 from headway.store.schema import open_store
 from tests.faults.soak import echo, fates, is_in_order
 from tests.support.people import OnSlack
-from tests.support.shell import headway_async
+from tests.support.shell import git, headway_async
+from tests.support.steps import bash
 from tests.support.waiting import until
 
 pytestmark = pytest.mark.timeout(300)
@@ -37,12 +39,12 @@ def person(world, postgres):
     return OnSlack(world.slack)
 
 
-async def new_worker(world):
+async def new_worker(world, *options):
     """With a home of its own, as on another machine, and with no chat tokens."""
     (home := world.root / f"home-{random.randbytes(4).hex()}").mkdir()
     env = {name: value for name, value in world.env.items() if not name.endswith("_TOKEN")}
     return await world.spawn(
-        "worker", env=env | {"HOME": str(home), "CLAUDE_CONFIG_DIR": str(home / ".claude")}
+        "worker", *options, env=env | {"HOME": str(home), "CLAUDE_CONFIG_DIR": str(home / ".claude")}
     )
 
 
@@ -208,3 +210,37 @@ async def test_a_lone_worker_that_wakes_answers_the_next_message(world, person):
     worker.child.send_signal(signal.SIGCONT)
     await person.sees("re: m1.")
     assert "interrupted" not in person.text and "Traceback" not in worker.output
+
+
+async def test_new_conversations_spread_and_files_follow_from_a_dead_worker(world, person):
+    async def worker_in_a_clone(name):
+        git(world.root, "clone", "-q", "repo", name)
+        config = json.loads(world.config.read_text())
+        config["agents"][0]["working_directory"] = name
+        (file := world.root / f"{name}.yaml").write_text(json.dumps(config))
+        return await new_worker(world, "--config", str(file))
+
+    async def worker_of(who):
+        return workers[int(re.search(r"Worker: .+:(\d+)", await who.status())[1])]
+
+    world.configure(isolation="worktree", allowed_tools=["Bash"], worktree={"max_transfer_mb": 1})
+    await world.spawn("start", "--no-agents")
+    workers = {each.child.pid: each for each in [await worker_in_a_clone(name) for name in "ab"]}
+    commit = "git -c user.name=T -c user.email=t@example.invalid commit -qam Walrus"
+    world.model.plan(
+        bash(f"echo one > app.py && {commit} && echo draft > new.py"),
+        Step("Holding", hold=(hold := asyncio.Event())),
+    )
+    await person.ask("m0", "Holding")
+    await (other := OnSlack(world.slack, "C2")).ask("m1", "re: m1.")
+    hold.set()
+    await person.sees("Files:")
+    first = await worker_of(person)
+    assert first is not await worker_of(other)
+    world.model.plan(bash("head -c 2000000 /dev/urandom > large"))
+    await other.ask("m2", "on this worker only")
+    await first.kill()
+    world.model.plan(bash("git log -1 --format=%s; cat app.py new.py; git status --short"))
+    await person.say("m3")
+    await person.sees("re: m3.", seconds=90)
+    assert "Walrus\none\ndraft\n?? new.py" in world.sent() and "You now work in" in world.sent()

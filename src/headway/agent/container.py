@@ -43,7 +43,7 @@ def environment(launch: Launch) -> dict[str, str]:
     return {"CLAUDE_CONFIG_DIR": str(launch.host.claude_home(launch.agent))}
 
 
-def write_launcher(launch: Launch, scratch: Path, tags: list[str]) -> Path:
+def write_launcher(launch: Launch, scratch: Path, tags: list[str], program: str = "claude") -> Path:
     docker = launch.agent.docker
     if any("\n" in value for value in docker.env.values()):
         raise StartFailed("Docker cannot pass a `docker.env` value that has a line break.")
@@ -63,7 +63,7 @@ def write_launcher(launch: Launch, scratch: Path, tags: list[str]) -> Path:
     hand_over = f'chown -R {shlex.quote(user)} "$CLAUDE_CONFIG_DIR"\n' if os.getuid() == 0 else ""
     script = scratch / "claude"
     run = f"docker run --rm --interactive --init {PASSED_ON} {shlex.join(flags)} {home}"
-    script.write_text(f'#!/bin/sh\n{hand_over}exec {run} {shlex.quote(image_of(docker))} claude "$@"\n')
+    script.write_text(f'#!/bin/sh\n{hand_over}exec {run} {shlex.quote(image_of(docker))} {program} "$@"\n')
     script.chmod(0o700)
     return script
 
@@ -82,12 +82,13 @@ def _limits(docker: Docker) -> list[str]:
 
 
 def _mounts(launch: Launch, scratch: Path) -> list[str]:
-    agent, config, folder = launch.agent, launch.host.config, launch.agent.folder
+    agent, config, folder = launch.agent, launch.host.config, launch.worktree or launch.agent.folder
     home = launch.host.claude_home(agent)
     assert home is not None
     home.mkdir(mode=0o700, parents=True, exist_ok=True)
     read_only = agent.docker.workspace_mode == "ro"
-    binds = [_bind(folder, folder, read_only), *(_bind(each.path, each.path, True) for each in agent.plugins)]
+    binds = _worktree_binds(folder, read_only) if launch.worktree else [_bind(folder, folder, read_only)]
+    binds += [_bind(each.path, each.path, True) for each in agent.plugins]
     if (servers := scratch / "mcp.json").exists():
         servers.chmod(0o644)  # Its folder keeps it private on the host.
         binds.append(_bind(servers, servers, True))
@@ -102,6 +103,18 @@ def _mounts(launch: Launch, scratch: Path) -> list[str]:
         *_repeated("--mount", binds),
         *_repeated("--tmpfs", [f"{HOME}:exec,mode=1777", *hidden, *agent.docker.tmpfs]),
         *_repeated("--volume", agent.docker.volumes),
+    ]
+
+
+def _worktree_binds(folder: Path, read_only: bool) -> list[str]:
+    """A worktree needs its repository's git directory, but none of the main checkout's files."""
+    project = Folder.find(folder)
+    assert project.repository
+    top, own, common = map(Path, project.repository)
+    checkpoints = Path(project.store.make_directory("")).parent
+    trusted = [top / ".git", own / "commondir", common / "config", common / "hooks", checkpoints]
+    return [_bind(each, each, read_only) for each in (top, common)] + [
+        _bind(each, each, True) for each in trusted if each.exists()
     ]
 
 

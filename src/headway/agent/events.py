@@ -22,6 +22,8 @@ class Cause(StrEnum):
     NO_START = "no_start"
     DIED = "died"
     REFUSED = "refused"  # By Headway, before the agent was asked. The detail says why.
+    BUDGET = "budget"  # The detail names it.
+    TIMEOUT = "timeout"
     STOPPED = "stopped"  # By a person.
     SHUT_DOWN = "shut_down"
     OTHER = "other"
@@ -105,6 +107,13 @@ class RateLimitChanged:
 
 
 @dataclass(frozen=True)
+class Spent:
+    """For each model, in dollars. It counts up over the process's life, and may not begin at zero."""
+
+    costs: dict[str, float]
+
+
+@dataclass(frozen=True)
 class Finished:
     failure: Failure | None
 
@@ -122,6 +131,7 @@ Event = (
     | CompactionFailed
     | BackgroundChanged
     | RateLimitChanged
+    | Spent
     | Finished
 )
 
@@ -160,8 +170,12 @@ def decode(frame: Row) -> list[Event]:
         case {"type": "rate_limit_event", "rate_limit_info": dict(state)}:
             return [RateLimitChanged(state)]
         case {"type": "result"}:
-            return [Finished(_failure(frame))]
+            return [Spent(costs_of(frame.get("modelUsage"))), Finished(_failure(frame))]
     return []
+
+
+def costs_of(usage: Row | None) -> dict[str, float]:
+    return {model: float(each.get("costUSD") or 0) for model, each in (usage or {}).items()}
 
 
 def _block(role: str, block: Row) -> Event | None:

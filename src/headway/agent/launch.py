@@ -10,6 +10,12 @@ from headway.config.settings import Agent
 from headway.context.events import Limits, Row
 from headway.errors import HeadwayError
 
+# A process must start again to follow a change in any of these settings.
+LAUNCH_KEYS = (
+    "system_prompt", "identity", "max_turns", "session", "permission_mode", "tools", "allowed_tools",
+    "denied_tools", "setting_sources", "plugins", "mcp_servers", "docker", "brief",
+)  # fmt: skip
+
 
 class StartFailed(HeadwayError):
     pass
@@ -47,6 +53,13 @@ class Verdict:
     grants: list[Row] = field(default_factory=list)
 
 
+@dataclass(frozen=True)
+class RepositoryCommand:
+    name: str
+    arguments: str
+    description: str
+
+
 class Listener(Protocol):
     def hear(self, session_id: str, frame: Row) -> None: ...
     def learn(self, session_id: str, limits: Limits, categories: list[tuple[str, int]]) -> None: ...
@@ -55,6 +68,12 @@ class Listener(Protocol):
 
     async def ask(self, request: Request) -> Verdict: ...
     async def before_writing(self, tool: str, given: Row) -> None: ...
+    def spent(self, costs: dict[str, float]) -> None:
+        """As in the `Spent` event, between results."""
+
+    async def over_budget(self, is_subagent: bool) -> str | None:
+        """Why no further model call may be made."""
+
     async def before_result(self) -> None: ...
     async def moved(self, cwd: str) -> None: ...
     async def before_compaction(self) -> None: ...
@@ -99,6 +118,7 @@ class Launch:
     tags: tuple[str, ...] = ()
     transcripts: Transcripts | None = None
     is_planning: bool | None = None
+    worktree: Path | None = None  # The conversation's own, which a container gets in place of the checkout.
 
     @property
     def permission_mode(self) -> str:

@@ -38,6 +38,7 @@ def build_options(
     launch: Launch,
     listener: Listener,
     heard_of: HeardOf,
+    report_costs: Callable[[], Awaitable[None]],
     scratch: Path,
     tags: list[str],
     stderr: Callable[[str], None],
@@ -66,7 +67,7 @@ def build_options(
         # The eager flush asks for the transcript to be written at once, in case a kill follows.
         env={VARIABLE: " ".join(tags), "CLAUDE_CODE_EAGER_FLUSH": "1"},
         can_use_tool=_permission_callback(listener, heard_of),
-        hooks=_hooks(listener, heard_of, agent.brief.max_percent),
+        hooks=_hooks(listener, heard_of, report_costs, agent.brief.max_percent),
         include_partial_messages=True,
         max_buffer_size=MAX_FRAME_BYTES,
         session_store=cast(Any, launch.transcripts),
@@ -115,7 +116,9 @@ def _permission_callback(listener: Listener, heard_of: HeardOf) -> sdk.CanUseToo
     return decide
 
 
-def _hooks(listener: Listener, heard_of: HeardOf, brief_percent: float) -> dict[Any, list[sdk.HookMatcher]]:
+def _hooks(
+    listener: Listener, heard_of: HeardOf, report_costs: Callable[[], Awaitable[None]], brief_percent: float
+) -> dict[Any, list[sdk.HookMatcher]]:
     async def writing(given: Any, call_id: str | None, _: Any) -> Any:
         if not given.get("agent_id"):
             await heard_of(call_id)
@@ -126,6 +129,11 @@ def _hooks(listener: Listener, heard_of: HeardOf, brief_percent: float) -> dict[
         if not given.get("agent_id"):
             await listener.moved(given["cwd"])
         return {}
+
+    async def after_tools(given: Any, *_: Any) -> Any:
+        await report_costs()
+        refusal = await listener.over_budget(is_subagent=bool(given.get("agent_id")))
+        return {"continue_": False, "stopReason": refusal} if refusal else {}
 
     brief: asyncio.Task[list[str]] | None = None
 
@@ -149,6 +157,7 @@ def _hooks(listener: Listener, heard_of: HeardOf, brief_percent: float) -> dict[
     return {
         "PreToolUse": [sdk.HookMatcher(matcher=WRITING_TOOLS, hooks=[writing], timeout=HOOK_SECONDS)],
         "PostToolUse": [sdk.HookMatcher(matcher="EnterWorktree|ExitWorktree", hooks=[moved])],
+        "PostToolBatch": [sdk.HookMatcher(hooks=[after_tools], timeout=HOOK_SECONDS)],
         "PreCompact": [sdk.HookMatcher(hooks=[before], timeout=HOOK_SECONDS)],
         "SessionStart": [sdk.HookMatcher(matcher="compact", hooks=parts, timeout=HOOK_SECONDS)],
         "SubagentStart": [sdk.HookMatcher(hooks=[subagent])],

@@ -19,7 +19,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from headway.agent import container
-from headway.agent.launch import Launch, Listener, StartFailed, TranscriptGone
+from headway.agent.events import costs_of
+from headway.agent.launch import Launch, Listener, RepositoryCommand, StartFailed, TranscriptGone
 from headway.agent.reaper import reap
 from headway.context.activity import blocks
 from headway.context.events import Called, Limits, Row, decode
@@ -37,6 +38,7 @@ QUICK_ANSWER_SECONDS = 0.1
 LAST_MEASURE_SECONDS = 0.5
 # A leading slash would run a command, and `@path` would pull in a file with no approval.
 INTERPRETED = re.compile(r"^\s*/|(?<!\S)@\S")
+FILE_MENTION = re.compile(r"(?<!\S)@(\S+)")
 NOT_CONTENT = ("free", "buffer", "deferred")
 
 # It warns that allowed tools skip the permission callback, which is what allowing them is for.
@@ -55,6 +57,7 @@ class Claude:
         self._stderr: deque[str] = deque(maxlen=5)
         self._connected: asyncio.Future[ClaudeSDKClient] = asyncio.get_running_loop().create_future()
         self._measuring: asyncio.Task[None] | None = None
+        self._counting: asyncio.Task[None] | None = None
         self._measured_at = -float("inf")
         self._is_wanted = asyncio.Event()
         self._is_between_turns = asyncio.Event()
@@ -81,6 +84,47 @@ class Claude:
     async def command(self, prompt_id: str, line: str) -> None:
         """Send one of Claude Code's own slash commands."""
         await self._send(prompt_id, line, {})
+
+    async def repository_command(self, prompt_id: str, before: list[Row], line: str) -> None:
+        """Claude Code interprets this prompt, so each `@path` in it is broken by an invisible character."""
+
+        def harmless(mention: re.Match[str]) -> str:
+            is_package = (
+                re.fullmatch(r"[\w-]+(/[\w-]+)?", mention[1])
+                and not (self.launch.folder / mention[1][:200]).exists()
+            )
+            return mention[0] if is_package else f"@\u200b{mention[1]}"
+
+        blocks = [*before, {"type": "text", "text": line}]
+        safe = [
+            each | {"text": FILE_MENTION.sub(harmless, each["text"])} if "text" in each else each
+            for each in blocks
+        ]
+        await self._send(prompt_id, safe, {})
+
+    async def repository_commands(self) -> list[RepositoryCommand]:
+        """As of the process's start. Claude Code's own are left out, and so is any that shares their name."""
+        listed = (await self._client.get_server_info() or {}).get("commands", [])
+        own = {
+            name
+            for each in listed
+            if each.get("builtin")
+            for name in (each["name"], *each.get("aliases", []))
+        }
+        return [
+            RepositoryCommand(each["name"], each.get("argumentHint") or "", each.get("description") or "")
+            for each in listed
+            if each["name"] not in own
+        ]
+
+    async def costs(self) -> dict[str, float] | None:
+        try:
+            return costs_of((await self._control("get_usage", skip_behaviors=True))["session"]["model_usage"])
+        except Exception as error:
+            log.warning(
+                "Claude Code did not report its spending, so that waits for the turn's end: %s", error
+            )
+            return None
 
     async def withdraw(self, prompt_id: str) -> bool:
         """Take a prompt back out of Claude Code's queue. False if it is too late."""
@@ -144,6 +188,10 @@ class Claude:
     async def _control(self, subtype: str, **request: object) -> Any:
         return await self._query._send_control_request({"subtype": subtype, **request}, CONTROL_SECONDS)
 
+    async def _report_costs(self) -> None:
+        if (costs := await self.costs()) and not self.is_stopped:
+            self._listener.spent(costs)
+
     async def _heard_of(self, call_id: str | None) -> None:
         """The SDK hands a callback over at once, ahead of the frames that led up to it."""
         with suppress(TimeoutError):
@@ -176,8 +224,8 @@ class Claude:
             problem = str(error).partition("\n")[0]
         finally:
             self._ending = True
-            if self._measuring:
-                self._measuring.cancel()
+            for task in filter(None, [self._measuring, self._counting]):
+                task.cancel()
             await asyncio.to_thread(reap, self._tag, self.launch.agent.docker.enabled)
             if client:
                 with suppress(Exception):
@@ -200,7 +248,9 @@ class Claude:
         launch = self.launch
         tags = [*launch.host.tags, *launch.tags, self._tag]
         scratch.mkdir(mode=0o700, parents=True)
-        options = build_options(launch, self._listener, self._heard_of, scratch, tags, self._stderr.append)
+        options = build_options(
+            launch, self._listener, self._heard_of, self._report_costs, scratch, tags, self._stderr.append
+        )
         if launch.agent.docker.enabled:
             options.cli_path = await asyncio.to_thread(container.write_launcher, launch, scratch, tags)
             options.env |= container.environment(launch)
@@ -231,6 +281,10 @@ class Claude:
                 self._is_between_turns.clear()
             case {"type": "result"}:
                 self._is_between_turns.set()
+            case {"type": "stream_event", "event": {"type": "message_stop"}} if self._open_calls:
+                self._counting = asyncio.create_task(
+                    self._report_costs()
+                )  # A kill may come before the tool ends.
         for block in blocks(frame):
             match block:
                 case {"type": "tool_use", "id": str(key)}:

@@ -15,6 +15,7 @@ from headway.config.settings import Agent
 from headway.conversation.engine.engine import Engine
 from headway.conversation.signals import GatewayEvents
 from headway.conversation.workspace import Workspaces
+from headway.project import worktrees
 from headway.store.database import Store
 
 
@@ -25,6 +26,8 @@ def check(agents: Iterable[Agent]) -> None:
                 f"The working directory of {agent.name}, {agent.folder}, is missing. "
                 "Make it, or correct `working_directory`."
             )
+        if agent.isolation == "worktree":
+            worktrees.base_of(agent.folder)
         if agent.docker.enabled:
             container.check_engine(agent.docker)
 
@@ -40,5 +43,11 @@ async def hosting(
     await asyncio.to_thread(reap, role_tag, config.uses_containers)
     shutil.rmtree(host.scratch, ignore_errors=True)
     with closing(Workspaces()) as workspaces:
-        yield lambda gateway: Engine(host, store, installation.secrets, gateway, workspaces, worker)
+
+        def new_engine(gateway: GatewayEvents) -> Engine:
+            engine = Engine(host, store, installation.secrets, gateway, workspaces, worker)
+            installation.followers.append(engine.reconfigure)
+            return engine
+
+        yield new_engine
     shutil.rmtree(host.scratch, ignore_errors=True)

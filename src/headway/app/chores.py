@@ -12,17 +12,18 @@ from sqlalchemy import Connection
 
 from headway.app.installation import Installation
 from headway.conversation import notices
+from headway.conversation.commands.threads import IDLE
 from headway.conversation.gateway.gateway import Gateway
 from headway.conversation.tasks import logging_faults
 from headway.recall import old_sessions
-from headway.store import conversations, outbox, retention
+from headway.store import conversations, inbox, outbox, retention
 from headway.store.database import Store
 from headway.store.keeper import Keeper
-from headway.store.records import Outgoing
+from headway.store.records import Outgoing, own_command
 
 log = logging.getLogger(__name__)
 
-DAY = 86400
+HOUR, DAY = 3600, 86400
 STORE_CHECK_SECONDS = 1
 BY_MESSAGE = "[0-9a-f]" * 8  # The name of a folder that holds one message's files.
 
@@ -47,6 +48,21 @@ async def index_old_sessions(installation: Installation, store: Store) -> None:
         await asyncio.to_thread(
             old_sessions.index, store, installation.secrets.scrub, installation.claude_home
         )
+
+
+async def keep_removing_worktrees(store: Store, gateway: Gateway) -> None:
+    """Each conversation removes its own, wherever it runs, when it finds the command in its inbox."""
+    platforms = {each.platform for each in gateway.connectors if each.agents}
+    while True:
+        agents = list(gateway.config.agents.values())
+        with logging_faults("Removing idle worktrees"):
+            for agent in agents:
+                idle_since = time.time() - agent.worktree.idle_days * DAY
+                for record in await store.run(conversations.with_worktrees, idle_since, agent.name):
+                    command = own_command(record, f"!done {IDLE}", str(record.updated_at))
+                    if record.address.platform in platforms and await store.run(inbox.add, command):
+                        gateway.engine.wake(record.id)
+        await asyncio.sleep(min([HOUR, *(each.worktree.idle_days * DAY for each in agents)]))
 
 
 async def keep_the_store(store: Store, keeper: Keeper, gateway: Gateway) -> None:

@@ -1,7 +1,8 @@
 """What every long-running command starts from: the config, the secrets, and where the state is."""
 
 import logging
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from headway.agent import launch
@@ -21,6 +22,7 @@ class Installation:
     secrets: Secrets
     state: StateDir
     database: str | None
+    followers: list[Callable[[Config], None]] = field(default_factory=list)  # Each gets a reloaded config.
 
     @classmethod
     def find(

@@ -1,6 +1,9 @@
 """What is worth a warning in a config that is valid."""
 
 from headway.config.loader import Config
+from headway.config.problems import ConfigError
+from headway.project import worktrees
+from headway.project.folder import ProjectError
 
 
 def warnings(config: Config) -> list[str]:
@@ -38,3 +41,13 @@ def warnings(config: Config) -> list[str]:
                     f"unless a message begins with `{agent.name}:`."
                 )
     return found
+
+
+def require_repositories(config: Config) -> None:
+    """A folder that is not here may be on a worker."""
+    for agent in config.agents.values():
+        if agent.isolation == "worktree" and agent.folder.is_dir():
+            try:
+                worktrees.base_of(agent.folder)
+            except ProjectError as error:
+                raise ConfigError(f"{agent.name} has `isolation: worktree`, but {error}") from error

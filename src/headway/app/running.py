@@ -41,6 +41,7 @@ async def gateway_of(
         store.run_here(old_messages.skip_after_restore, installation.secrets.scrub)
         gateway = Gateway(config, store, installation.secrets, new_connectors(store))
         stack.push_async_callback(gateway.stop)
+        installation.followers.append(gateway.reconfigure)
         served = {agent.name: agent for each in gateway.connectors for agent in each.agents}
         if runs_agents:
             agents.check(served.values())
@@ -60,6 +61,7 @@ async def gateway_of(
             await gateway.start()
             await engine.recover(served, {each.platform for each in gateway.connectors})
         tasks = _start_chores(stack, installation, store)
+        tasks.start(chores.keep_removing_worktrees(store, gateway))
         if store.keeper:
             tasks.start(chores.keep_the_store(store, store.keeper, gateway))
         if runs_agents:

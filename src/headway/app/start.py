@@ -8,6 +8,7 @@ from contextlib import asynccontextmanager
 
 from headway.app import review
 from headway.app.installation import Installation
+from headway.app.reloading import on_hangup
 from headway.app.running import gateway_of, until_stopped
 from headway.config.secrets import SHORTEST, WEB_TOKEN
 from headway.connectors.platforms import chat_connectors
@@ -26,8 +27,9 @@ async def run(installation: Installation, runs_agents: bool, as_json: bool) -> N
             print(json.dumps({"web": link}) if as_json else f"Open {link}", flush=True)
         for agent in installation.config.agents.values():
             log.info("%s runs in permission mode %s.", agent.name, agent.permissions_in_words)
-        log.info("Headway is ready.")
-        await until_stopped()
+        with on_hangup(installation):
+            log.info("Headway is ready.")
+            await until_stopped()
 
 
 @asynccontextmanager

@@ -74,7 +74,10 @@ def reply_for(described: list[Facts]) -> Reply:
     if len(described) == 1:
         conversation = described[0].conversation
         return status_reply(
-            replace(described[0], title=conversation.id) if conversation else described[0], in_chat=False
+            replace(described[0], title=" · ".join(filter(None, [conversation.id, conversation.title])))
+            if conversation
+            else described[0],
+            in_chat=False,
         )
     width = max(len(each.conversation.id) for each in described if each.conversation)
     tips = dict.fromkeys(f"💡 {tip.text}: {tip.command}" for each in described for tip in each.tips)
@@ -98,6 +101,7 @@ def _row(facts: Facts, width: int) -> str:
     assert facts.conversation and facts.link
     reading = None if facts.is_expired else facts.reading
     parts = [
+        facts.conversation.title and f"“{facts.conversation.title}”",
         words.gauge_line(reading)
         if reading
         else "no active session"

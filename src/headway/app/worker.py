@@ -4,6 +4,7 @@ import logging
 from collections.abc import Sequence
 
 from headway.app.installation import Installation
+from headway.app.reloading import on_hangup
 from headway.app.running import until_stopped, worker_of
 from headway.errors import HeadwayError
 from headway.store.records import worker_name
@@ -21,5 +22,6 @@ async def run(installation: Installation, chosen: Sequence[str]) -> None:
     if not (names := [config.agent(name).name for name in chosen] or here):
         raise HeadwayError("No agent's working directory is on this machine. Check `working_directory`.")
     async with worker_of(installation, names):
-        log.info("Worker %s is ready, for %s.", worker_name(), ", ".join(names))
-        await until_stopped()
+        with on_hangup(installation, reports=False):
+            log.info("Worker %s is ready, for %s.", worker_name(), ", ".join(names))
+            await until_stopped()

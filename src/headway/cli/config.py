@@ -12,7 +12,7 @@ from headway.project.state_file import warn_on_stderr
 
 @click.group()
 def config() -> None:
-    """Check the config, or print its JSON Schema."""
+    """Check the config, or print its JSON Schema or Slack manifest."""
 
 
 @config.command()
@@ -21,13 +21,14 @@ def check(config_file: Path | None) -> None:
     """Validate the config, and print the resolved agents. Needs no network and no tokens."""
     from ruamel.yaml import YAML
 
-    from headway.app.review import warnings
+    from headway.app.review import require_repositories, warnings
     from headway.config.loader import FILE_NAMES, load_config
     from headway.config.secrets import Secrets, redacted
 
     loaded = load_config(config_file)
     if loaded.file is None:
         raise click.ClickException(f"There is no {FILE_NAMES[0]} here or above. `headway init` writes one.")
+    require_repositories(loaded)
     scrub = Secrets(loaded).scrub
     yaml = YAML()
     yaml.width = 10**6  # A secret that was folded over two lines would escape the scrub.
@@ -45,3 +46,22 @@ def schema(agent: bool) -> None:
     from headway.config.schema import json_schema
 
     print_json(json_schema(agent))
+
+
+@config.command()
+@locating.config_file
+@click.option("--agent", "name", help="Whose app, if there are several agents.")
+def manifest(config_file: Path | None, name: str | None) -> None:
+    """Print the manifest of an agent's Slack app, with the slash commands of all who share it."""
+    from headway.config.loader import load_config
+    from headway.connectors.slack.manifest import manifest
+    from headway.connectors.slack.settings import Slack
+
+    loaded = load_config(config_file)
+    agent = loaded.agent(name)
+    own = agent.platforms.get("slack") or Slack()
+    sections = [*(each.platforms.get("slack") for each in loaded.agents.values()), own]
+    sharing = [
+        each for each in sections if isinstance(each, Slack) and each.bot_token_env == own.bot_token_env
+    ]
+    print_json(manifest(agent.name, dict.fromkeys(each.slash_command for each in sharing)))

@@ -7,6 +7,8 @@ from pathlib import Path
 import click
 
 from headway.connectors.slack.manifest import manifest
+from headway.project import worktrees
+from headway.project.folder import ProjectError
 from headway.project.state_file import warn_on_stderr
 
 CONFIG = """\
@@ -16,7 +18,8 @@ agents:
   - name: {name}
     working_directory: .          # The repository that the agent works in.
     permission_mode: acceptEdits  # Edits, rm and mv go ahead; other commands ask in the chat first.
-    # model: sonnet
+{for_a_team}    # model: sonnet
+    # budget: {{daily_usd: 20}}
     # allowed_users: [U0123ABCD]  # Who is heard. Without it, everyone in the channels is.
     # chat:                       # Without it, the agent is on the web page and in the terminal.
     #   slack:
@@ -28,6 +31,12 @@ agents:
     #       - id: 123456789012345678
     #         channels:
     #           - id: 123456789012345679
+"""
+FOR_A_TEAM = """\
+    isolation: worktree           # Each conversation gets its own git worktree and branch. Or shared.
+    scope: thread                 # Each thread is a conversation. Or channel.
+    instances:
+      max_concurrent: 3           # Turns at once.
 """
 ENV_EXAMPLE = """\
 # Copy this to .env, fill in what you use, and keep that file out of git.
@@ -62,8 +71,12 @@ def init(name: str) -> None:
     config = next((each for each in FILE_NAMES if Path(each).exists()), FILE_NAMES[0])
     if (above := find_config(Path.cwd())) and above.parent != Path.cwd():
         warn_on_stderr(f"In this folder, the new config takes the place of {above}.")
+    try:
+        has_commit = bool(worktrees.base_of(Path.cwd()))
+    except ProjectError:
+        has_commit = False
     files = {
-        config: CONFIG.format(name=name),
+        config: CONFIG.format(name=name, for_a_team=FOR_A_TEAM * has_commit),
         ".env.example": ENV_EXAMPLE,
         "slack-manifest.json": json.dumps(manifest(name), indent=2) + "\n",
         "headway.schema.json": json.dumps(json_schema()) + "\n",

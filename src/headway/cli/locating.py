@@ -1,8 +1,15 @@
 """The options that say which config and which store a command works on."""
 
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import click
+
+if TYPE_CHECKING:
+    from headway.app.installation import Installation
+    from headway.store.database import Store
 
 config_file = click.option(
     "--config",
@@ -17,3 +24,19 @@ state_dir = click.option(
     help="By default .headway beside the config.",
 )
 database = click.option("--database", metavar="URL", help="A PostgreSQL store. Also HEADWAY_DATABASE_URL.")
+
+
+def store_options(command: Callable[..., None]) -> Callable[..., None]:
+    return config_file(state_dir(database(command)))
+
+
+@contextmanager
+def existing_store(
+    config_file: Path | None, state_dir: Path | None, database: str | None
+) -> Iterator[tuple["Installation", "Store"]]:
+    """For commands that only look, and so need none of the config's variables."""
+    from headway.app.installation import Installation
+
+    installation = Installation.find(config_file, state_dir, database, needs_config=False)
+    with closing(installation.open_existing_store()) as store:
+        yield installation, store

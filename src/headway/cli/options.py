@@ -1,5 +1,7 @@
 """The options and the output that several commands share."""
 
+from collections.abc import Sequence
+
 import click
 
 from headway.project.alerts import alerts
@@ -31,3 +33,13 @@ as_json = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 
 def print_json(data: object) -> None:
     click.echo(to_text(data))
+
+
+def print_table(rows: Sequence[Sequence[object]]) -> None:
+    """The first row is the heading."""
+    cells = [
+        ["".join(filter(str.isprintable, "" if each is None else str(each))) for each in row] for row in rows
+    ]
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    for row in cells:
+        click.echo("  ".join(map(str.ljust, row, widths)).rstrip())

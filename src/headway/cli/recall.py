@@ -1,7 +1,7 @@
 """`headway recall` and `headway forget`."""
 
 from collections.abc import Callable, Iterator
-from contextlib import closing, contextmanager, suppress
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -27,7 +27,7 @@ def where_to_look(command: Callable[..., None]) -> Callable[..., None]:
     conversation = click.option(
         "--conversation", metavar="ID", help="A gateway's conversation, as `headway status` names it."
     )
-    return conversation(locating.config_file(locating.state_dir(locating.database(command))))
+    return conversation(locating.store_options(command))
 
 
 @click.command(context_settings=ANY_TEXT)
@@ -97,12 +97,10 @@ def _opened(
         with refreshed(Path.cwd()) as index:
             yield index.store, Scope(), index
         return
-    from headway.app.installation import Installation
     from headway.recall import old_sessions
     from headway.store import conversations
 
-    installation = Installation.find(config_file, state_dir, database, needs_config=False)
-    with closing(installation.open_existing_store()) as store:
+    with locating.existing_store(config_file, state_dir, database) as (installation, store):
         if store.run_here(conversations.expiry, conversation) is None:
             raise HeadwayError(f"There is no conversation {conversation}. `headway status` lists them.")
         old_sessions.index(store, installation.secrets.scrub, installation.claude_home, conversation)

@@ -11,7 +11,8 @@ from headway.errors import HeadwayError
 
 # For each part of the help: a module in this package, and the click commands that it defines.
 GROUPS = {
-    "Run agents": {"demo": ["demo"], "running": ["chat", "start", "worker"], "status": ["status"]},
+    "Run agents": {"demo": ["demo"], "running": ["chat", "start", "worker", "reload"]},
+    "See how things stand": {"status": ["status"], "team": ["usage", "worktrees"]},
     "Keep a project's progress": {
         "state": ["state"],
         "workflow": ["chunk", "error", "phase"],

@@ -98,3 +98,19 @@ def worker(
     installation = Installation.find(config_file, state_dir, database)
     logs.set_up(installation.secrets.scrub, log_level, log_json)
     asyncio.run(worker.run(installation, names))
+
+
+@click.command()
+@locating.config_file
+@locating.state_dir
+def reload(config_file: Path | None, state_dir: Path | None) -> None:
+    """Apply a changed config to the running gateway.
+
+    No turn is cut. If the config has a mistake, the old one stays in use.
+    """
+    from headway.app.reloading import ask_for_reload
+    from headway.config.loader import find_config
+    from headway.store.state_dir import NAME, StateDir
+
+    file = config_file or find_config(Path.cwd())
+    click.echo(ask_for_reload(StateDir(state_dir or (file.resolve().parent if file else Path.cwd()) / NAME)))

@@ -7,12 +7,14 @@ from contextlib import suppress
 from sqlalchemy import Connection
 
 from headway.cluster import jobs as queue
+from headway.cluster import placement
 from headway.cluster.channel import Channel
 from headway.cluster.jobs import Jobs
 from headway.config.loader import Config
 from headway.conversation import notices
 from headway.conversation.commands.looking import help_reply
 from headway.conversation.commands.table import command_of, parse
+from headway.conversation.commands.threads import threads_reply
 from headway.conversation.gateway.gateway import Gateway
 from headway.conversation.reply import Reply
 from headway.conversation.signals import Measurement, Progress
@@ -82,6 +84,7 @@ class Dispatcher:
         unserved: dict[str, int] = {}
         while True:
             with logging_faults("The sweep"):
+                await self._store.run(placement.forget_silent)
                 await self._jobs.release_stalled()
                 self._served = {job.lock for job in await self._jobs.running()}
                 keys = await self._store.run(conversations.unfinished, self._config.agents, platforms)
@@ -127,6 +130,8 @@ class Dispatcher:
         loaded = command and command.name == "status" and conversations.load(db, message.conversation)
         if not (loaded and parsed and parsed[1].lower() in ("", "short")):
             return None
+        if message.lacks_thread:
+            return threads_reply(conversations.in_channel(db, message.address.channel_id))
         record, session = loaded
         record = record.changed(worker=f"{record.worker} (not answering)" if record.worker else "none")
         link = Link(True, message.bot_name, message.connected_since)

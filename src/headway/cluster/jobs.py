@@ -1,4 +1,4 @@
-"""Procrastinate, as Headway uses it: one job serves one conversation, on its agent's queue."""
+"""Procrastinate, as Headway uses it: one job serves one conversation, on a worker's queue."""
 
 import asyncio
 import logging
@@ -16,6 +16,7 @@ from procrastinate.schema import SchemaManager
 from psycopg_pool import AsyncConnectionPool
 from sqlalchemy import Connection, inspect, text
 
+from headway.cluster import placement
 from headway.conversation.tasks import back_off, retry_while_store_down
 from headway.store import conversations
 from headway.store.database import Store, postgres_settings
@@ -82,6 +83,7 @@ class Jobs:
         self.app = procrastinate.App(connector=self.connector)
         self.app.job_manager = ForgivingJobManager(self.connector)
         self._store = store
+        self._placing = asyncio.Lock()
         self._stalled_since: dict[int | None, float] = {}
 
     @asynccontextmanager
@@ -92,10 +94,15 @@ class Jobs:
 
     async def defer(self, conversation: str) -> None:
         """At most one job waits behind the running one, and it finds whatever that one left."""
-        agent = conversation.partition(":")[0]
-        job = self.app.configure_task(TASK, queue=agent, lock=conversation, queueing_lock=conversation)
-        with suppress(AlreadyEnqueued):
-            await job.defer_async(conversation=conversation)
+        async with self._placing:  # Or two new conversations would both see the same slot as free.
+            if queue := await retry_while_store_down(
+                lambda: self._store.run(placement.queue_for, conversation)
+            ):
+                job = self.app.configure_task(
+                    TASK, queue=queue, lock=conversation, queueing_lock=conversation
+                )
+                with suppress(AlreadyEnqueued):
+                    await job.defer_async(conversation=conversation)
 
     async def running(self) -> list[Job]:
         return list(await self.app.job_manager.list_jobs_async(task=TASK, status="doing"))

@@ -38,7 +38,7 @@ async def working(
     signals = Channel(url, TO_WORKERS, TO_GATEWAY)
     async with Jobs(store).opened() as jobs:
         worker = Worker(store, jobs, signals, new_engine(RemoteGateway(signals)), agents)
-        worker.start()
+        await worker.start()
         try:
             yield
         finally:

@@ -9,13 +9,15 @@ import procrastinate
 from procrastinate.worker import Worker as JobWorker
 
 from headway.cluster import jobs as queue
+from headway.cluster import placement
 from headway.cluster.channel import MAX_PAYLOAD, Channel, encode
 from headway.cluster.jobs import Jobs
 from headway.conversation.engine.engine import Engine
+from headway.conversation.engine.own_worktree import site_of
 from headway.conversation.signals import Measurement, Progress
 from headway.conversation.tasks import Tasks, logging_faults, retry_while_store_down
 from headway.store.database import Store
-from headway.store.records import Json
+from headway.store.records import Json, worker_name
 
 log = logging.getLogger(__name__)
 
@@ -49,13 +51,14 @@ class Worker:
         self._jobs = jobs
         self._channel = channel
         self._engine = engine
+        self._agents = agents
         self._held: set[int | None] = set()
         self._strays: set[int | None] = set()
         self._tasks = Tasks()
         jobs.app.task(name=queue.TASK, pass_context=True)(self._serve)
         self._taker: Any = JobWorker(
             jobs.app,
-            queues=agents,
+            queues=[*agents, placement.queue_of(worker_name())],
             concurrency=MAX_CONVERSATIONS,
             fetch_job_polling_interval=POLL_SECONDS,
             delete_jobs="always",
@@ -64,7 +67,8 @@ class Worker:
             stalled_worker_timeout=3600,  # Or a worker that starts after an outage prunes the living.
         )
 
-    def start(self) -> None:
+    async def start(self) -> None:
+        await self._announce()
         self._channel.open(self._hear, self._engine.nudge_all)
         self._taking = self._tasks.start(self._keep_taking())
         self._sweeping = self._tasks.start(self._keep_sweeping())
@@ -72,6 +76,7 @@ class Worker:
     async def stop(self, grace: float) -> None:
         """Heartbeats go on until the turns have ended, so that no other worker takes them for dead."""
         self._taker.queues = ["-"]  # No agent has this name, so no new job is taken.
+        self._tasks.start(self._store.run(placement.withdraw, worker_name()))
         await self._engine.stop(grace)
         self._sweeping.cancel()
         self._jobs.connector.is_closing = True
@@ -112,7 +117,14 @@ class Worker:
             with logging_faults("The sweep"):
                 await self._sweep()
 
+    async def _announce(self) -> None:
+        agents = [self._engine.config.agents[name] for name in self._agents]
+        offered = {each.name: (site_of(each), each.instances.max_concurrent) for each in agents}
+        await self._store.run(placement.announce, worker_name(), offered)
+
     async def _sweep(self) -> None:
+        if not self._engine.is_closing:
+            await self._announce()
         await self._jobs.release_stalled()
         ours = [job for job in await self._jobs.running() if job.worker_id == self._taker.worker_id]
         # A job is ours but unknown to us if the answer that granted it was lost.

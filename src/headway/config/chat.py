@@ -55,7 +55,7 @@ class Chat(Section):
     """What every platform has. The terminal and the web page use these defaults."""
 
     session_expiry_hours: PositiveFloat = 24
-    scope: Scope = "channel"
+    scope: Scope | None = None
     allowed_users: list[Id] | None = None
     approvers: list[Id] | None = None
     dm: DirectMessages = DirectMessages()

@@ -61,7 +61,7 @@ def find_config(start: Path) -> Path | None:
     return next(filter(Path.is_file, candidates), None)
 
 
-def load_config(file: Path | None = None) -> Config:
+def load_config(file: Path | None = None, environment: Mapping[str, str] = os.environ) -> Config:
     """Load `file`, or the nearest fleet file. With neither, run one agent in the current folder."""
     file = file or find_config(Path.cwd())
     if file is None:
@@ -75,7 +75,7 @@ def load_config(file: Path | None = None) -> Config:
         return Config(Path.cwd(), {agent.name: agent})
     file = file.resolve()
     dotenv = _read_dotenv(file.parent / ".env")
-    resolver = _Resolver({**dotenv, **os.environ})
+    resolver = _Resolver({**dotenv, **environment})
     fleet = resolver.add_fleet(file, _Lineage())
     if not resolver.agents and not resolver.problems.errors:
         resolver.problems.error(Place(file, 1), "there are no agents. Add one under `agents`.")

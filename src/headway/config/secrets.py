@@ -55,12 +55,20 @@ def redacted(config: Config, agent: Agent) -> dict[str, Any]:
 
 class Secrets:
     def __init__(self, config: Config, others: Iterable[str | None] = ()) -> None:
-        env = {**config.dotenv, **os.environ}
+        self.environment = dict(os.environ)  # As it was given, for a reload.
         self._dotenv = config.dotenv
-        self._named = {name: env[name].strip() for name in secret_names(config) if name in env}
+        self._named: dict[str, str] = {}
         self._values: list[str] = []
-        for value in (*self._named.values(), *others):
+        self.learn(config)
+        for value in others:
             self.add(value or "")
+
+    def learn(self, config: Config) -> None:
+        """What was secret under an earlier config stays so."""
+        env = {**config.dotenv, **self.environment}
+        self._named |= {name: env[name].strip() for name in secret_names(config) if name in env}
+        for value in self._named.values():
+            self.add(value)
 
     def add(self, value: str) -> None:
         password = found[1] if (found := URL_PASSWORD.match(value)) else ""

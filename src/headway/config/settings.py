@@ -1,5 +1,6 @@
 """The keys of the fleet file and of an agent. The format is herdctl's, with additions."""
 
+from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
@@ -13,7 +14,7 @@ from pydantic import (
     model_validator,
 )
 
-from headway.config.chat import Chat, PlatformSettings
+from headway.config.chat import Chat, PlatformSettings, Scope
 from headway.config.platforms import Platforms
 from headway.config.sections import Id, Ignored, Name, Section, Text, Variable
 
@@ -99,6 +100,19 @@ class Brief(Section):
     max_percent: Annotated[float, Field(ge=0, le=25)] = 5
 
 
+class Worktree(Section):
+    setup: str | None = None
+    idle_days: PositiveFloat = 14
+    max_transfer_mb: Annotated[float, Field(ge=0, le=500)] = 50
+
+
+class Budget(Section):
+    per_turn_usd: PositiveFloat | None = None
+    daily_usd: PositiveFloat | None = None
+    monthly_usd: PositiveFloat | None = None
+    per_person_daily_usd: PositiveFloat | None = None
+
+
 class Agent(Section):
     name: Name
     description: str | None = None
@@ -119,6 +133,11 @@ class Agent(Section):
     session: Session = Session()
     handoff: Handoff = Handoff()
     brief: Brief = Brief()
+    isolation: Literal["shared", "worktree"] = "shared"
+    worktree: Worktree = Worktree()
+    scope: Scope = "channel"
+    budget: Budget = Budget()
+    allowed_models: list[str] | None = None
     allowed_users: list[Id] | None = None
     approvers: list[Id] | None = None
     mid_turn: Literal["steer", "queue"] = "steer"
@@ -154,7 +173,8 @@ class Agent(Section):
         return self.docker.max_containers if self.docker.enabled else None
 
     def model_for(self, conversation_choice: str | None) -> str | None:
-        return conversation_choice or self.model or self.session.model
+        is_allowed = self.allowed_models is None or conversation_choice in self.allowed_models
+        return (conversation_choice if is_allowed else None) or self.model or self.session.model
 
     @property
     def platforms(self) -> dict[str, PlatformSettings]:
@@ -171,6 +191,9 @@ class Agent(Section):
     def approvers_on(self, platform: str) -> list[str] | None:
         own = self.on(platform).approvers
         return self.approvers if own is None else own
+
+
+CurrentAgent = Callable[[], Agent]  # A reload can change the settings from one moment to the next.
 
 
 class Web(Section):

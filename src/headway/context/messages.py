@@ -191,6 +191,11 @@ def note_text(given: object) -> str:
     )
 
 
+def as_data(tag: str, text: str) -> str:
+    """A block that is no person's words, and which `text` cannot close."""
+    return f"<{tag}>\n{re.sub(r'<(?=/?headway-)', '&lt;', text, flags=re.IGNORECASE)}\n</{tag}>"
+
+
 def without_injected(text: str) -> str:
     """Without the blocks that Headway and Claude Code add for the model."""
     if WHOLLY_INJECTED.fullmatch(text.strip()):

@@ -81,13 +81,18 @@ def claude_home() -> str:
     return os.environ.get("CLAUDE_CONFIG_DIR") or os.path.expanduser("~/.claude")
 
 
+def folder_name(folder: StrPath) -> str:
+    """As Claude Code names the place for a folder's transcripts. It counts in UTF-16."""
+    dashed = re.sub(r"[^A-Za-z0-9]", lambda found: "-" * (1 + (found[0] > "\uffff")), os.fspath(folder))
+    return dashed[:FOLDER_NAME_LIMIT]
+
+
 def transcripts(folder: StrPath, home: StrPath | None = None) -> list[str]:
     """The transcripts of the sessions that ran in `folder`, newest first."""
     from glob import escape, glob
 
-    name = re.sub(r"[^A-Za-z0-9]", "-", os.path.realpath(folder))
-    if len(name) > FOLDER_NAME_LIMIT:  # Claude Code cuts a long name and adds a hash.
-        name = name[:FOLDER_NAME_LIMIT] + "*"
+    name = folder_name(os.path.realpath(folder))
+    name += "*" * (len(name) == FOLDER_NAME_LIMIT)  # Claude Code adds a hash to a name that it cut.
     pattern = os.path.join(escape(os.fspath(home or claude_home())), "projects", name, "*.jsonl")
     return sorted(glob(pattern), key=os.path.getmtime, reverse=True)
 

@@ -2,6 +2,8 @@
 
 import asyncio
 
+from sqlalchemy import Connection
+
 from headway.config.settings import Agent
 from headway.context.activity import Activity
 from headway.context.reading import STANDARD_WINDOW, read
@@ -10,6 +12,8 @@ from headway.conversation.workspace import Workspace
 from headway.project.brief import Brief, Material, budget_of, build_brief
 from headway.project.pins import project_pins
 from headway.project.turn_changes import paths_changed
+from headway.store import channel_pins, messages
+from headway.store.messages import Scope
 from headway.store.records import Conversation, PendingBrief, Session
 
 
@@ -23,8 +27,19 @@ def left_by(session: Session) -> PendingBrief:
     )
 
 
-def all_pins(workspace: Workspace, record: Conversation) -> list[str]:
-    return list(dict.fromkeys([*project_pins(workspace.folder), *record.pins]))
+def owed_now(record: Conversation, session: Session | None) -> PendingBrief:
+    return left_by(session) if session else record.pending_brief or PendingBrief()
+
+
+def changed_files(workspace: Workspace, record: Conversation, owed: PendingBrief) -> list[str]:
+    """The latest last."""
+    folder = workspace.folder
+    paths = [*paths_changed(folder, [record.id], record.remembers_since), *owed.files]
+    return list(dict.fromkeys(path.removeprefix(f"{folder.root}/") for path in reversed(paths)))[::-1]
+
+
+def all_pins(workspace: Workspace, channel_pins: list[str], record: Conversation) -> list[str]:
+    return list(dict.fromkeys([*project_pins(workspace.folder), *channel_pins, *record.pins]))
 
 
 async def brief(
@@ -36,15 +51,27 @@ async def brief(
     owed: PendingBrief,
 ) -> Brief:
     def build() -> Brief:
-        files = [*paths_changed(workspace.folder, [record.id], record.remembers_since), *owed.files]
+        files = changed_files(workspace, record, owed)
         budget = budget_of(owed.window or STANDARD_WINDOW, agent.brief.max_percent)
         return build_brief(workspace.folder, Material(pins, memory, owed.tasks, files), budget)
 
     return await asyncio.to_thread(build)
 
 
+def stored_memory(db: Connection, record: Conversation) -> tuple[Recollection, list[str]]:
+    """With the channel's pins."""
+    return messages.recollection(db, Scope([record.id], record.remembers_since)), channel_pins.get(
+        db, record.address
+    )
+
+
 async def preview(
-    agent: Agent, workspace: Workspace, record: Conversation, session: Session | None, memory: Recollection
+    agent: Agent,
+    workspace: Workspace,
+    record: Conversation,
+    session: Session | None,
+    memory: Recollection,
+    shared_pins: list[str],
 ) -> str:
-    owed = left_by(session) if session else record.pending_brief or PendingBrief()
-    return str(await brief(agent, workspace, record, memory, all_pins(workspace, record), owed))
+    owed = owed_now(record, session)
+    return str(await brief(agent, workspace, record, memory, all_pins(workspace, shared_pins, record), owed))

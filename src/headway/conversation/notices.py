@@ -88,7 +88,9 @@ def compacted(meter: Meter) -> Reply:
 
 
 def failed(failure: Failure, message: Message | None, with_detail: bool) -> Reply:
-    if failure.cause is Cause.REFUSED:
+    if failure.cause is Cause.BUDGET:
+        return say(f"💸 {failure.detail} Commands still work.", buttons=[_retry(message)] if message else [])
+    if failure.cause in (Cause.REFUSED, Cause.TIMEOUT):
         return say(f"❌ {failure.detail}")
     detail = failure.detail.strip()[:DETAIL_CHARACTERS] if with_detail else ""
     buttons = [_retry(message)] if message and failure.cause is not Cause.MAX_TURNS else []
@@ -180,8 +182,8 @@ def transcript_mended() -> Reply:
     )
 
 
-def moved(before: str, worker: str) -> Reply:
-    advice = f" {FILES_STAY}" * (host_of(before) != host_of(worker))
+def moved(before: str, worker: str, has_worktree: bool) -> Reply:
+    advice = f" {FILES_STAY}" * (host_of(before) != host_of(worker) and not has_worktree)
     return say("🚚 The session resumed on ", mono(worker), f" from its stored transcript.{advice}")
 
 

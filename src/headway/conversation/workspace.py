@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import TypeVar
 
 from headway.config.settings import Agent
-from headway.project import git_status
+from headway.project import git_status, worktrees
 from headway.project.folder import Folder, ProjectError
 from headway.project.project import Project
 from headway.project.summary import Summary, summarise
@@ -25,6 +25,7 @@ PATIENCE_SECONDS = 0.25  # A status must be out within half a second, whatever g
 class Workspace:
     def __init__(self, path: Path) -> None:
         self.path = path
+        self.base: worktrees.Base | None = None  # Set for a conversation's own worktree.
         # Checkpoints take their turn on one thread, where they cannot hold up a status.
         self._writer = ThreadPoolExecutor(1, "project")
         self._git = ThreadPoolExecutor(1, "git")
@@ -83,6 +84,8 @@ class Workspace:
                     found.commit,
                     len(found.changed),
                 )
+            if found and self.base:
+                snapshot.base, _, snapshot.ahead, snapshot.behind = worktrees.distance(self.path, self.base)
         except ProjectError as error:
             snapshot.problem = str(error).partition("\n")[0]
         self._snapshot, self._git_seconds = snapshot, time.monotonic() - began
@@ -97,7 +100,22 @@ class Workspaces(dict[Path, Workspace]):
 
     def of(self, agent: Agent, record: Conversation) -> Workspace:
         """Where a conversation's agent works now."""
-        return self[Path(record.folder) if record.folder and os.path.isdir(record.folder) else agent.folder]
+        return (
+            self[Path(record.folder)]
+            if record.folder and os.path.isdir(record.folder)
+            else self.home_of(agent, record)
+        )
+
+    def home_of(self, agent: Agent, record: Conversation) -> Workspace:
+        """The conversation's own worktree, or else the agent's folder."""
+        if not ((own := record.worktree) and own.exists and os.path.isdir(own.path)):
+            return self[agent.folder]
+        self[Path(own.path)].base = worktrees.Base(own.base, own.base_branch)
+        return self[Path(own.path)]
+
+    def release(self, path: Path) -> None:
+        """Its threads end once nothing uses it."""
+        self.pop(path, None)
 
     def close(self) -> None:
         for workspace in self.values():

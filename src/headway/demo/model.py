@@ -28,6 +28,9 @@ class Step:
     times: int = 1  # Claude Code repeats a failed call, so an error may have to answer several.
     hold: asyncio.Event | None = None  # The last block stays unfinished until this is set.
     pace: float = 0  # Seconds between words.
+    opening_usage: Json = field(default_factory=dict)  # Changes to the usage that `message_start` gives.
+    final_usage: Json | None = None  # In place of the usage that `message_delta` gives.
+    headers: dict[str, str] = field(default_factory=dict)  # For an error.
 
 
 class Call(NamedTuple):
@@ -92,7 +95,7 @@ class ScriptedModel:
         step = self._choose(body)
         if step.error:
             error = {"type": "error", "error": {"type": "api_error", "message": step.error[1]}}
-            return web.json_response(error, status=step.error[0])
+            return web.json_response(error, status=step.error[0], headers=step.headers)
         tokens = step.tokens or len(await request.read()) // 4
         self._sizes[_session(body)] = 0 if step is self.compaction else tokens
         message = _message(body, step, tokens)
@@ -101,7 +104,7 @@ class ScriptedModel:
         response = web.StreamResponse(headers={"Content-Type": "text/event-stream"})
         with suppress(ConnectionError):  # Claude Code was interrupted or killed.
             await response.prepare(request)
-            for event in _events(message, by_word=step.pace > 0):
+            for event in _events(message, step):
                 if step.hold and event == {
                     "type": "content_block_stop",
                     "index": len(message["content"]) - 1,
@@ -155,12 +158,13 @@ def _message(body: Json, step: Step, tokens: int) -> Json:
     }
 
 
-def _events(message: Json, by_word: bool) -> Iterator[Json]:
+def _events(message: Json, step: Step) -> Iterator[Json]:
+    by_word = step.pace > 0
     opening: Json = {
         **message,
         "content": [],
         "stop_reason": None,
-        "usage": {**message["usage"], "output_tokens": 1},
+        "usage": {**message["usage"], "output_tokens": 1, **step.opening_usage},
     }
     yield {"type": "message_start", "message": opening}
     for index, block in enumerate(message["content"]):
@@ -176,5 +180,5 @@ def _events(message: Json, by_word: bool) -> Iterator[Json]:
         yield from ({"type": "content_block_delta", "index": index, "delta": delta} for delta in deltas)
         yield {"type": "content_block_stop", "index": index}
     ending = {"stop_reason": message["stop_reason"], "stop_sequence": None}
-    yield {"type": "message_delta", "usage": message["usage"], "delta": ending}
+    yield {"type": "message_delta", "usage": step.final_usage or message["usage"], "delta": ending}
     yield {"type": "message_stop"}

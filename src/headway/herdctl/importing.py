@@ -46,7 +46,7 @@ def _add(db: Connection, agent: Agent, platform: str, entry: Entry) -> bool:
         return False
     chat = agent.platforms.get(platform)
     channel = chat.channel_at(entry.channel) if chat else None
-    is_by_thread = ((channel and channel.scope) or agent.on(platform).scope) == "thread"
+    is_by_thread = ((channel and channel.scope) or agent.on(platform).scope or agent.scope) == "thread"
     key = conversation_id(agent.name, platform, entry.channel, entry.thread if is_by_thread else None)
     session = _session(agent, key, entry)
     if conversations.expiry(db, key) is None:

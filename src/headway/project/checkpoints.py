@@ -203,7 +203,7 @@ class History:
         )
 
     def _gets_a_copy(self, details: Json) -> bool:
-        if details["automatic"] and details["label"] in triggers.OF_TURNS:
+        if self._folder.is_guest or (details["automatic"] and details["label"] in triggers.OF_TURNS):
             return False
         return not _is_incidental(details) or (self._folder.exists() and not is_committed(self._folder))
 

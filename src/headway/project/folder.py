@@ -169,6 +169,11 @@ class Folder(Directory):
         is_linked = repository and repository.git_dir != repository.common_dir
         return os.path.basename(repository.git_dir) if repository and is_linked else ""
 
+    @property
+    def is_guest(self) -> bool:
+        """A worktree that uses the main checkout's `.epct/`. Its checkpoints must leave no files there."""
+        return bool(self.worktree) and self.home != self.root
+
     def path(self, *parts: str) -> str:
         return os.path.join(_project_directory(self.home), *parts)
 

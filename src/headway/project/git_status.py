@@ -70,8 +70,9 @@ def working_folder(start: StrPath, or_repository: bool = False) -> Folder:
     return found
 
 
-def uncommitted_patch(folder: StrPath, status: GitStatus) -> str:
-    base = "HEAD" if status.commit else git(folder, *EMPTY_TREE).decode().strip()
+def uncommitted_patch(folder: StrPath, status: GitStatus, base: str | None = None) -> str:
+    """With a `base`, it also has the commits since then."""
+    base = base or ("HEAD" if status.commit else git(folder, *EMPTY_TREE).decode().strip())
     # Plumbing, because `git diff` may refresh the index, and that takes its lock.
     return git(folder, "diff-index", "--patch", "--find-renames", base, "--").decode(errors="replace")
 

@@ -98,7 +98,8 @@ class Project:
 
     def checkpoint(self, label: str | None = None) -> Checkpoint:
         folder = self.folder
-        folder.make_directory("")
+        if not folder.is_guest:
+            folder.make_directory("")
         with folder.store.lock("history"):
             saver = Saver(folder)
             checkpoint = saver.save(self.read() or {}, tidy_label(label), saver.look())

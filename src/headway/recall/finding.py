@@ -1,13 +1,12 @@
 """Which of Claude Code's transcripts belong to a folder."""
 
 import os
-import re
 from collections.abc import Iterator
 from contextlib import suppress
 from itertools import islice
 from pathlib import Path
 
-from headway.context.transcript import FOLDER_NAME_LIMIT, claude_home, rows
+from headway.context.transcript import FOLDER_NAME_LIMIT, claude_home, folder_name, rows
 from headway.project.folder import ProjectError
 from headway.project.git import git
 
@@ -28,14 +27,14 @@ def roots(folder: Path) -> list[Path]:
 
 def transcripts(trees: list[Path]) -> Iterator[Path]:
     """Claude Code's name for a folder loses its punctuation, so `a/b` and `a-b` share one. The rows tell."""
-    names = tuple(map(_name, trees))
+    names = tuple(map(folder_name, trees))
     for project in sorted(Path(claude_home(), "projects").glob("*")):
         if not (name := project.name[:FOLDER_NAME_LIMIT]).startswith(names):
             continue
         for path in sorted(project.glob("*.jsonl")):
             began_in = _first_folder(path)
             # A transcript whose rows name another place altogether was moved here.
-            if _belongs(began_in, trees) if began_in and _name(began_in) == name else name in names:
+            if _belongs(began_in, trees) if began_in and folder_name(began_in) == name else name in names:
                 yield path
 
 
@@ -44,12 +43,6 @@ def _belongs(folder: Path, trees: list[Path]) -> bool:
         return True
     tops = (each for each in (folder, *folder.parents) if os.path.exists(each / ".git"))
     return next(tops, None) in trees
-
-
-def _name(folder: Path) -> str:
-    """As Claude Code writes it, which counts in UTF-16."""
-    dashed = re.sub(r"[^A-Za-z0-9]", lambda found: "-" * (1 + (found[0] > "\uffff")), str(folder))
-    return dashed[:FOLDER_NAME_LIMIT]
 
 
 def _first_folder(path: Path) -> Path | None:

@@ -145,6 +145,40 @@ def live(db: Connection, agent: str | None = None) -> list[tuple[Conversation, S
     ]
 
 
+def waiting(db: Connection) -> list[Conversation]:
+    """For a person."""
+    return list(
+        map(
+            Conversation.model_validate,
+            db.scalars(select(conversations.c.body).filter_by(state=State.WAITING)),
+        )
+    )
+
+
+def in_channel(db: Connection, channel_id: str) -> list[Listed]:
+    """The most recently active first."""
+    here = (conversations.c.id == channel_id) | conversations.c.id.startswith(
+        f"{channel_id}:", autoescape=True
+    )
+    rows, queued = (
+        db.execute(_WITH_SESSION.where(here).order_by(conversations.c.updated_at.desc())),
+        queue_depths(db),
+    )
+    return [Listed(*_records(body, session), queued.get(body["id"], 0)) for body, session in rows]
+
+
+def with_worktrees(
+    db: Connection, idle_since: float = float("inf"), agent: str | None = None
+) -> list[Conversation]:
+    query = select(conversations.c.body).where(conversations.c.updated_at < idle_since)
+    bodies = db.scalars(
+        (query.filter_by(agent=agent) if agent else query).order_by(conversations.c.updated_at)
+    )
+    return [
+        Conversation.model_validate(each) for each in bodies if (each.get("worktree") or {}).get("exists")
+    ]
+
+
 def _matches(text: str) -> ColumnElement[bool]:
     columns = (conversations.c.id, conversations.c.title)
     return or_(*(column.icontains(text, autoescape=True) for column in columns)) if text else true()

@@ -18,3 +18,7 @@ def put(db: Connection, key: str, content: bytes) -> None:
 def get(db: Connection, key: str) -> bytes | None:
     content: bytes | None = db.scalar(select(files.c.content).where(files.c.key == key))
     return content
+
+
+def remove(db: Connection, key: str) -> None:
+    db.execute(files.delete().filter_by(key=key))

@@ -13,6 +13,8 @@ from headway.context.reading import Level
 from headway.errors import HeadwayError
 
 Json = dict[str, Any]
+# In place of a platform, for runs that post nowhere: a single one, and those that share a session.
+UNATTENDED = JOB, SCHEDULE = "job", "schedule"
 StoredMeter = Annotated[
     Meter,
     PlainValidator(lambda value: value if isinstance(value, Meter) else Meter.from_json(value)),
@@ -40,6 +42,15 @@ class Address(Record):
     reply_token: str | None = None  # Set where the platform wants one command answered its own way.
     private: bool = False
 
+    @property
+    def channel_id(self) -> str:
+        """The id of its channel's own conversation, with which the ids of the channel's threads begin."""
+        return conversation_id(self.agent, self.platform, self.channel)
+
+    def is_guest_of(self, conversation: str) -> bool:
+        """Whether this is the top of a channel, and `conversation` is not the channel's own."""
+        return self.thread is None and conversation != self.channel_id and self.platform not in UNATTENDED
+
     def public(self) -> "Address":
         return self.model_copy(update={"reply_token": None, "private": False})
 
@@ -49,6 +60,7 @@ class Attachment(Record):
     media_type: str = "application/octet-stream"
     size: int | None = None
     url: str | None = None
+    platform_id: str | None = None
     key: str | None = None  # In the `files` table, once it is downloaded.
 
 
@@ -69,6 +81,16 @@ class Status(StrEnum):
     DROPPED = "dropped"  # It never ran: somebody cancelled it, or it was too old to run unasked.
 
 
+class Trigger(Record):
+    """Why a message exists that no person wrote just now."""
+
+    kind: Literal["schedule", "webhook", "manual", "wake-up"]
+    job: str | None = None
+    data: str = ""  # A webhook's body.
+    has_person: bool = False  # Its author is a person, who asked for it earlier.
+    in_a_row: int = 0  # Wake-ups since a person last wrote, this one included.
+
+
 class Message(Record):
     key: str  # The same for every delivery of one message.
     conversation: str
@@ -82,6 +104,9 @@ class Message(Record):
     timing: Literal["steer", "later"] | None = None  # Whether it joins a running turn, if its author said.
     replies_to: str | None = None  # The token of the request that it was written under.
     is_click: bool = False
+    is_repository_command: bool = False  # From `!run`. The text is then `/NAME ARGUMENTS`.
+    lacks_thread: bool = False  # It was written in the open channel, where only threads have sessions.
+    trigger: Trigger | None = None
     attachments: list[Attachment] = []
     history_wanted: int = 0
     history: list[tuple[float, str, str]] = []  # Time, speaker, text.
@@ -90,6 +115,14 @@ class Message(Record):
     status: Status = Status.QUEUED
     sent_at: float = Field(default_factory=time.time)  # By the platform's clock.
     received_at: float = Field(default_factory=time.time)
+
+    @property
+    def job(self) -> str | None:
+        return self.trigger.job if self.trigger else None
+
+    @property
+    def has_person(self) -> bool:
+        return self.trigger is None or self.trigger.has_person
 
     @property
     def as_typed(self) -> str:
@@ -107,6 +140,8 @@ class Outgoing(Record):
     replaces: str | None = None  # The key of an earlier reply, which is edited into this one.
     reacts_to: str | None = None  # A message that gets a reaction instead, where the platform has those.
     mention: str | None = None  # A person to notify. An edit notifies nobody, so a draft is then replaced.
+    opens_thread: str | None = None  # A title. The thread under this post then belongs to its conversation.
+    follow_up: Message | None = None  # It is put in that thread, once there is one.
     pieces_sent: int = 0
     begun_at: float = Field(default_factory=time.time)  # A draft of it may have been posted since.
     created_at: float = Field(default_factory=time.time)
@@ -180,7 +215,31 @@ class GitSnapshot(Record):
     branch: str | None = None
     commit: str | None = None
     changes: int | None = None
+    base: str | None = None  # For a conversation's own worktree, what it branched from, and how far it is.
+    ahead: int | None = None
+    behind: int | None = None
     problem: str | None = None
+
+
+class WorktreeCopy(Record):
+    """A worktree as a turn left it, for another worker. `key` names a git pack in the `files` table."""
+
+    key: str
+    head: str
+    tree: str  # With the uncommitted changes.
+
+
+class Worktree(Record):
+    branch: str
+    base: str  # A commit.
+    base_branch: str | None = None
+    site: str  # The machine and the checkout that it was made from.
+    path: str  # The agent's folder in it.
+    exists: bool = False
+    is_set_up: bool = False
+    saved_as: str | None = None  # The checkpoint that has what was uncommitted when it was removed.
+    copied: WorktreeCopy | None = None
+    why_not_copied: str | None = None
 
 
 class State(StrEnum):
@@ -217,6 +276,7 @@ class Conversation(Record):
     pins: list[str] = []
     footer: Literal["always", "low", "off"] = "low"
     model: str | None = None
+    model_is_pending: bool = False
     reset_at: float = 0  # By the platform's clock.
     memory_from: float | None = None  # By ours. The agent remembers nothing from before.
     pending_brief: PendingBrief | None = Field(
@@ -227,11 +287,19 @@ class Conversation(Record):
     listed: list[str] = []  # The keys of the messages that `!queue` last showed.
     workspace: GitSnapshot | None = None
     folder: str | None = None  # The worktree that the agent has entered.
+    worktree: Worktree | None = None  # Its own, which Headway made.
+    link: str | None = None  # To its first message.
+    agent_news: list[str] = []  # What the agent is told with its next prompt.
     restores_told_at: float = 0  # The agent knows of the restores up to then.
 
     @property
     def runs_here(self) -> bool:
         return self.worker is None or host_of(self.worker) == socket.gethostname()
+
+    @property
+    def is_new(self) -> bool:
+        """It has never had a session."""
+        return not (self.session_id or self.pending_brief or self.reset_at or self.memory_from)
 
     @property
     def remembers_since(self) -> float:
@@ -257,6 +325,20 @@ class Mark(Record):
 
 def conversation_id(agent: str, platform: str, channel: str, thread: str | None = None) -> str:
     return ":".join(filter(None, [agent, platform, channel, thread]))
+
+
+def own_command(record: Conversation, text: str, occasion: str) -> Message:
+    """A command from Headway itself. It runs once for each `occasion`."""
+    key = f"{record.id}/{text}/{occasion}"
+    return Message(
+        key=key,
+        conversation=record.id,
+        kind=Kind.COMMAND,
+        address=record.address,
+        text=text,
+        author="headway",
+        is_click=True,
+    )
 
 
 def worker_name() -> str:

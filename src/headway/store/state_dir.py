@@ -13,6 +13,7 @@ from headway.store.database import FILE_NAME, StoreError
 
 NAME = ".headway"
 GATEWAY = "gateway"
+REPORT = "reload.json"  # The running gateway's process id, and how its last reload went.
 IGNORE_ALL = "*\n"
 SECOND_GATEWAY = (
     "Stop that one first, or add your agent to its config. "
@@ -48,6 +49,8 @@ class StateDir:
         self._claim = role, command
         with self._locks:
             self.renew()
+            if role == GATEWAY:  # A killed one's, whose id another program may have by now.
+                (self.path / REPORT).unlink(missing_ok=True)
             yield
 
     def renew(self) -> None:

@@ -173,6 +173,51 @@ bookmarks = Table(
     Column("body", JSON, nullable=False),
 )
 
+# What each turn has cost, by Claude Code's estimate. These rows are never deleted.
+spending = Table(
+    "spending",
+    metadata,
+    Column("turn", Text, primary_key=True),
+    Column("day", Text, primary_key=True),  # In UTC.
+    Column("model", Text, primary_key=True),
+    Column("agent", Text, nullable=False),
+    Column("conversation", Text, nullable=False),
+    Column("person", Text, nullable=False),
+    Column("person_name", Text, nullable=False),
+    Column("usd", Double, nullable=False),
+    Index("ix_spending_day", "agent", "day"),
+)
+
+# The threads under Headway's own posts that belong to a conversation of their own: forks, and runs' results.
+threads = Table(
+    "threads",
+    metadata,
+    Column("place", Text, primary_key=True),  # Agent, platform, channel and thread.
+    Column("conversation", Text, nullable=False),
+)
+
+# The configured schedules' state, and the agents' wake-ups.
+schedules = Table(
+    "schedules",
+    metadata,
+    Column("id", Text, primary_key=True),
+    Column("conversation", Text, index=True),  # Only a wake-up has one.
+    Column("due_at", Double, index=True),
+    Column("body", JSON, nullable=False),
+)
+
+jobs = Table(
+    "jobs",
+    metadata,
+    Column("id", Text, primary_key=True),
+    Column("cause", Text, nullable=False, unique=True),  # A due time or a delivery, which runs once.
+    Column("agent", Text, nullable=False),
+    Column("schedule", Text),
+    Column("status", Text, nullable=False, index=True),
+    Column("created_at", Double, nullable=False, index=True),
+    Column("body", JSON, nullable=False),
+)
+
 # Each database keeps its full-text index in step with `passages` by itself. A passage is never updated.
 FULL_TEXT = {
     "sqlite": [

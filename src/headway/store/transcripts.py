@@ -3,6 +3,7 @@
 import json
 import uuid
 from contextlib import suppress
+from pathlib import Path
 
 from sqlalchemy import Connection, select
 
@@ -42,3 +43,9 @@ def read_file(path: str) -> list[Json]:
             with suppress(ValueError):  # A torn row.
                 entries.append(json.loads(line))
     return [entry for entry in entries if isinstance(entry, dict)]
+
+
+def write_file(path: Path, entries: list[Json]) -> None:
+    path.parent.mkdir(mode=0o700, exist_ok=True)
+    path.touch(0o600)
+    path.write_text("".join(json.dumps(each, separators=(",", ":")) + "\n" for each in entries))

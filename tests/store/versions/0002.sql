@@ -114,6 +114,45 @@ CREATE TABLE bookmarks (
 	body JSON NOT NULL,
 	PRIMARY KEY (conversation, source)
 );
+CREATE TABLE spending (
+	turn TEXT NOT NULL,
+	day TEXT NOT NULL,
+	model TEXT NOT NULL,
+	agent TEXT NOT NULL,
+	conversation TEXT NOT NULL,
+	person TEXT NOT NULL,
+	person_name TEXT NOT NULL,
+	usd DOUBLE NOT NULL,
+	PRIMARY KEY (turn, day, model)
+);
+CREATE INDEX ix_spending_day ON spending (agent, day);
+CREATE TABLE threads (
+	place TEXT NOT NULL,
+	conversation TEXT NOT NULL,
+	PRIMARY KEY (place)
+);
+CREATE TABLE schedules (
+	id TEXT NOT NULL,
+	conversation TEXT,
+	due_at DOUBLE,
+	body JSON NOT NULL,
+	PRIMARY KEY (id)
+);
+CREATE INDEX ix_schedules_conversation ON schedules (conversation);
+CREATE INDEX ix_schedules_due_at ON schedules (due_at);
+CREATE TABLE jobs (
+	id TEXT NOT NULL,
+	cause TEXT NOT NULL,
+	agent TEXT NOT NULL,
+	schedule TEXT,
+	status TEXT NOT NULL,
+	created_at DOUBLE NOT NULL,
+	body JSON NOT NULL,
+	PRIMARY KEY (id),
+	UNIQUE (cause)
+);
+CREATE INDEX ix_jobs_created_at ON jobs (created_at);
+CREATE INDEX ix_jobs_status ON jobs (status);
 CREATE TABLE alembic_version (
 	version_num VARCHAR(32) NOT NULL,
 	PRIMARY KEY (version_num)

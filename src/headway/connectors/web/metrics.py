@@ -7,9 +7,10 @@ from sqlalchemy import Connection
 
 from headway.context.reading import read
 from headway.conversation.signals import Measurement
-from headway.store import conversations
+from headway.store import conversations, spending
 
 FULLEST = 200  # Conversations that get their own series.
+GROUPINGS: tuple[spending.Grouping, ...] = ("person", "model", "conversation")
 TURN_BUCKETS = (0.1, 0.5, 1, 2.5, 5, 10, 30, 60, 120, 300, 900, 3600)
 
 
@@ -26,6 +27,18 @@ class Metrics:
         self._queued = Gauge(
             "headway_queue_depth", "Messages that wait for a turn.", ["agent"], registry=registry
         )
+        self._spent = Gauge(
+            "headway_spend_usd",
+            "Claude Code's estimate at API prices.",
+            ["agent", "period"],
+            registry=registry,
+        )
+        self._spent_by = {
+            by: Gauge(
+                f"headway_spend_by_{by}_usd", "The same, for this month.", ["agent", by], registry=registry
+            )
+            for by in GROUPINGS
+        }
         self._turns = Counter("headway_turns", "Finished turns.", ["agent"], registry=registry)
         self._failures = Counter(
             "headway_turn_failures", "Failed turns.", ["agent", "cause"], registry=registry
@@ -68,4 +81,15 @@ class Metrics:
             self._queued.labels(agent).set(
                 sum(each for key, each in depths.items() if key.startswith(f"{agent}:"))
             )
+        self._read_spending(db)
         return generate_latest(self._registry)
+
+    def _read_spending(self, db: Connection) -> None:
+        starts = {"today": spending.day_of(time.time()), "month": spending.month_of(time.time()), "all": ""}
+        for agent in self._agents:
+            for period, since in starts.items():
+                self._spent.labels(agent, period).set(spending.total(db, agent, since))
+        for by, gauge in self._spent_by.items():
+            gauge.clear()
+            for each in spending.totals(db, by, starts["month"])[:FULLEST]:
+                gauge.labels(each.agent, each.key).set(each.usd)

@@ -16,7 +16,7 @@ from headway.project.checkpoints import History
 from headway.project.pins import project_pins
 from headway.project.previews import OutdatedPreview, Restore
 from headway.project.project import Project
-from headway.store import conversations, messages
+from headway.store import conversations
 from headway.store.conversations import Listed
 from headway.store.database import Store
 from headway.store.records import Json, Session
@@ -73,11 +73,9 @@ class Views:
         (record, session, _), workspace = await self._workspace(request)
         shared = project_pins(workspace.folder)
         newest = await asyncio.to_thread(lambda: History(workspace.folder).newest(CHECKPOINTS))
-        memory = await self._store.run(
-            messages.recollection, messages.Scope([record.id], record.remembers_since)
-        )
+        memory = await self._store.run(briefing.stored_memory, record)
         agent = self._config.agents[record.address.agent]
-        brief = await briefing.preview(agent, workspace, record, session, memory)
+        brief = await briefing.preview(agent, workspace, record, session, *memory)
         return self._answer(
             {
                 "pins": shared,

@@ -10,12 +10,14 @@ from typing import Any, Concatenate, ParamSpec, Protocol, TypeVar
 
 from sqlalchemy import Connection
 
+from headway.agent.launch import RepositoryCommand
 from headway.config.settings import Agent
 from headway.conversation.reply import Button, File, Reply
 from headway.conversation.requests import Decision
 from headway.conversation.workspace import Workspace
+from headway.project.worktrees import Removal
 from headway.store import files
-from headway.store.records import Confirmation, Conversation, Message, Session
+from headway.store.records import Confirmation, Conversation, Message, Outgoing, Session
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -25,8 +27,14 @@ FILE_CHARACTERS = 2 << 20
 
 
 class ConversationControls(Protocol):
-    agent: Agent
     claude_home: Path | None
+
+    @property
+    def agent(self) -> Agent: ...
+
+    @property
+    def lacks_worktree(self) -> bool:
+        """It should have one of its own, so `workspace` is somebody else's folder."""
 
     @property
     def workspace(self) -> Workspace: ...
@@ -67,6 +75,13 @@ class ConversationControls(Protocol):
     async def reset(self, command: Message) -> None: ...
     async def resume(self, session: Session) -> None: ...
 
+    async def repository_commands(self) -> list[RepositoryCommand]: ...
+
+    async def fork(self, command: Message, title: str) -> Conversation:
+        """It is stored, but has no thread yet."""
+
+    async def remove_worktree(self, only_if_untouched: bool = False) -> Removal | None: ...
+
     async def decide(self, command: Message, token: str | None, decision: Decision) -> Reply | None:
         """Answer the agent's open request. Returns what to say, unless the request itself shows it."""
 
@@ -81,6 +96,7 @@ class Call:
     argument: str = ""
     changes: dict[str, Any] = field(default_factory=dict)
     writes: list[Callable[[Connection], object]] = field(default_factory=list)
+    posts_elsewhere: list[Outgoing] = field(default_factory=list)  # For other conversations.
 
     def change(self, **fields: Any) -> None:
         self.changes.update(fields)

@@ -4,13 +4,13 @@ import asyncio
 import re
 from collections.abc import Callable
 from itertools import islice
-from pathlib import Path
 
 from headway.conversation import words
 from headway.conversation.commands.call import FILE_CHARACTERS, Call
 from headway.conversation.reply import Code, File, Line, Moment, Reply, Section, mono, say, say_lines
+from headway.conversation.workspace import Workspace
 from headway.errors import HeadwayError
-from headway.project import git_status, undoing
+from headway.project import git_status, undoing, worktrees
 from headway.project.checkpoints import History
 from headway.project.previews import OutdatedPreview, Restore, with_reasons
 from headway.project.project import Project
@@ -22,7 +22,7 @@ CONFIRMED = re.compile(r"(.*?)(?:(?:^| )(--yes)(?: (\w+))?)?", re.DOTALL)  # Wit
 
 
 async def checkpoint(call: Call) -> Reply:
-    saved = await call.conversation.workspace.write(lambda project: project.checkpoint(call.argument))
+    saved = await _own_workspace(call).write(lambda project: project.checkpoint(call.argument))
     lines, file = _lists(call, {"Left out": with_reasons(saved.left_out)})
     return say_lines(["💾 Checkpoint ", mono(saved), f" saved, with {saved.contents}."], *lines, file=file)
 
@@ -80,17 +80,20 @@ async def redo(call: Call) -> Reply:
 
 
 async def diff(call: Call) -> Reply:
-    workspace, lines = call.conversation.workspace, list[Line]()
+    workspace, lines = _own_workspace(call), list[Line]()
     if call.argument:
         headline, patch = await workspace.write(lambda project: _saved_patch(call, project))
     else:
-        found, patch = await asyncio.to_thread(_uncommitted, workspace.path)
-        if not found.changed:
-            return say("There are no uncommitted changes.")
-        headline, lines = (
-            words.plural(len(found.changed), "uncommitted change"),
-            _listed("Untracked", found.untracked),
+        found, distance, patch = await asyncio.to_thread(_changes, workspace)
+        commits = (
+            f"{words.plural(distance.ahead, 'commit')} since {distance.base}, and "
+            if distance and distance.ahead
+            else ""
         )
+        if not (found.changed or commits):
+            return say("There are no uncommitted changes.")
+        headline = commits + words.plural(len(found.changed), "uncommitted change")
+        lines = _listed("Untracked", found.untracked)
     if len(patch) <= DIFF_CHARACTERS:
         return say_lines([headline], *lines, code=Code(text=patch, language="diff") if patch else None)
     file = call.attach("changes.diff" if call.argument else "uncommitted.diff", patch)
@@ -127,7 +130,7 @@ async def _preview_or_act(
 ) -> Reply:
     warnings = []
     try:
-        result = await call.conversation.workspace.write(act)
+        result = await _own_workspace(call).write(act)
     except OutdatedPreview as outdated:
         result, warnings = outdated.preview, [str(outdated)]
     listed, file = _lists(call, result.groups())
@@ -148,6 +151,12 @@ async def _preview_or_act(
     )
 
 
+def _own_workspace(call: Call) -> Workspace:
+    if call.conversation.lacks_worktree:
+        raise HeadwayError("This conversation has no worktree now. Its next message to the agent makes one.")
+    return call.conversation.workspace
+
+
 def _confirmation(call: Call) -> tuple[str, bool, str | None]:
     parts = CONFIRMED.fullmatch(call.argument)
     assert parts
@@ -163,10 +172,15 @@ def _saved_patch(call: Call, project: Project) -> tuple[str, str]:
     return f"Changes since {found}" + ", in the state only" * (not found.tree), project.diff(found.name)
 
 
-def _uncommitted(folder: Path) -> tuple[git_status.GitStatus, str]:
-    if (found := git_status.inspect(folder)) is None:
+def _changes(workspace: Workspace) -> tuple[git_status.GitStatus, worktrees.Distance | None, str]:
+    if (found := git_status.inspect(workspace.path)) is None:
         raise HeadwayError("The working directory is not in a git repository.")
-    return found, git_status.uncommitted_patch(folder, found)
+    distance = worktrees.distance(workspace.path, workspace.base) if workspace.base else None
+    return (
+        found,
+        distance,
+        git_status.uncommitted_patch(workspace.path, found, distance.fork_point if distance else None),
+    )
 
 
 def _lists(call: Call, groups: dict[str, list[str]]) -> tuple[list[Line], File | None]:

@@ -3,17 +3,22 @@
 import asyncio
 import time
 
+from sqlalchemy import Connection
+
+from headway.config.settings import Agent
 from headway.context.events import Spend
 from headway.context.reading import breakdown, read
-from headway.conversation import words
+from headway.conversation import budgets, words
 from headway.conversation.commands.call import Call
 from headway.conversation.commands.sessions import all_sessions, find_session
 from headway.conversation.commands.table import GROUPS, Command
-from headway.conversation.reply import Code, Line, Moment, Reply, Section, mono, say_lines
+from headway.conversation.commands.threads import threads
+from headway.conversation.reply import Code, Line, Moment, Reply, Section, mono, say, say_lines
 from headway.conversation.status.facts import Facts, Link
 from headway.conversation.status.view import short_status, status_reply
 from headway.errors import HeadwayError
-from headway.store.records import Json
+from headway.store import spending
+from headway.store.records import Json, Message
 
 
 async def show_help(_: Call) -> Reply:
@@ -30,6 +35,8 @@ def help_reply() -> Reply:
 
 async def status(call: Call) -> Reply:
     conversation, message = call.conversation, call.message
+    if message.lacks_thread and call.argument.lower() in ("", "short"):
+        return await threads(call)
     asked_at = time.time()
     is_short = call.argument.lower() == "short"
     other = await find_session(call, call.argument) if call.argument and not is_short else None
@@ -68,21 +75,57 @@ async def context(call: Call) -> Reply:
     )
 
 
+async def commands(call: Call) -> Reply:
+    if not (found := await call.conversation.repository_commands()):
+        return say(
+            "The repository has no commands or skills. Claude Code looks for them under ",
+            mono(".claude/"),
+            ".",
+        )
+    lines: list[Line] = [
+        [mono(f"!run {each.name} {each.arguments}".strip()), f" {words.one_line(each.description, 120)}"]
+        for each in found
+    ]
+    return Reply(title="The repository's commands and skills", sections=[Section(lines=lines)])
+
+
 async def usage(call: Call) -> Reply:
     conversation = call.conversation
     spends = [each.meter.spend for each in await all_sessions(call) if each.meter.spend]
-    if not spends:
-        raise HeadwayError("Nothing has been used in this conversation yet.")
     sections = []
     if conversation.session and conversation.session.meter.spend:
         sections.append(Section(title="This session", lines=_spend_lines([conversation.session.meter.spend])))
-    if len(spends) > 1 or not sections:
+    if len(spends) > len(sections):
         title = f"This conversation ({words.plural(len(spends), 'session')})"
         sections.append(Section(title=title, lines=_spend_lines(spends)))
+    sections.append(
+        Section(
+            title="All of this agent's conversations",
+            lines=await conversation.query(_agent_lines, conversation.agent, call.message),
+        )
+    )
     if conversation.session and conversation.session.rate_limit:
         sections.append(Section(title="Rate limit", lines=_rate_limit_lines(conversation.session.rate_limit)))
-    footer = "Claude Code's own figures for finished turns, at list prices."
-    return Reply(icon="🧾", title=f"{conversation.agent.name} Usage", sections=sections, footer=footer)
+    return Reply(
+        icon="🧾", title=f"{conversation.agent.name} Usage", sections=sections, footer=spending.ESTIMATE
+    )
+
+
+def _agent_lines(db: Connection, agent: Agent, asker: Message) -> list[Line]:
+    day, month, budget = spending.day_of(time.time()), spending.month_of(time.time()), agent.budget
+    figures = [
+        ("Today", spending.total(db, agent.name, day), budget.daily_usd),
+        (
+            "Yours today",
+            spending.total(db, agent.name, day, person=budgets.person_of(asker)),
+            budget.per_person_daily_usd,
+        ),
+        ("This month", spending.total(db, agent.name, month), budget.monthly_usd),
+    ]
+    return [
+        [f"{title}: {words.dollars(spent)}" + (f" of {words.dollars(limit)}" if limit else "")]
+        for title, spent, limit in figures
+    ]
 
 
 def _spend_lines(spends: list[Spend]) -> list[Line]:

@@ -1,7 +1,10 @@
 """Commands for what must not be forgotten, and for what must: pins, the brief and recall."""
 
+import asyncio
 import re
+from collections.abc import Callable
 
+from headway.context.recollection import Outcome
 from headway.conversation import briefing, words
 from headway.conversation.commands.call import Call
 from headway.conversation.connector import short_tag
@@ -9,52 +12,100 @@ from headway.conversation.reply import Code, Line, Link, Moment, Reply, Section,
 from headway.errors import HeadwayError
 from headway.project.pins import project_pins, with_pin, without_pin
 from headway.recall import showing
-from headway.store import erasing, messages
+from headway.store import channel_pins, erasing
 from headway.store.messages import Scope
 from headway.store.search import Hit, search
 
 BRIEF_CHARACTERS = 8000
 HITS_SHOWN = 6
+RECAP_LINES = 10
+FOR_CHANNEL = re.compile(r"channel:\s*(.*)", re.DOTALL | re.IGNORECASE)
 EXCERPT_CHARACTERS = 240
 CONFIRMED = re.compile(r"(.+) --yes ([0-9a-f]{8})", re.DOTALL)
 
 
 async def pin(call: Call) -> Reply:
+    if for_channel := FOR_CHANNEL.fullmatch(call.argument):
+        before = await _change_channel_pins(call, lambda pins: with_pin(pins, for_channel[1]))
+        return say(f"📌 Pinned for the whole channel as {len(before) + 1}. It goes with each next message.")
+    _require_thread(call, "!pin channel: TEXT")
     call.change(pins=(pinned := with_pin(call.conversation.record.pins, call.argument)))
     return say(f"📌 Pinned as {len(pinned)}. The agent gets it with the next message.")
 
 
 async def unpin(call: Call) -> Reply:
-    if not (call.argument.isdecimal() and len(call.argument) < 6):
-        raise HeadwayError("Say which pin, by its number in !pins.")
-    before, number = call.conversation.record.pins, int(call.argument)
-    call.change(pins=without_pin(before, number))
-    return say(f"Unpinned: {before[number - 1]}")
+    for_channel = FOR_CHANNEL.fullmatch(call.argument)
+    given = for_channel[1] if for_channel else call.argument
+    if not (given.isdecimal() and len(given) < 6):
+        raise HeadwayError("Say which pin, by its number in !pins: !unpin N, or !unpin channel: N.")
+    if for_channel:
+        before = await _change_channel_pins(call, lambda pins: without_pin(pins, int(given)))
+    else:
+        _require_thread(call, "!unpin channel: N")
+        call.change(pins=without_pin(before := call.conversation.record.pins, int(given)))
+    return say(f"Unpinned: {before[int(given) - 1]}")
 
 
 async def pins(call: Call) -> Reply:
-    own: list[Line] = [[f"{number}. {text}"] for number, text in enumerate(call.conversation.record.pins, 1)]
-    shared: list[Line] = [[f"• {text}"] for text in project_pins(call.conversation.workspace.folder)]
-    groups = {"This conversation": own, "The whole project (headway pin)": shared}
-    if not (own or shared):
+    conversation = call.conversation
+    groups = {
+        "This conversation": _numbered(conversation.record.pins),
+        "The whole channel": _numbered(await conversation.query(channel_pins.get, call.message.address)),
+        "The whole project (headway pin)": _bulleted(project_pins(conversation.workspace.folder)),
+    }
+    if not (sections := _sections(groups)):
         return say("Nothing is pinned. ", mono("!pin TEXT"), " pins a rule that survives every compaction.")
-    return Reply(
-        icon="📌",
-        title="Pins",
-        sections=[Section(title=title, lines=lines) for title, lines in groups.items() if lines],
-    )
+    return Reply(icon="📌", title="Pins", sections=sections)
 
 
 async def brief(call: Call) -> Reply:
     conversation, record = call.conversation, call.conversation.record
-    memory = await conversation.recall(messages.recollection, Scope([record.id], record.remembers_since))
+    memory = await conversation.recall(briefing.stored_memory, record)
     text = await briefing.preview(
-        conversation.agent, conversation.workspace, record, conversation.session, memory
+        conversation.agent, conversation.workspace, record, conversation.session, *memory
     )
     opening = "what the agent gets after a compaction or a handoff"
     if len(text) > BRIEF_CHARACTERS:
         return say(f"The attached file is {opening}.", file=call.attach("brief.txt", text))
     return say(f"This is {opening}:", code=Code(text=text))
+
+
+async def recap(call: Call) -> Reply:
+    conversation, record = call.conversation, call.conversation.record
+    memory, _ = await conversation.recall(briefing.stored_memory, record)
+    if not memory.said:
+        return say("Nothing has been said to the agent here yet.")
+    left = briefing.owed_now(record, conversation.session)
+    files = await asyncio.to_thread(briefing.changed_files, conversation.workspace, record, left)
+    first, *later = [f"{each.message.speaker}: {each.message.text}" for each in memory.said]
+    unanswered = [
+        each.message.text for each in memory.said[-RECAP_LINES:] if each.outcome is not Outcome.ANSWERED
+    ]
+    waits = ["The agent waits for an answer."] * bool(record.open_request)
+    groups = {
+        "Goal" if memory.goal else "First request": [memory.goal or first],
+        "Decisions that the agent noted": list(memory.decisions),
+        "What people said": later,
+        "Files changed": files,
+        "Open": [
+            *unanswered,
+            *left.tasks,
+            *waits,
+            *[f"Next step: {memory.next_step}"] * bool(memory.next_step),
+        ],
+    }
+    latest = {
+        title + f" (the last {RECAP_LINES} of {len(lines):,})" * (len(lines) > RECAP_LINES): _bulleted(
+            [words.one_line(each, EXCERPT_CHARACTERS) for each in lines[-RECAP_LINES:]]
+        )
+        for title, lines in groups.items()
+    }
+    return Reply(
+        icon="🧭",
+        title="Recap",
+        sections=_sections(latest),
+        footer="!brief has all of it, and !recall TEXT finds the rest.",
+    )
 
 
 async def recall(call: Call) -> Reply:
@@ -109,3 +160,26 @@ def _shown(hit: Hit, query: str) -> Section:
     heading: Line = [f"{message.speaker} · {message.kind.replace('_', ' ')} · ", Moment(at=message.at)]
     link: Line = [" · ", Link(url=message.link, label="open")] if message.link else []
     return Section(lines=[[*heading, *link], [showing.excerpt(message.text, query, EXCERPT_CHARACTERS)]])
+
+
+async def _change_channel_pins(call: Call, changed: Callable[[list[str]], list[str]]) -> list[str]:
+    return await call.conversation.query(channel_pins.change, call.message.address, changed)
+
+
+def _require_thread(call: Call, for_channel: str) -> None:
+    if call.message.lacks_thread:
+        raise HeadwayError(
+            f"Each thread here has its own pins. Send that in the thread, or use {for_channel}."
+        )
+
+
+def _numbered(texts: list[str]) -> list[Line]:
+    return [[f"{number}. {text}"] for number, text in enumerate(texts, 1)]
+
+
+def _bulleted(texts: list[str]) -> list[Line]:
+    return [[f"• {text}"] for text in texts]
+
+
+def _sections(groups: dict[str, list[Line]]) -> list[Section]:
+    return [Section(title=title, lines=lines) for title, lines in groups.items() if lines]

@@ -38,7 +38,10 @@ async def model(call: Call) -> Reply:
         return say("Model: ", mono(chosen))
     if not MODEL_NAME.fullmatch(name):
         raise HeadwayError("That is not a model's name. Try sonnet, opus, a full name, or default.")
-    call.change(model=None if name == "default" else name)
+    if (allowed := conversation.agent.allowed_models) is not None and name not in (*allowed, "default"):
+        raise HeadwayError(f"This agent's `allowed_models` are: {', '.join([*allowed, 'default'])}.")
+    choice, record = None if name == "default" else name, conversation.record
+    call.change(model=choice, model_is_pending=record.model_is_pending or choice != record.model)
     return say("The model is ", mono(name), " from the next message on.")
 
 

@@ -38,75 +38,62 @@ class Command:
 
 
 GROUPS = {
-    "Looking": [
-        Command(
-            "status",
-            "[short | ID]",
-            "Context left, session, workspace and project",
-            Order.FREE,
-            ("session", "config"),
-        ),
-        Command("context", "", "What fills the window", Order.FREE),
-        Command("usage", "", "Tokens, cost and rate limit", Order.FREE),
-        Command(
-            "diff", "[NAME]", "Uncommitted changes, or those of a turn or since a checkpoint", Order.FREE
-        ),
-        Command("help", "", "This list", Order.FREE),
+    "Every day": [
+        Command("status", "[short | ID]", "Context left, and more", Order.FREE, ("session", "config")),
+        Command("stop", "[all]", "End the turn", aliases=("cancel",), only_takes="all|job-[0-9a-f-]+"),
+        Command("diff", "[NAME]", "What has changed", Order.FREE),
+        Command("undo", "", "Take back a turn's changes", Order.BEFORE_TURNS, only_takes=TURN),
+        Command("pin", "[channel:] TEXT", "Keep a rule"),
+        Command("recall", "TEXT", "Search the history", Order.FREE),
+        Command("recap", "", "Catch up on the work", Order.FREE),
+        Command("reset", "", "Start afresh, keeping pins", aliases=("new",), only_takes="ask"),
     ],
     "While it works": [
-        Command(
-            "stop",
-            "[all]",
-            "End the running turn; with all, drop the queue too",
-            aliases=("cancel",),
-            only_takes="all",
-        ),
-        Command("steer", "TEXT", "Say this to the running turn, whoever began it", Order.TURN),
-        Command("later", "TEXT", "Queue this for a turn of its own", Order.TURN),
-        Command("queue", "", "The messages that wait"),
-        Command("drop", "N", "Cancel one of them"),
-        Command("retry", "", "Run the last interrupted or failed turn again", only_takes=TAG),
-    ],
-    "The session": [
-        Command("compact", "[focus]", "Compact the context now", Order.TURN),
-        Command("handoff", "[goal]", "Move the work to a fresh session", Order.TURN),
-        Command("reset", "", "Start afresh, with the pins only", aliases=("new",), only_takes="ask"),
-        Command("sessions", "", "This conversation's sessions", Order.FREE),
-        Command("resume", "ID", "Switch to one of them"),
-        Command("model", "[name]", "Show or change the model"),
-        Command("footer", "always | low | off", "When answers show the context left"),
-    ],
-    "Keeping the work": [
-        Command("pin", "TEXT", "Pin a rule that survives every compaction"),
-        Command("pins", "", "List the pins"),
-        Command("unpin", "N", "Remove a pin"),
-        Command("brief", "", "What the agent is told when its context is gone", Order.FREE),
-        Command("recall", "TEXT", "Search all that was said and done here", Order.FREE),
-        Command("forget", "TEXT", "Erase matching messages from recall and the brief", Order.BEFORE_TURNS),
-        Command("undo", "", "Take back the last turn's file changes", Order.BEFORE_TURNS, only_takes=TURN),
-        Command("redo", "", "Reverse the last undo", Order.BEFORE_TURNS, only_takes=TURN),
-        Command("checkpoint", "[label]", "Save the state and the working files", Order.BEFORE_TURNS),
-        Command("checkpoints", "", "List the latest checkpoints", Order.FREE),
-        Command("restore", "NAME", "Bring a checkpoint back, after a preview", Order.BEFORE_TURNS),
-        Command("confirm", "", "Go on with what Headway asked about", Order.BEFORE_TURNS, only_takes=".*"),
-    ],
-    "When the agent asks": [
-        Command("allow", "[session]", "Allow a tool or approve a plan"),
+        Command("steer", "TEXT", "Tell the running turn", Order.TURN),
+        Command("later", "TEXT", "Queue a turn", Order.TURN),
+        Command("queue", "", "List what waits"),
+        Command("drop", "N", "Cancel one of those"),
+        Command("retry", "", "Rerun a cut or failed turn", only_takes=TAG),
+        Command("allow", "[session]", "Allow a tool or plan"),
         Command("deny", "[reason]", "Refuse it"),
         Command("answer", "N | TEXT", "Answer a question"),
+    ],
+    "Context and memory": [
+        Command("context", "", "What fills the window", Order.FREE),
+        Command("compact", "[focus]", "Compact it now", Order.TURN),
+        Command("handoff", "[goal]", "Go on in a fresh session", Order.TURN),
+        Command("brief", "", "What outlives a compaction", Order.FREE),
+        Command("pins", "", "List the pins"),
+        Command("unpin", "[channel:] N", "Remove one"),
+        Command("forget", "TEXT", "Erase from memory", Order.BEFORE_TURNS),
+    ],
+    "Files": [
+        Command("checkpoint", "[label]", "Save the files", Order.BEFORE_TURNS),
+        Command("checkpoints", "", "List the latest", Order.FREE),
+        Command("restore", "NAME", "Bring one back", Order.BEFORE_TURNS),
+        Command("redo", "", "Reverse the last undo", Order.BEFORE_TURNS, only_takes=TURN),
+        Command("confirm", "", "Go on after a preview", Order.BEFORE_TURNS, only_takes=".*"),
+    ],
+    "As a team": [
+        Command("threads", "", "This channel's conversations", Order.FREE),
+        Command("fork", "[goal]", "Try another way", Order.BEFORE_TURNS),
+        Command("done", "", "Remove this worktree", Order.BEFORE_TURNS, only_takes="idle|untouched"),
+        Command("commands", "", "The repository's own", Order.BEFORE_TURNS),
+        Command("run", "NAME [ARGS]", "Run one of those", Order.TURN),
+        Command("usage", "", "Cost and budgets", Order.FREE),
+    ],
+    "Settings": [
+        Command("sessions", "", "List the sessions", Order.FREE),
+        Command("resume", "ID", "Switch to one"),
+        Command("model", "[name]", "Show or change it"),
+        Command("footer", "always | low | off", "Context under answers"),
+        Command("help", "", "This list", Order.FREE),
     ],
 }
 COMMANDS = {name: each for group in GROUPS.values() for each in group for name in (each.name, *each.aliases)}
 WITHOUT_A_SESSION = (
-    "status",
-    "help",
-    "diff",
-    "checkpoint",
-    "checkpoints",
-    "restore",
-    "undo",
-    "redo",
-    "confirm",
+    *("status", "help", "threads", "usage", "commands", "schedules", "pin", "pins", "unpin"),
+    *("diff", "checkpoint", "checkpoints", "restore", "undo", "redo", "confirm"),
 )
 
 

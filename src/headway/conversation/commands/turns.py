@@ -25,7 +25,9 @@ async def stop(call: Call) -> Reply | None:
 
 
 async def lacks_text(call: Call) -> Reply:
-    """With text, `!steer` and `!later` are prompts, and never come here."""
+    """With text, `!steer`, `!later` and `!run` are prompts, and never come here."""
+    if call.message.text.lower().startswith("!run"):
+        raise HeadwayError("Say what to run: !run NAME. !commands lists them.")
     raise HeadwayError(f"Add what to tell the agent: {call.message.text} TEXT.")
 
 

@@ -46,6 +46,7 @@ class Answer:
         self.last_call: str | None = None
         self.announces_compactions = output.system_status
         self.compaction_error: str | None = None
+        self.stopped_by: events.Failure | None = None  # Claude Code calls a turn that a hook ended a success.
         self._shows_drafts = output.progress_indicator and turn.is_open_to_people
         self._folder = turn.folder
         self._output = output
@@ -96,6 +97,7 @@ class Answer:
         footer: str | None = None,
         always: bool = False,
         buttons: Sequence[Button] = (),
+        mention: str | None = None,
     ) -> None:
         """Post what has been said, in place of its draft. What comes after starts a new message."""
         segment, text, self._segment = self._segment, self.text, Segment()
@@ -112,7 +114,13 @@ class Answer:
             )
         else:
             return
-        self._work.post(reply, self.place, segment.key, begun_at=segment.begun_at)
+        self._work.post(
+            reply,
+            self.place,
+            segment.key,
+            begun_at=segment.begun_at,
+            mention=None if reply.only_closes_draft else mention,
+        )
 
     def timers(self, silence_seconds: float | None) -> Iterator[Timer]:
         if self._segment.show_at:

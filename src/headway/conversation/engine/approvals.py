@@ -11,7 +11,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 from headway.agent.launch import Request, Verdict
-from headway.config.settings import Agent
+from headway.config.settings import CurrentAgent
 from headway.conversation import notices, requests
 from headway.conversation.connector import LOCAL_PLATFORMS
 from headway.conversation.engine import events
@@ -52,7 +52,7 @@ class Asking:
 
 
 class Approvals:
-    def __init__(self, agent: Agent, work: UnitOfWork, machine: Machine) -> None:
+    def __init__(self, agent: CurrentAgent, work: UnitOfWork, machine: Machine) -> None:
         self.last_answer: Message | None = None
         self._agent = agent
         self._work = work
@@ -131,10 +131,10 @@ class Approvals:
 
     @property
     def _seconds(self) -> float:
-        return self._agent.approval_timeout_minutes * 60
+        return self._agent().approval_timeout_minutes * 60
 
     def _entitled(self, asking: Asking) -> list[str]:
-        approvers = self._agent.approvers_on(asking.origin.address.platform)
+        approvers = self._agent().approvers_on(asking.origin.address.platform)
         return [asking.origin.approver] if approvers is None else approvers
 
     def _may_answer(self, asking: Asking, message: Message) -> bool:
@@ -219,7 +219,7 @@ class Approvals:
         self._work.post(asking.card, asking.origin.address, token)
 
     def _card(self, asking: Asking, token: str) -> Reply:
-        minutes, people = self._agent.approval_timeout_minutes, self._people(asking)
+        minutes, people = self._agent().approval_timeout_minutes, self._people(asking)
         if question := asking.question:
             return requests.question(question, token, minutes, people, asking.ticked)
         card, overflow = requests.permission(asking.request, token, minutes, people)

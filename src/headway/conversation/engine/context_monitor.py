@@ -3,8 +3,8 @@
 import logging
 import time
 
-from headway.config.settings import Agent
-from headway.context.reading import Level, read
+from headway.config.settings import CurrentAgent
+from headway.context.reading import read
 from headway.conversation import notices, words
 from headway.conversation.engine.steps import StepQueue
 from headway.conversation.engine.unit_of_work import UnitOfWork
@@ -23,8 +23,10 @@ SMALL_CONTEXT = 45_000  # No warning comes this early in a window of 100,000 or 
 
 
 class ContextMonitor:
-    def __init__(self, agent: Agent, work: UnitOfWork, steps: StepQueue, workspace: CurrentWorkspace) -> None:
-        self._handoff_percent = agent.handoff.at_percent
+    def __init__(
+        self, agent: CurrentAgent, work: UnitOfWork, steps: StepQueue, workspace: CurrentWorkspace
+    ) -> None:
+        self._agent = agent
         self._work = work
         self._steps = steps
         self._workspace = workspace
@@ -33,21 +35,27 @@ class ContextMonitor:
 
     @property
     def is_handoff_due(self) -> bool:
-        session, reading, percent = self._work.session, self._work.reading, self._handoff_percent
+        session, reading, percent = self._work.session, self._work.reading, self._agent().handoff.at_percent
         return bool(
             percent and session and reading and session.hands_off_by_itself and reading.has_reached(percent)
         )
 
     def needs_limits(self, tokens: int) -> bool:
         """Whether the window could change what follows an answer. If not, the answer need not wait for it."""
-        return tokens >= SMALL_CONTEXT or self._work.record.footer == "always" or bool(self._handoff_percent)
+        return (
+            tokens >= SMALL_CONTEXT
+            or self._work.record.footer == "always"
+            or bool(self._agent().handoff.at_percent)
+        )
 
-    def review(self, place: Address) -> None:
+    def review(self, place: Address, is_mid_turn: bool = False) -> None:
         """Act on each threshold once for each crossing. Falling back below one arms it again."""
         session, reading = self._work.session, self._work.reading
         if session is None or reading is None:
             return
-        if reading.level is not Level.OK and reading.level.starts_at > session.warned.starts_at:
+        # Claude Code then compacts before its next call, which nobody could get ahead of.
+        is_compacting = is_mid_turn and reading.compacts_at and reading.tokens >= reading.compacts_at
+        if reading.level.starts_at > session.warned.starts_at and not is_compacting:
             self._work.post(notices.warning(reading), place)
         if reading.is_low and not session.is_low:
             self.record()

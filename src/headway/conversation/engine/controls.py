@@ -10,21 +10,25 @@ from typing import Concatenate, ParamSpec, TypeVar
 from sqlalchemy import Connection
 
 from headway.agent.events import Cause, Failure
-from headway.config.settings import Agent
-from headway.conversation.engine import events
+from headway.agent.launch import RepositoryCommand
+from headway.config.settings import Agent, CurrentAgent
+from headway.conversation.engine import events, forking
 from headway.conversation.engine.approvals import Approvals
 from headway.conversation.engine.context_monitor import ContextMonitor
 from headway.conversation.engine.memory import Memory
+from headway.conversation.engine.own_worktree import OwnWorktree
 from headway.conversation.engine.processes import AgentProcess
 from headway.conversation.engine.sessions import Sessions
 from headway.conversation.engine.state import Machine, Phase
 from headway.conversation.engine.steps import StepQueue
+from headway.conversation.engine.transcript_store import TranscriptStore
 from headway.conversation.engine.turn_runner import TurnRunner
 from headway.conversation.engine.unit_of_work import UnitOfWork
 from headway.conversation.reply import Reply
 from headway.conversation.requests import Decision
 from headway.conversation.workspace import PATIENCE_SECONDS, CurrentWorkspace, Workspace
 from headway.errors import HeadwayError
+from headway.project.worktrees import Removal
 from headway.store.records import Conversation, Message, Session, Status
 
 P = ParamSpec("P")
@@ -38,7 +42,7 @@ class Controls:
 
     def __init__(
         self,
-        agent: Agent,
+        agent: CurrentAgent,
         workspace: CurrentWorkspace,
         claude_home: Path | None,
         machine: Machine,
@@ -50,8 +54,10 @@ class Controls:
         monitor: ContextMonitor,
         process: AgentProcess,
         runner: TurnRunner,
+        worktree: OwnWorktree,
+        transcripts: TranscriptStore,
     ) -> None:
-        self.agent = agent
+        self._agent = agent
         self._workspace = workspace
         self.claude_home = claude_home
         self._machine = machine
@@ -63,7 +69,17 @@ class Controls:
         self._monitor = monitor
         self._process = process
         self._runner = runner
+        self._worktree = worktree
+        self._transcripts = transcripts
         self._last_stop: tuple[Message, float] | None = None  # With the time up to which it can be repeated.
+
+    @property
+    def agent(self) -> Agent:
+        return self._agent()
+
+    @property
+    def lacks_worktree(self) -> bool:
+        return self._worktree.is_missing
 
     @property
     def workspace(self) -> Workspace:
@@ -151,10 +167,25 @@ class Controls:
 
     async def resume(self, session: Session) -> None:
         if self.session is None or self.session.id != session.id:
-            if self._machine.state.turn or self._machine.state.tasks:
-                raise HeadwayError("A turn is running. Wait for it, or send !stop first.")
+            self._require_rest()
             await self._process.stop()
         await self._steps.call(lambda: self._sessions.resume(session))
 
     async def decide(self, command: Message, token: str | None, decision: Decision) -> Reply | None:
         return await self._steps.call(lambda: self._approvals.decide(command, token, decision))
+
+    async def repository_commands(self) -> list[RepositoryCommand]:
+        return await self._runner.repository_commands()
+
+    async def fork(self, command: Message, title: str) -> Conversation:
+        self._require_rest()
+        parts = (self._work, self._memory, self._worktree, self._transcripts)
+        return await forking.fork(*parts, self.workspace.path, command.address, title)
+
+    async def remove_worktree(self, only_if_untouched: bool = False) -> Removal | None:
+        self._require_rest()
+        return await self._worktree.remove(only_if_untouched)
+
+    def _require_rest(self) -> None:
+        if self._machine.state.turn or self._machine.state.tasks:
+            raise HeadwayError("A turn is running. Wait for it, or send !stop first.")

@@ -85,8 +85,7 @@ class Conversation:
             while not self._is_finished():
                 if self._steps.inbox_changed:
                     self._steps.inbox_changed = False
-                    messages = await self._work.query(inbox.open_messages, self._work.record.id)
-                    await self._run(partial(self._reader.read, messages))
+                    await self._run(partial(self._reader.read, *await self._work.query(self._reader.load)))
                 due = min(self._timers(), key=lambda timer: timer.at, default=None)
                 if due and due.at <= time.time():
                     await self._run(due.step)
@@ -121,8 +120,7 @@ class Conversation:
                 work.settle(message, status)
             case effects.Open(turn):
                 work.change(address=turn.origin.address)
-                self._listener.open_answer(turn)
-                self._files.expect(turn)
+                self._runner.open(turn)
             case effects.Start(turn):
                 self._runner.start(turn)
             case effects.Steer(message):

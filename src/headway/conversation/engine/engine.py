@@ -9,7 +9,9 @@ from hashlib import sha256
 
 from headway.agent.launch import Host
 from headway.agent.reaper import Watchdog, reap
+from headway.config.loader import Config
 from headway.config.secrets import Secrets
+from headway.config.settings import Agent
 from headway.context.transcript import find_transcript
 from headway.conversation.commands.running import run_command
 from headway.conversation.engine.answer import Answer
@@ -21,11 +23,13 @@ from headway.conversation.engine.file_tracker import FileTracker
 from headway.conversation.engine.inbox_reader import InboxReader
 from headway.conversation.engine.listener import Listener
 from headway.conversation.engine.memory import Memory
+from headway.conversation.engine.own_worktree import OwnWorktree
 from headway.conversation.engine.processes import AgentProcess, ProcessPool
 from headway.conversation.engine.prompts import Prompts
 from headway.conversation.engine.restore_watcher import watch_restores
 from headway.conversation.engine.sessions import Sessions
 from headway.conversation.engine.slots import Reservation, Slots
+from headway.conversation.engine.spend_tracker import SpendTracker
 from headway.conversation.engine.state import Machine, Phase, State
 from headway.conversation.engine.steps import StepQueue
 from headway.conversation.engine.tools import tools_for
@@ -57,7 +61,7 @@ class Engine:
         """`worker` is this process's name, where there are several."""
         self.is_closing = False
         self._host = host
-        self._config = config = host.config
+        self.config = config = host.config
         self._store = store
         self._secrets = secrets
         self._gateway = gateway
@@ -77,6 +81,13 @@ class Engine:
     async def recover(self, agents: Collection[str], platforms: Collection[str]) -> None:
         for key in await self._store.run(conversations.unfinished, agents, platforms):
             self.wake(key)
+
+    def reconfigure(self, config: Config) -> None:
+        """It has the same agents. A running turn goes on, and its process is replaced when next needed."""
+        self.config = config
+        for name, agent in config.agents.items():
+            self._slots[name].resize(agent.instances.max_concurrent)
+            self._containers[name].resize(agent.container_limit)
 
     def wake(self, conversation: str) -> None:
         if not self.nudge(conversation) and not self.is_closing:
@@ -106,7 +117,7 @@ class Engine:
         for conversation in self._conversations.values():
             conversation.shut_down()
         await self._tasks.finish(LAST_WRITES_SECONDS)
-        await asyncio.to_thread(reap, self._host.tags[-1], self._config.uses_containers)
+        await asyncio.to_thread(reap, self._host.tags[-1], self.config.uses_containers)
         self._watchdog.dismiss()
 
     async def _serve(self, key: str, owner: str | None) -> None:
@@ -140,12 +151,15 @@ class Engine:
         owner: str | None,
     ) -> Conversation:
         host, secrets, gateway = self._host, self._secrets, self._gateway
-        agent, platform = self._config.agents[record.address.agent], record.address.platform
+        agent, platform = self.config.agents[record.address.agent], record.address.platform
         chat, home = agent.on(platform), host.claude_home(agent)
-        expiry_hours = (self._config.web if platform == "web" else chat).session_expiry_hours
+        expiry_hours = (self.config.web if platform == "web" else chat).session_expiry_hours
 
         def is_closing() -> bool:
             return self.is_closing
+
+        def current() -> Agent:
+            return self.config.agents[agent.name]
 
         def workspace() -> Workspace:
             return self._workspaces.of(agent, work.record)
@@ -153,31 +167,51 @@ class Engine:
         work = UnitOfWork(self._store, record, session, owner, expiry_hours, secrets.scrub)
         machine = Machine(State(workspace().path, agent.mid_turn == "steer"), time.time)
         work.change(worker=self._worker)
-        sessions = Sessions(work, agent.folder, workspace, self._worker)
-        memory = Memory(agent, self._store, steps, work, workspace, home)
+        sessions = Sessions(
+            work, lambda: self._workspaces.home_of(agent, work.record), workspace, self._worker
+        )
+        memory = Memory(current, self._store, steps, work, workspace, home)
         prompts = Prompts(work, sessions, memory, workspace, chat.attachments)
-        approvals = Approvals(agent, work, machine)
-        monitor = ContextMonitor(agent, work, steps, workspace)
+        approvals = Approvals(current, work, machine)
+        monitor = ContextMonitor(current, work, steps, workspace)
         new_answer = partial(Answer, output=chat.output, work=work, secrets=secrets, show=gateway.progress)
         files = FileTracker(machine, steps, work, workspace)
-        listener = Listener(machine, steps, work, sessions, prompts, approvals, monitor, files, new_answer)
+        spend = SpendTracker(current, steps, work)
         transcripts = TranscriptStore(
             work, partial(find_transcript, home=home), is_closing, bool(self._worker)
         )
         process = AgentProcess(
             host,
-            agent,
+            current,
             tag=sha256(f"{self._store.location} {record.id}".encode()).hexdigest()[:24],
-            tools=tools_for(workspace, host.state_dir, secrets, memory, listener.send_file),
+            tools=tools_for(
+                workspace, host.state_dir, secrets, memory, lambda *file: listener.send_file(*file)
+            ),
             transcripts=transcripts if self._worker else None,
             pool=self._pool,
             is_idle=lambda: machine.state.phase is Phase.IDLE,
         )
+        worktree = OwnWorktree(current, self._workspaces, steps, work, process, bool(self._worker))
+        listener: Listener = Listener(
+            machine, steps, work, sessions, prompts, approvals, monitor, files, worktree, spend, new_answer
+        )
         runner = TurnRunner(
-            agent, machine, steps, work, sessions, prompts, monitor, files, process, transcripts, listener
+            current,
+            machine,
+            steps,
+            work,
+            sessions,
+            prompts,
+            monitor,
+            files,
+            process,
+            transcripts,
+            listener,
+            worktree,
+            spend,
         )
         controls = Controls(
-            agent,
+            current,
             workspace,
             home,
             machine,
@@ -189,6 +223,8 @@ class Engine:
             monitor,
             process,
             runner,
+            worktree,
+            transcripts,
         )
         reservation = Reservation(self._slots[agent.name], self._containers[agent.name], workspace)
         reader = InboxReader(
@@ -196,13 +232,14 @@ class Engine:
             steps,
             work,
             reservation,
+            sessions,
             approvals,
             gateway,
             partial(run_command, controls, secrets),
             is_closing,
         )
         return Conversation(
-            self._config.gateway,
+            self.config.gateway,
             gateway,
             workspace,
             machine,

@@ -4,11 +4,14 @@ import time
 from collections.abc import Awaitable, Callable, Iterator
 from functools import partial
 
+from sqlalchemy import Connection
+
 from headway.conversation import notices
 from headway.conversation.commands.call import Call
 from headway.conversation.commands.table import Order, command_of, order_of
 from headway.conversation.engine import events
 from headway.conversation.engine.approvals import Approvals
+from headway.conversation.engine.sessions import Sessions
 from headway.conversation.engine.slots import Reservation
 from headway.conversation.engine.state import RESTING, Machine, Phase
 from headway.conversation.engine.steps import StepQueue, Timer
@@ -16,7 +19,7 @@ from headway.conversation.engine.turn import Purpose
 from headway.conversation.engine.unit_of_work import UnitOfWork
 from headway.conversation.reply import Reply, say
 from headway.conversation.signals import GatewayEvents, Measurement
-from headway.store import inbox
+from headway.store import channel_pins, inbox, outbox
 from headway.store.records import Kind, Message, Status
 
 QUEUED_NOTICE_SECONDS = 0.7  # A shorter wait is not worth a message.
@@ -30,6 +33,7 @@ class InboxReader:
         steps: StepQueue,
         work: UnitOfWork,
         reservation: Reservation,
+        sessions: Sessions,
         approvals: Approvals,
         gateway: GatewayEvents,
         run_command: Callable[[Message], Awaitable[tuple[Call, Reply | None]]],
@@ -40,6 +44,7 @@ class InboxReader:
         self._steps = steps
         self._work = work
         self._reservation = reservation
+        self._sessions = sessions
         self._approvals = approvals
         self._gateway = gateway
         self._run_command = run_command
@@ -48,7 +53,13 @@ class InboxReader:
         self._announced: set[str] = set()
         self._replies: set[str] = set()
 
-    def read(self, messages: list[Message]) -> None:
+    def load(self, db: Connection) -> tuple[list[Message], list[str]]:
+        """With the channel's pins, which another conversation may have changed."""
+        record = self._work.record
+        return inbox.open_messages(db, record.id), channel_pins.get(db, record.address)
+
+    def read(self, messages: list[Message], pins: list[str]) -> None:
+        self._sessions.channel_pins = pins
         commands = [each for each in messages if each.kind is Kind.COMMAND]
         for command in commands:
             if command.key not in self._commands:
@@ -118,6 +129,9 @@ class InboxReader:
             work.stage(write)
         if reply or message.address.reply_token:  # A slash command must get an answer.
             work.post(reply or say("Done."), message.address, f"{message.key}/reply", urgent=True)
+        for outgoing in call.posts_elsewhere:
+            work.stage(outbox.add, outgoing)
+            self._steps.after_commit(partial(self._gateway.changed, outgoing.conversation, True))
         work.settle(message)
         self._commands.remove(message.key)
         self._steps.nudge()

@@ -17,8 +17,10 @@ from headway.conversation.engine.answer import Answer
 from headway.conversation.engine.approvals import Approvals, Asking
 from headway.conversation.engine.context_monitor import ContextMonitor
 from headway.conversation.engine.file_tracker import FileTracker
+from headway.conversation.engine.own_worktree import OwnWorktree
 from headway.conversation.engine.prompts import Prompts
 from headway.conversation.engine.sessions import Sessions
+from headway.conversation.engine.spend_tracker import SpendTracker
 from headway.conversation.engine.state import UNDER_WAY, Machine, Phase
 from headway.conversation.engine.steps import StepQueue
 from headway.conversation.engine.turn import Turn
@@ -45,6 +47,8 @@ class Listener:
         approvals: Approvals,
         monitor: ContextMonitor,
         tracker: FileTracker,
+        worktree: OwnWorktree,
+        spend: SpendTracker,
         new_answer: Callable[[Turn], Answer],
     ) -> None:
         self._machine = machine
@@ -55,6 +59,8 @@ class Listener:
         self._approvals = approvals
         self._monitor = monitor
         self._tracker = tracker
+        self._worktree = worktree
+        self._spend = spend
         self._new_answer = new_answer
         self._answer: Answer | None = None
 
@@ -107,6 +113,15 @@ class Listener:
 
     async def before_result(self) -> None:
         await self._tracker.finish()
+        await self._worktree.copy_to_store()
+
+    def spent(self, costs: dict[str, float]) -> None:
+        self._steps.submit(partial(self._spend.count, costs))
+
+    async def over_budget(self, is_subagent: bool) -> str | None:
+        if (refusal := await self._spend.refusal()) and not is_subagent:
+            self.answer.stopped_by = Failure(Cause.BUDGET, refusal)
+        return refusal
 
     async def moved(self, cwd: str) -> None:
         await self._steps.call(partial(self._move, cwd))
@@ -174,12 +189,15 @@ class Listener:
                 apply(events.ModelCalled())
             case said.BackgroundChanged(tasks):
                 apply(events.TasksChanged(tasks))
+            case said.Spent(costs):
+                self._spend.count(costs)
             case said.Finished(failure):
+                failure = failure or (self.answer.stopped_by if state.turn else None)
                 apply(events.Finished(failure, hand_off=self._monitor.is_handoff_due and not state.is_held))
             case said.Retrying(attempt, 401) if attempt >= BAD_KEY_ATTEMPT:
                 apply(events.Stop(Failure(Cause.BAD_KEY)))
             case said.ToolStarted() if self._work.session and self._work.session.meter.limits:
-                self._monitor.review(self._place)
+                self._monitor.review(self._place, is_mid_turn=True)
 
     def _move(self, cwd: str) -> None:
         if (folder := self._sessions.follow_to(cwd)) != self._machine.state.folder:
@@ -191,7 +209,7 @@ class Listener:
             self._sessions.measure(limits)
             self._monitor.learn_window(limits.window)
             if self._machine.state.turn is None or self.answer.running_tools:  # Else it follows the answer.
-                self._monitor.review(self._place)
+                self._monitor.review(self._place, is_mid_turn=self._machine.state.turn is not None)
 
     def _compacted(self) -> None:
         turn, session = self._machine.state.turn, self._work.session

@@ -8,7 +8,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from headway.config.settings import Agent
+from headway.config.settings import CurrentAgent
 from headway.context import messages as said
 from headway.context.events import Row
 from headway.context.messages import PEOPLES_WORDS, USER, Kind, Reader
@@ -33,7 +33,7 @@ AGENT_S_TEXT = {Purpose.HANDOFF_NOTE: Kind.HANDOFF, Purpose.HANDOFF_OPENING: Kin
 class Memory:
     def __init__(
         self,
-        agent: Agent,
+        agent: CurrentAgent,
         store: Store,
         steps: StepQueue,
         work: UnitOfWork,
@@ -48,10 +48,7 @@ class Memory:
         self._workspace = workspace
         self._claude_home = claude_home
         self._reader = Reader()
-        # A conversation that never had a session has no old one to index.
-        self._has_caught_up = work.record.expires_at == 0 and not (
-            work.record.pending_brief or work.record.reset_at
-        )
+        self._has_caught_up = work.record.is_new
 
     # Steps.
 
@@ -130,7 +127,7 @@ class Memory:
     async def brief(self, pins: list[str], owed: PendingBrief, with_note: bool = True) -> Brief:
         memory = await self.query(messages.recollection, await self.scope())
         memory = memory if with_note else memory._replace(handoff_note=None)
-        return await briefing.brief(self._agent, self._workspace(), self._work.record, memory, pins, owed)
+        return await briefing.brief(self._agent(), self._workspace(), self._work.record, memory, pins, owed)
 
     def _add(self, found: list[said.Message]) -> None:
         self._work.stage_soon(messages.add, self._work.record.id, found, self._work.scrub)

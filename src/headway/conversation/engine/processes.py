@@ -5,11 +5,13 @@ import os
 import time
 from collections.abc import Awaitable, Callable
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
-from headway.agent.launch import Host, Launch, Listener, StartFailed, Tool, Transcripts
+from headway.agent import container, shell
+from headway.agent.launch import LAUNCH_KEYS, Host, Launch, Listener, StartFailed, Tool, Transcripts
 from headway.agent.process import Claude
-from headway.agent.reaper import reap
-from headway.config.settings import Agent
+from headway.agent.reaper import VARIABLE, reap
+from headway.config.settings import Agent, CurrentAgent
 from headway.store.records import Session
 
 
@@ -17,14 +19,14 @@ class AgentProcess:
     def __init__(
         self,
         host: Host,
-        agent: Agent,
+        agent: CurrentAgent,
         tag: str,
         tools: list[Tool],
         transcripts: Transcripts | None,
         pool: "ProcessPool",
         is_idle: Callable[[], bool],
     ) -> None:
-        self.agent = agent
+        self._agent = agent
         self.is_idle = is_idle
         self.used_at = time.time()
         self._host = host
@@ -35,6 +37,10 @@ class AgentProcess:
         self._claude: Claude | None = None
 
     @property
+    def agent(self) -> Agent:
+        return self._agent()
+
+    @property
     def warm(self) -> Claude | None:
         return self._claude if self._claude and self._claude.is_running else None
 
@@ -42,6 +48,7 @@ class AgentProcess:
         self,
         session: Session,
         model: str | None,
+        worktree: Path | None,
         listener: Listener,
         before_resuming: Callable[[], Awaitable[None]] | None,
     ) -> Claude:
@@ -50,7 +57,11 @@ class AgentProcess:
         if not self.agent.folder.is_dir():
             raise StartFailed(f"The working directory {self.agent.folder} is missing.")
         if (warm := self.warm) and (warm.launch.session_id, warm.launch.model) == (session.id, model):
-            return warm
+            then = warm.launch.agent
+            if then is self.agent or all(
+                getattr(then, key) == getattr(self.agent, key) for key in LAUNCH_KEYS
+            ):
+                return warm
         await self.stop()
         await self._pool.admit(self)
         if before_resuming:
@@ -60,7 +71,8 @@ class AgentProcess:
             agent=self.agent,
             folder=Path(session.folder)
             if session.folder and os.path.isdir(session.folder)
-            else self.agent.folder,
+            else worktree or self.agent.folder,
+            worktree=worktree,
             session_id=session.id,
             resume=before_resuming is not None,
             model=model,
@@ -73,6 +85,19 @@ class AgentProcess:
         self._claude = claude = Claude(launch, listener)
         await claude.started()
         return claude
+
+    async def run_as_agent(self, command: str, worktree: Path, seconds: float) -> None:
+        """A shell command, in a container if the agent runs in one."""
+        agent, tags = self.agent, [*self._host.tags, self._tag]
+        program, env = "sh", {VARIABLE: " ".join(tags), "HEADWAY_CHECKOUT": str(agent.folder)}
+        with TemporaryDirectory() as scratch:
+            if agent.docker.enabled:
+                launch = Launch(self._host, agent, worktree, session_id="", resume=False, worktree=worktree)
+                program = str(
+                    await asyncio.to_thread(container.write_launcher, launch, Path(scratch), tags, "sh")
+                )
+                env |= container.environment(launch)
+            await shell.run([program, "-c", command], worktree, seconds, env=env)
 
     async def halt(self, ends_process: bool) -> None:
         has_complied = (warm := self.warm) and await warm.interrupt()
@@ -105,7 +130,7 @@ class ProcessPool:
     async def admit(self, newcomer: AgentProcess) -> None:
         """Stop the idle processes that were used longest ago. Their sessions resume when next needed."""
         self._processes = {each for each in self._processes if each.warm or not each.is_idle()} | {newcomer}
-        siblings = {each for each in self._processes if each.agent is newcomer.agent}
+        siblings = {each for each in self._processes if each.agent.name == newcomer.agent.name}
         await self._trim(siblings, newcomer.agent.container_limit)
         await self._trim(self._processes, self._limit)
 

@@ -11,7 +11,7 @@ from pathlib import Path
 
 from headway.config.chat import Attachments
 from headway.context.events import Row
-from headway.context.messages import GOAL, Kind
+from headway.context.messages import GOAL, Kind, as_data
 from headway.conversation import words
 from headway.conversation.connector import short_tag
 from headway.conversation.engine.memory import Memory
@@ -43,6 +43,7 @@ class Prompt:
     own_text: list[str] | None = None  # Headway's words, in place of the person's.
     command: str | None = None  # One of Claude Code's slash commands, in place of any text.
     goal: str | None = None  # What a person gave a handoff.
+    news: list[str] = field(default_factory=list)
     is_sent: bool = False
     id: str = field(default_factory=lambda: str(uuid.uuid4()))
 
@@ -81,6 +82,9 @@ class Prompts:
         if prompt := self.unread.pop(prompt_id, None):
             self._sessions.enter(prompt.session, prompt.owed, place)
             self._work.change_session(known_pins=prompt.pins)
+            self._work.change(
+                agent_news=[each for each in self._work.record.agent_news if each not in prompt.news]
+            )
             if prompt.restores or not self._work.record.restores_told_at:
                 self._work.change(restores_told_at=prompt.restores[-1].at if prompt.restores else time.time())
             if prompt.own_text is None:
@@ -102,6 +106,8 @@ class Prompts:
         else:
             opening = pin_news(prompt.known_pins, prompt.pins)
         blocks = [_as_block(text) for text in (opening, news.for_agent(prompt.restores)) if text]
+        prompt.news = self._work.record.agent_news
+        blocks += [_as_block(as_data("headway-news", each)) for each in prompt.news]
         if prompt.own_text is not None:
             return blocks + list(map(_as_block, prompt.own_text))
         message, reset_at = prompt.message, self._work.record.reset_at

@@ -15,7 +15,7 @@ from headway.conversation.workspace import Workspaces
 from headway.project import news
 from headway.store import conversations, outbox
 from headway.store.database import Store
-from headway.store.records import Outgoing
+from headway.store.records import UNATTENDED, Outgoing
 
 POLL_SECONDS = 1
 OLDEST_SECONDS = 86400  # The outbox remembers for longer, so none is told twice.
@@ -39,7 +39,7 @@ def _tell(db: Connection, agent: Agent, workspaces: Workspaces) -> set[str]:
     for record, session in conversations.live(db, agent.name):
         since = max(time.time() - OLDEST_SECONDS, (session and session.meter.started_at) or 0)
         for each in news.since(workspaces.of(agent, record).folder, since) if record.runs_here else []:
-            if each.by != record.id:
+            if each.by != record.id and record.address.platform not in UNATTENDED:
                 key, reply = f"{record.id}/restore/{each.at}", notices.restored(each).to_json()
                 outbox.add(db, Outgoing(key=key, conversation=record.id, address=record.address, reply=reply))
                 told.add(record.id)

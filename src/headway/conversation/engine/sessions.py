@@ -8,7 +8,7 @@ from headway.agent import events
 from headway.context import events as context
 from headway.context.activity import Activity
 from headway.context.meter import Meter, fold
-from headway.conversation import briefing, notices
+from headway.conversation import briefing, notices, words
 from headway.conversation.engine.unit_of_work import UnitOfWork
 from headway.conversation.reply import say
 from headway.conversation.workspace import CurrentWorkspace
@@ -16,14 +16,18 @@ from headway.project import location
 from headway.project.folder import ProjectError
 from headway.recall import old_sessions
 from headway.store import conversations
-from headway.store.records import Address, Handoff, Mark, PendingBrief, Session, Setup
+from headway.store.records import Address, Handoff, Kind, Mark, Message, PendingBrief, Session, Setup
 
 REMEMBERED_HANDOFFS = 100
+TITLE_CHARACTERS = 60
 
 
 class Sessions:
-    def __init__(self, work: UnitOfWork, home: Path, workspace: CurrentWorkspace, worker: str | None) -> None:
+    def __init__(
+        self, work: UnitOfWork, home: CurrentWorkspace, workspace: CurrentWorkspace, worker: str | None
+    ) -> None:
         self.worker = worker
+        self.channel_pins: list[str] = []  # As of the last look at the inbox.
         self._work = work
         self._home = home
         self._workspace = workspace
@@ -48,20 +52,30 @@ class Sessions:
             self.retire("expiry")
         return work.session or self.fresh(work.record.pending_brief)
 
+    def name_after(self, first: Message) -> None:
+        """A channel keeps its own name, and so does a run."""
+        record = self._work.record
+        if record.is_new and first.kind is Kind.PROMPT and not first.trigger:
+            is_channel = record.id == first.address.channel_id and first.address.platform != "web"
+            title = words.one_line(self._work.scrub(first.text), TITLE_CHARACTERS)
+            self._work.change(link=first.link, title=record.title if is_channel else title or record.title)
+
     def follow_to(self, cwd: str) -> Path:
         """Returns the conversation's folder, now that Claude Code is in `cwd`."""
         if Path(cwd) != self._workspace().path:
-            there = location.follow(str(self._home), cwd)
-            self._work.change(folder=None if Path(there) == self._home else there)
+            there = location.follow(str(home := self._home().path), cwd)
+            self._work.change(folder=None if Path(there) == home else there)
         return self._workspace().path
 
     def pins(self, place: Address) -> list[str]:
         record, session = self._work.record, self._work.session
         try:
-            return briefing.all_pins(self._workspace(), record)
+            return briefing.all_pins(self._workspace(), self.channel_pins, record)
         except ProjectError as error:
             self._work.post(say(f"⚠️ The project's pins cannot be read. {error}"), place)
-            return list(dict.fromkeys([*(session.known_pins if session else []), *record.pins]))
+            return list(
+                dict.fromkeys([*(session.known_pins if session else []), *self.channel_pins, *record.pins])
+            )
 
     def owe_brief(self, place: Address) -> tuple[list[str], PendingBrief]:
         """What goes into the brief after a compaction."""
@@ -80,7 +94,7 @@ class Sessions:
             work.change_session(activity=self._activity.to_json())
         if work.session and work.session.worker != self.worker:
             if work.session.worker and self.worker:
-                work.post(notices.moved(work.session.worker, self.worker), place)
+                work.post(notices.moved(work.session.worker, self.worker, bool(work.record.worktree)), place)
             work.change_session(worker=self.worker)
 
     def count_prompt(self) -> None:

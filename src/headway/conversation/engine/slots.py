@@ -35,6 +35,10 @@ class Slots:
         self._waiting.pop(holder, None)
         self._grant()
 
+    def resize(self, limit: int | None) -> None:
+        self.limit = limit
+        self._grant()
+
     def keeps_waiting(self, holder: object) -> bool:
         return holder in self._waiting
 

@@ -2,9 +2,11 @@
 
 import asyncio
 from collections.abc import Callable
+from pathlib import Path
 
 from headway.context.events import Row
 from headway.context.mending import mend_file, new_parents
+from headway.context.transcript import folder_name
 from headway.conversation.engine.unit_of_work import UnitOfWork
 from headway.errors import HeadwayError
 from headway.store import transcripts
@@ -44,6 +46,22 @@ class TranscriptStore:
                     transcripts.replace, session.id, entry | {"parentUuid": parents[entry["uuid"]]}
                 )
         return has_gaps and bool(entries)
+
+    async def copy(self, session_id: str, new_id: str, folder: Path) -> None:
+        """For a fork, which will run in `folder`."""
+        path = self._find_file(session_id)
+        if self._is_mirrored:
+            entries = await self.load({"session_id": session_id})
+        else:
+            entries = await asyncio.to_thread(transcripts.read_file, path) if path else None
+        if not entries:
+            raise HeadwayError("The session's transcript is gone, so it cannot be forked.")
+        entries = [each | {"sessionId": new_id} if "sessionId" in each else each for each in entries]
+        if self._is_mirrored:
+            await self.append({"session_id": new_id}, entries)
+        elif path:
+            target = Path(path).parents[1] / folder_name(folder) / f"{new_id}.jsonl"
+            await asyncio.to_thread(transcripts.write_file, target, entries)
 
     async def append(self, key: Row, entries: list[Row]) -> None:
         """A shutdown cannot cancel this, so it must not wait for a store that is away."""

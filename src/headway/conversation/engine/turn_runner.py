@@ -2,22 +2,27 @@
 
 import asyncio
 import logging
+import time
 from functools import partial
+from pathlib import Path
 
 from headway.agent.events import Cause, Failure
-from headway.agent.launch import StartFailed, TranscriptGone
+from headway.agent.launch import RepositoryCommand, StartFailed, TranscriptGone
 from headway.agent.process import Claude
-from headway.config.settings import Agent
+from headway.config.settings import CurrentAgent
 from headway.conversation import briefing, notices, words
+from headway.conversation.connector import LOCAL_PLATFORMS
 from headway.conversation.engine import events
 from headway.conversation.engine.context_monitor import ContextMonitor
 from headway.conversation.engine.file_tracker import FileTracker
 from headway.conversation.engine.handoff import Handoffs
 from headway.conversation.engine.listener import Listener
+from headway.conversation.engine.own_worktree import OwnWorktree
 from headway.conversation.engine.processes import AgentProcess
 from headway.conversation.engine.prompts import Prompt, Prompts
 from headway.conversation.engine.sessions import Sessions
-from headway.conversation.engine.state import Machine
+from headway.conversation.engine.spend_tracker import SpendTracker
+from headway.conversation.engine.state import Machine, Phase
 from headway.conversation.engine.steps import Job, StepQueue
 from headway.conversation.engine.transcript_store import TranscriptStore
 from headway.conversation.engine.turn import Purpose, Turn
@@ -31,14 +36,20 @@ from headway.store.records import Message
 log = logging.getLogger(__name__)
 
 FOCUS_CHARACTERS = 4000
+MENTION_SECONDS = 60
 ENDINGS = {Cause.STOPPED: "⏹️ This answer was stopped."}
 CUT_SHORT = "⚠️ This answer was cut short."
+
+
+class Refusal(HeadwayError):
+    def __init__(self, failure: Failure) -> None:
+        self.failure = failure
 
 
 class TurnRunner:
     def __init__(
         self,
-        agent: Agent,
+        agent: CurrentAgent,
         machine: Machine,
         steps: StepQueue,
         work: UnitOfWork,
@@ -49,6 +60,8 @@ class TurnRunner:
         process: AgentProcess,
         transcripts: TranscriptStore,
         listener: Listener,
+        worktree: OwnWorktree,
+        spend: SpendTracker,
     ) -> None:
         self._agent = agent
         self._machine = machine
@@ -61,9 +74,20 @@ class TurnRunner:
         self._process = process
         self._transcripts = transcripts
         self._listener = listener
+        self._worktree = worktree
+        self._spend = spend
         self._handoffs = Handoffs(work, sessions, prompts, monitor)
         self._sending: list[Job] = []
+        self._counted: Claude | None = None  # The process whose costs are being counted.
         self._in_order = asyncio.Lock()
+
+    def open(self, turn: Turn) -> None:
+        self._sessions.name_after(turn.origin.message)
+        self._listener.open_answer(turn)
+        self._files.expect(turn)
+        self._spend.open(turn)
+        if turn.purpose is Purpose.REPORT or turn.steering:  # Claude Code has begun this one by itself.
+            self._steps.spawn(partial(self._refusal, turn), partial(self._stop_if_refused, turn))
 
     def start(self, turn: Turn) -> None:
         self._drop_prompts()
@@ -97,6 +121,22 @@ class TurnRunner:
             async with self._in_order:  # It may be on its way.
                 await self._take_back(prompt)
 
+    async def repository_commands(self) -> list[RepositoryCommand]:
+        """Called beside the loop. An idle process is replaced, because it knows only its start's files."""
+        if self._machine.state.phase is not Phase.IDLE:
+            if warm := self._process.warm:
+                return await warm.repository_commands()
+            raise HeadwayError("The agent is starting. Ask again in a moment.")
+        own = self._work.record.worktree
+        worktree = Path(own.path) if own and self._worktree.is_here else None
+        try:
+            claude = await self._process.running_on(
+                self._sessions.fresh(None), None, worktree, self._listener, None
+            )
+            return await claude.repository_commands()
+        finally:
+            await self._process.stop()
+
     def halt(self, ends_process: bool) -> None:
         self._cancel_sending()
         self._steps.spawn(
@@ -125,6 +165,8 @@ class TurnRunner:
         if failure:
             self._tell_failure(turn, failure)
         self._monitor.review(turn.origin.address)
+        if not (failure and failure.cause is Cause.BUDGET):
+            self._spend.review()
 
     def _first_prompt(self, turn: Turn) -> Prompt:
         message, work = turn.origin.message, self._work
@@ -137,20 +179,60 @@ class TurnRunner:
                 work.post(say("🗜️ Compacting…"), message.address)
                 return self._prompts.of_our_own(message, session, command=f"/compact {focus}".strip())
             case Purpose.HANDOFF_NOTE:
-                return self._handoffs.ask_for_note(turn, self._agent.handoff.at_percent)
+                return self._handoffs.ask_for_note(turn, self._agent().handoff.at_percent)
             case Purpose.HANDOFF_OPENING:
                 return self._handoffs.open_new_session(turn)
         session = self._sessions.for_prompt(turn.origin.address)
         return self._prompts.for_message(message, session, work.record.pending_brief)
 
     async def _start_and_send(self, turn: Turn, prompt: Prompt) -> None:
+        if failure := await self._refusal(turn):
+            raise Refusal(failure)
         if turn.purpose is Purpose.HANDOFF_OPENING:
             await self._monitor.checkpoint(triggers.HANDOFF, turn.origin.address)
         await self._prompts.memory.catch_up()
+        if (worktree := await self._worktree.prepare(turn.origin.message)) and worktree != turn.folder:
+            await self._listener.moved(self._work.record.folder or str(worktree))
+        claude = await self._process_for(turn, prompt, worktree)
+        if prompt.message.is_repository_command and prompt.own_text is None:
+            name = prompt.message.text.split()[0].removeprefix("/")
+            if not (await _knows(claude, name) or self._machine.state.tasks):
+                await self._process.stop()  # The command may be newer than the process.
+                claude = await self._process_for(turn, prompt, worktree)
+            if not await _knows(claude, name):
+                raise HeadwayError(
+                    f"The repository has no command or skill named {name[:80]}. !commands lists them."
+                )
+        await self._send(claude, prompt)
+
+    async def _process_for(self, turn: Turn, prompt: Prompt, worktree: Path | None) -> Claude:
         record = self._work.record
-        resume, model = prompt.session.id == record.session_id, self._agent.model_for(record.model)
+        resume, model = prompt.session.id == record.session_id, self._agent().model_for(record.model)
         mend = partial(self._mend_transcript, turn, prompt) if resume else None
-        await self._send(await self._process.running_on(prompt.session, model, self._listener, mend), prompt)
+        claude = await self._process.running_on(prompt.session, model, worktree, self._listener, mend)
+        if claude is not self._counted:
+            self._steps.submit(partial(self._spend.count_from, await claude.costs() if resume else {}))
+            self._counted = claude
+        if record.model_is_pending:
+            self._steps.submit(
+                lambda: self._work.change(model_is_pending=self._work.record.model != record.model)
+            )
+        return claude
+
+    async def _refusal(self, turn: Turn) -> Failure | None:
+        """The gate that every turn passes. Access is checked again, since a reload may have changed it."""
+        asked = turn.origin.message
+        is_stranger = asked.has_person and asked.address.platform not in LOCAL_PLATFORMS
+        if is_stranger and not self._agent().admits(asked.address.platform, asked.author):
+            return Failure(
+                Cause.REFUSED,
+                f"{notices.quoted(asked)} was not run: its author may no longer use this agent.",
+            )
+        return Failure(Cause.BUDGET, refusal) if (refusal := await self._spend.refusal()) else None
+
+    def _stop_if_refused(self, turn: Turn, failure: Failure | None) -> None:
+        if failure and (current := self._machine.state.turn) and current.number == turn.number:
+            self._machine.apply(events.Stop(failure))
 
     async def _mend_transcript(self, turn: Turn, prompt: Prompt) -> None:
         def tell() -> None:
@@ -166,13 +248,15 @@ class TurnRunner:
             if prompt.id not in self._prompts.unread:  # It was taken back.
                 return
             content = [] if prompt.command else await self._prompts.content(prompt)
-            if claude:  # Or it has just died, which is reported by itself.
-                prompt.is_sent = True
-                await (
-                    claude.command(prompt.id, prompt.command)
-                    if prompt.command
-                    else claude.prompt(prompt.id, content)
-                )
+            if claude is None:  # It has just died, which is reported by itself.
+                return
+            prompt.is_sent = True
+            if prompt.command:
+                await claude.command(prompt.id, prompt.command)
+            elif prompt.message.is_repository_command and prompt.own_text is None:
+                await claude.repository_command(prompt.id, content[:-1], prompt.message.text)
+            else:
+                await claude.prompt(prompt.id, content)
 
     async def _take_back(self, prompt: Prompt) -> None:
         if not prompt.is_sent or ((claude := self._process.warm) and await claude.withdraw(prompt.id)):
@@ -186,6 +270,8 @@ class TurnRunner:
         match error:
             case Superseded():
                 raise error
+            case Refusal():
+                failure = error.failure
             case TranscriptGone() if turn.purpose is Purpose.ANSWER:
                 self._sessions.retire("a lost transcript")
                 self._work.post(notices.transcript_gone(self._sessions.worker), turn.origin.address)
@@ -209,7 +295,10 @@ class TurnRunner:
         ending = ENDINGS.get(failure.cause, CUT_SHORT) if failure else None
         files = notices.files_changed(changes) if (changes := self._files.take_changes()) else Reply()
         footer = " · ".join(filter(None, [ending, answer.summary, self._monitor.footer(), files.footer]))
-        answer.post(turn.places, footer or None, failure is None and bool(turn.inputs), files.buttons)
+        mention = None if failure else self._person_to_notify(turn)
+        answer.post(
+            turn.places, footer or None, failure is None and bool(turn.inputs), files.buttons, mention
+        )
         for message in turn.inputs:
             self._prompts.discard_attachments(message)
         action = (
@@ -232,8 +321,17 @@ class TurnRunner:
             cut = turn.open_inputs
             self._work.post(notices.interrupted(cut) if cut else notices.own_turn_interrupted(), place)
         elif failure.cause is not Cause.STOPPED:  # Whoever stopped it says so.
-            with_detail = self._agent.on(place.platform).output.errors
-            self._work.post(notices.failed(failure, next(iter(turn.inputs), None), with_detail), place)
+            with_detail = self._agent().on(place.platform).output.errors
+            self._work.post(
+                notices.failed(failure, next(iter(turn.inputs), None), with_detail),
+                place,
+                mention=self._person_to_notify(turn),
+            )
+
+    def _person_to_notify(self, turn: Turn) -> str | None:
+        """After a long turn, whoever asked has most likely turned to something else."""
+        is_long, asked = time.time() - self._listener.answer.started_at > MENTION_SECONDS, turn.origin.message
+        return asked.author if is_long and asked.has_person else None
 
     def _cancel_sending(self) -> None:
         while self._sending:
@@ -242,3 +340,7 @@ class TurnRunner:
     def _drop_prompts(self) -> None:
         self._cancel_sending()
         self._prompts.unread.clear()
+
+
+async def _knows(claude: Claude, name: str) -> bool:
+    return any(each.name == name for each in await claude.repository_commands())

@@ -92,6 +92,8 @@ class UnitOfWork:
 
     def post(self, reply: Reply, to: Address, key: str | None = None, **delivery: Any) -> None:
         """`delivery` sets further fields of the `Outgoing`."""
+        if to.is_guest_of(self._record.id):  # Any other button would act on the channel's own conversation.
+            reply = reply.changed(buttons=[each for each in reply.buttons if " req-" in each.command])
         body, key = reply.scrubbed(self.scrub), key or uuid.uuid4().hex
         self.stage(
             outbox.add, Outgoing(key=key, conversation=self._record.id, address=to, reply=body, **delivery)

@@ -8,6 +8,7 @@ from sqlalchemy import Connection
 from headway.conversation import notices
 from headway.conversation.commands.table import WITHOUT_A_SESSION, Order, command_of, parse
 from headway.conversation.connector import AnyConnector, Incoming, Receipt
+from headway.conversation.gateway import own_threads
 from headway.conversation.gateway.routing import Route
 from headway.conversation.reply import Reply, say
 from headway.store import conversations, inbox, outbox
@@ -45,6 +46,14 @@ def as_message(connector: AnyConnector, incoming: Incoming, route: Route) -> Mes
             is_empty = not (text or incoming.attachments)
             message.kind = Kind.COMMAND if is_empty else Kind.PROMPT
             message.timing, message.text = timing, route.text if is_empty else text
+        case ("run", text), _:
+            message.kind = Kind.PROMPT if text else Kind.COMMAND
+            if text:
+                message.text, message.timing, message.is_repository_command = (
+                    f"/{text.lstrip('/')}",
+                    "later",
+                    True,
+                )
         case (name, text), command if command and command.order is Order.TURN:
             message.kind, message.text = Kind(name), text
         case _:
@@ -57,6 +66,8 @@ def as_message(connector: AnyConnector, incoming: Incoming, route: Route) -> Mes
 
 def admit(db: Connection, route: Route, message: Message, scrub: Callable[[str], str]) -> Receipt:
     """Changes `message` to what was stored."""
+    route = own_threads.redirected(db, route)
+    message.conversation, message.lacks_thread = route.conversation, route.lacks_thread
     loaded = conversations.load(db, route.conversation)
     record = loaded[0] if loaded else None
     if record and record.open_request and _replies_to(db, record.open_request, message):

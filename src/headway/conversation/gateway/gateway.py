@@ -17,6 +17,7 @@ from headway.conversation.gateway.drafts import Drafts
 from headway.conversation.gateway.outbox_sender import OutboxSender
 from headway.conversation.gateway.preparation import prepare
 from headway.conversation.gateway.routing import Route, route
+from headway.conversation.gateway.status_lines import StatusLines
 from headway.conversation.reply import say
 from headway.conversation.signals import EngineWaker, Measurement, Progress
 from headway.conversation.tasks import Tasks
@@ -42,13 +43,16 @@ class Gateway:
     ) -> None:
         self.connectors = connectors
         self.watchers: list[Watcher] = []
-        self._config = config
+        self.config = config
         self._store = store
         self._secrets = secrets
         self._tasks = Tasks()
         self._by_agent = {(name, each.platform): each for each in connectors for name in each.posts_for}
-        self._drafts = Drafts(self._tasks, secrets.scrub_unfinished)
-        self._sender = OutboxSender(store, self._connector_for, self._drafts, secrets.scrub)
+        self._drafts = Drafts(store, self._tasks, secrets.scrub_unfinished)
+        self._status_lines = StatusLines(store)
+        self._sender = OutboxSender(
+            store, self._connector_for, self._drafts, secrets.scrub, lambda key: self.engine.wake(key)
+        )
         self._catch_ups = {
             each: CatchUp(each, config, store, partial(self._take, each), partial(self._skip, each))
             for each in connectors
@@ -67,12 +71,20 @@ class Gateway:
         self._started = True
         for catch_up in self._catch_ups.values():
             self._tasks.start(catch_up.run())
+        for message in await self._store.run(inbox.with_status, Status.RUNNING, Status.QUEUED):
+            self._show_status(message)
         for message in await self._store.run(inbox.with_status, Status.PREPARING, Status.QUEUED):
-            if message.address.agent not in self._config.agents:
+            if message.address.agent not in self.config.agents:
                 log.warning("A message waits in %s, but the config has no such agent.", message.conversation)
             elif message.status is Status.PREPARING and (connector := self._connector_for(message.address)):
                 self._tasks.start(self._prepare(connector, message))
         await self.deliver_pending()
+
+    def reconfigure(self, config: Config) -> None:
+        """It has the same agents, on the same platforms."""
+        self.config = config
+        for connector in self.connectors:
+            connector.reconfigure([config.agents[each.name] for each in connector.agents])
 
     async def deliver_pending(self) -> None:
         for conversation in await self._store.run(outbox.conversations_pending):
@@ -83,6 +95,7 @@ class Gateway:
 
     async def stop(self) -> None:
         await self.send_last_replies()
+        await self._status_lines.stop()
         await asyncio.gather(*(each.stop() for each in self.connectors), return_exceptions=True)
         await self._tasks.finish(0)
 
@@ -105,6 +118,7 @@ class Gateway:
     def changed(self, conversation: str, has_replies: bool) -> None:
         if has_replies and self._started:
             self._sender.nudge(conversation)
+        self._status_lines.changed(conversation)
         for watcher in self.watchers:
             watcher.changed(conversation)
 
@@ -157,9 +171,22 @@ class Gateway:
         if message.kind not in (Kind.COMMAND, Kind.OVERHEARD) and message.platform_id:
             output = found.agent.on(connector.platform).output
             self._tasks.start(_quietly(connector.acknowledge(message.address, message.platform_id, output)))
+            self._show_status(message)
+
+    def _show_status(self, message: Message) -> None:
+        address, connector = message.address, self._connector_for(message.address)
+        is_wanted = connector and connector.has_status_line and address.thread
+        if (
+            connector
+            and is_wanted
+            and self.config.agents[address.agent].on(address.platform).output.typing_indicator
+        ):
+            self._status_lines.follow(
+                connector, message.conversation, address if message.status is Status.RUNNING else None
+            )
 
     async def _prepare(self, connector: AnyConnector, message: Message) -> None:
-        await prepare(self._store, connector, self._config.agents[message.address.agent], message)
+        await prepare(self._store, connector, self.config.agents[message.address.agent], message)
         self.changed(message.conversation, has_replies=bool(message.attachments))
         self.engine.wake(message.conversation)
 

@@ -90,5 +90,8 @@ def _venue(agent: Agent, platform: str, incoming: Incoming) -> Venue | None:
     if (channel := chat.channel_at(incoming.channel, incoming.thread, incoming.guild)) is None:
         return None
     return Venue(
-        channel.mode or "mention", channel.scope or chat.scope, channel.context_messages, channel.name
+        channel.mode or "mention",
+        channel.scope or chat.scope or agent.scope,
+        channel.context_messages,
+        channel.name,
     )

@@ -53,6 +53,14 @@ class Facts:
         return None
 
     @property
+    def pending_model(self) -> str | None:
+        """What `!model` chose, until a turn has run with it."""
+        if not (self.agent and self.conversation and self.session) or self.session.ended:
+            return None
+        chosen = self.agent.model_for(self.conversation.model) or "Claude Code's default"
+        return chosen if self.conversation.model_is_pending else None
+
+    @property
     def tips(self) -> list[Tip]:
         if self.session is None or self.is_expired or self.session.ended:
             return tips(self.project, None, None)
@@ -71,6 +79,8 @@ class Facts:
                 "running": bool(self.link and self.link.connected),
                 "queued": self.queued,
                 "worker": conversation.worker,
+                "link": conversation.link,
+                "pending_model": self.pending_model,
                 "handoffs": [{**each.to_json(), "at": iso(each.at)} for each in conversation.handoffs],
             }
         return facts | {

@@ -7,7 +7,7 @@ from headway.config.loader import Config
 from headway.conversation.status.facts import Facts, Link
 from headway.conversation.workspace import Workspaces
 from headway.store.conversations import Listed
-from headway.store.records import Json
+from headway.store.records import Json, State
 from headway.store.state_dir import StateDir, chat_role
 
 
@@ -25,7 +25,11 @@ async def describe(
     here = {
         record.id: workspaces.of(agent, record)
         for record, _, _ in listed
-        if (agent := config.agents.get(record.address.agent)) and record.runs_here and agent.folder.is_dir()
+        if (agent := config.agents.get(record.address.agent))
+        and record.runs_here
+        and agent.folder.is_dir()
+        # With a worktree each, that would be a `git status` for every one that has ever run.
+        and not (record.worktree and len(listed) > 1 and record.state is State.IDLE and record.workspace)
     }
     distinct = set(here.values())
     seen = dict(zip(distinct, await asyncio.gather(*(each.look(patience) for each in distinct)), strict=True))

@@ -11,6 +11,7 @@ from headway.store.records import Session, State
 
 NO_SESSION = "No active session in this channel."
 HANDOFFS_SHOWN = 3
+LONGEST_PACE = 100  # Turns. A guess beyond this says nothing.
 STATES = {State.WORKING: "working", State.WAITING: "waiting for approval"}
 
 
@@ -116,7 +117,11 @@ def _context(facts: Facts, session: Session, in_chat: bool) -> list[Line]:
 
 
 def _compaction_point(reading: Reading, is_reported: bool) -> str | None:
-    pace = f"about {words.plural(reading.turns_left, 'turn')} at this pace" if reading.turns_left else ""
+    pace = (
+        f"about {words.plural(reading.turns_left or 0, 'turn')} at this pace"
+        if 0 < (reading.turns_left or 0) <= LONGEST_PACE
+        else ""
+    )
     if reading.compacts_at:
         return f"Auto-compact at {reading.compacts_at:,}" + (pace and f" ({pace})")
     return "No compaction ahead of time" + (pace and f" (full in {pace})") if is_reported else None
@@ -154,6 +159,14 @@ def _workspace(facts: Facts) -> list[Line]:
             else ""
         )
         lines.append([f"Uncommitted changes: {snapshot.changes:,}{age}"])
+        if snapshot.base:
+            lines.append(
+                [
+                    f"{words.plural(snapshot.ahead or 0, 'commit')} ahead of ",
+                    mono(snapshot.base),
+                    f", and {snapshot.behind:,} behind",
+                ]
+            )
     return lines + _facts(("Git", snapshot.problem), ("Path", snapshot.path))
 
 
@@ -187,6 +200,7 @@ def _configuration(facts: Facts, session: Session | None) -> list[Line]:
         )
         lines = _facts(
             ("Model", setup.model),
+            ("Model from the next message", facts.pending_model),
             ("Permissions", setup.permission_mode),
             ("MCP Servers", ", ".join(servers)),
         )

@@ -1,4 +1,4 @@
-"""The index for recall. It starts empty, and is filled from the transcripts that remain."""
+"""New tables only. The index for recall starts empty, and is filled from the transcripts that remain."""
 
 import sqlalchemy as sa
 from alembic import op
@@ -36,5 +36,37 @@ def upgrade() -> None:
         sa.Column("conversation", sa.Text, primary_key=True),
         sa.Column("source", sa.Text, primary_key=True),
         sa.Column("session", sa.Text, nullable=False),
+        sa.Column("body", sa.JSON, nullable=False),
+    )
+    op.create_table(
+        "spending",
+        *(sa.Column(name, sa.Text, primary_key=True) for name in ("turn", "day", "model")),
+        *(
+            sa.Column(name, sa.Text, nullable=False)
+            for name in ("agent", "conversation", "person", "person_name")
+        ),
+        sa.Column("usd", sa.Double, nullable=False),
+        sa.Index("ix_spending_day", "agent", "day"),
+    )
+    op.create_table(
+        "threads",
+        sa.Column("place", sa.Text, primary_key=True),
+        sa.Column("conversation", sa.Text, nullable=False),
+    )
+    op.create_table(
+        "schedules",
+        sa.Column("id", sa.Text, primary_key=True),
+        sa.Column("conversation", sa.Text, index=True),
+        sa.Column("due_at", sa.Double, index=True),
+        sa.Column("body", sa.JSON, nullable=False),
+    )
+    op.create_table(
+        "jobs",
+        sa.Column("id", sa.Text, primary_key=True),
+        sa.Column("cause", sa.Text, nullable=False, unique=True),
+        sa.Column("agent", sa.Text, nullable=False),
+        sa.Column("schedule", sa.Text),
+        sa.Column("status", sa.Text, nullable=False, index=True),
+        sa.Column("created_at", sa.Double, nullable=False, index=True),
         sa.Column("body", sa.JSON, nullable=False),
     )
