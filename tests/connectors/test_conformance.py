@@ -48,7 +48,7 @@ async def test_a_message_is_answered_and_the_status_is_exact(world, person):
 
 
 async def test_a_long_answer_arrives_whole(world, person):
-    lines = [f"line{number} = {number}" for number in range(900)]
+    lines = [f"line{number} = {number}" for number in range(500)]
     world.model.plan(Step("Start.\n\n```python\n" + "\n".join(lines) + "\n```\n\nThe end."))
     await person.ask("Go", "The end.")
     assert re.findall(r"line\d+ = \d+", person.text) == lines

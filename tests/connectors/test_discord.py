@@ -3,7 +3,7 @@ import pytest
 from headway.conversation.commands.table import COMMANDS
 from headway.demo.model import Step
 from headway.errors import HeadwayError
-from tests.peers.discord import SECOND_TOKEN
+from tests.peers.discord import FORUM, SECOND_TOKEN
 from tests.support.people import OnDiscord
 from tests.support.waiting import until
 
@@ -91,3 +91,17 @@ async def test_a_missing_permission_is_explained(world, caplog):
     assert "the bot lacks Send Messages" in caplog.text
     await person.say("!help")
     await until(lambda: "Missing Permissions. Under Edit Channel" in caplog.text)
+
+
+async def test_a_guild_that_arrives_late_is_found(world, caplog):
+    world.discord.guild_delay = 0.3
+    await world.start("discord")
+    assert "cannot see" not in caplog.text
+
+
+async def test_the_opening_post_of_a_forum_thread_is_acknowledged(world):
+    await world.start("discord", **discord({"id": FORUM, "mode": "auto", "scope": "thread"}))
+    post = await world.discord.post_in_forum("A new topic")
+    await OnDiscord(world.discord, post["id"]).sees("Okay.")
+    await until(lambda: ("POST", ["channels", post["id"], "typing"], {}) in world.discord.calls, 10)
+    assert [each["emoji"]["name"] for each in post["reactions"]] == ["👀"]

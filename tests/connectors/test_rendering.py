@@ -1,3 +1,4 @@
+import html
 import re
 
 import pytest
@@ -6,9 +7,11 @@ from hypothesis import strategies as st
 
 from headway.connectors.discord import rendering as discord
 from headway.connectors.markup.pieces import size
-from headway.connectors.slack import mrkdwn
+from headway.connectors.slack import rendering as slack
 from headway.connectors.terminal import ansi
-from headway.conversation.reply import Code, Reply, mono, say
+from headway.connectors.web import rendering as web
+from headway.conversation.reply import Button, Code, Reply, Section, mono, say
+from tests.peers import discord_rules, slack_rules
 
 FRAGMENTS = [
     *(
@@ -43,6 +46,7 @@ FRAGMENTS = [
         "---",
         "| a | b |\n|---|---|\n",
         "😀",
+        "言",
         "&lt;",
         "&#64;here",
     ),
@@ -80,15 +84,34 @@ def markdown(draw):
 
 def pieces(platform, reply):
     if platform == "slack":
-        return [piece["text"] for piece in mrkdwn.render(reply, "coder")]
+        rendered = slack.render(reply, "coder")
+        for piece in rendered:
+            for blocks in (piece.blocks, piece.rich_blocks or []):
+                slack_rules.check_message({"text": piece.text, "blocks": blocks}, is_edit=True)
+                check_blocks(blocks)
+        return [piece.text for piece in rendered]
     return [piece.content for piece in discord.render(reply, "coder")]
+
+
+def check_blocks(blocks):
+    """Only a section is parsed, so that is the one place where a mention could come alive."""
+    for block in blocks:
+        assert block["type"] in ("section", "header", "table", "actions")
+        if block["type"] == "section":
+            assert block["text"]["verbatim"] and not LIVE["slack"].search(block["text"]["text"])
+        elif block["type"] == "header":
+            assert not set(block["text"]["text"]) & set("<@")
+        for cell in (cell for row in block.get("rows", []) for cell in row):
+            assert {each["type"] for each in cell["elements"][0]["elements"]} <= {"text", "link"}
 
 
 def check(platform, texts):
     for text in texts:
         assert 0 < size(text) <= LIMITS[platform]
         assert text.count("```") % 2 == 0
-        assert not LIVE[platform].search(text if platform == "slack" else "".join(text.split("```")[::2]))
+        if platform == "discord":  # An address is left whole. `allowed_mentions` keeps it from notifying.
+            text = re.sub(r"https?://[^\s<>]+", "", "".join(text.split("```")[::2]))
+        assert not LIVE[platform].search(text)
 
 
 @platforms
@@ -146,3 +169,99 @@ def test_a_bare_address_is_a_link_and_is_not_escaped(path):
     reply = Reply(markdown=f"See (https://example.invalid/{path}).")
     assert pieces("slack", reply) == [f"See (<https://example.invalid/{path}>)."]
     assert pieces("discord", reply) == [reply.markdown]
+
+
+def shown_everywhere(reply):
+    """The text that a reader gets on each platform, and the page's links."""
+
+    def flat(node):
+        return node if isinstance(node, str) else "".join(map(flat, node["children"]))
+
+    page = {"children": web.render(reply)["markdown"]}
+    return [
+        html.unescape("".join(pieces("slack", reply))),
+        "".join(pieces("discord", reply)),
+        ansi.render(reply),
+        flat(page),
+    ]
+
+
+STEPS = [
+    "__init__",
+    "_",
+    "*",
+    "**",
+    "~",
+    "~~",
+    "/",
+    ".",
+    "a",
+    "я",
+    "%41",
+    "@here",
+    "&copy;",
+    "&amp;",
+    "(b)",
+    "[1]",
+    "#",
+    "?q=",
+]
+ADDRESSES = st.builds(
+    lambda steps, end: f"https://example.invalid/{''.join(steps)}{end}",
+    st.lists(st.sampled_from([*STEPS, "x" * 150]), max_size=8),
+    st.sampled_from(["z", "/", "=", ".py"]),
+)
+SETTINGS = [
+    "{}",
+    "See {}.",
+    "({})",
+    "**{}**, then",
+    "_a {} b_",
+    "~~{}~~",
+    "- {}",
+    "> {}",
+    "# {}",
+    "<{}>",
+    "| h |\n|-|\n| {} |",
+]
+
+
+@given(ADDRESSES, st.sampled_from(SETTINGS))
+def test_rendering_never_changes_an_address(address, setting):
+    for text in shown_everywhere(Reply(markdown=setting.format(address))):
+        assert re.search(re.escape(address) + r"(?![\w/])", text)
+    for text in shown_everywhere(say(f"See {address} now", footer=address))[:3]:
+        assert text.count(address) == 2
+
+
+@pytest.mark.parametrize(
+    "text", ["2*3*4", "2**3**4", "a*b*c", "pkg/__init__.py", "src/**/*.py and lib/**/*.js"]
+)
+def test_sums_and_names_are_not_emphasis(text):
+    shown = shown_everywhere(Reply(markdown=text))
+    assert {each.replace("\u200b", "").replace("\\", "") for each in shown} == {text}
+
+
+def test_emphasis_still_works_beside_letters():
+    assert pieces("slack", Reply(markdown="**A**pple, これは**大事**です, *2*3*")) == [
+        "*A*pple, これは*大事*です, _2*3_"
+    ]
+
+
+def test_a_long_table_is_cut_into_real_ones_that_each_have_the_header():
+    rows = [f"| row {number} | {'x' * 40} |" for number in range(150)]
+    rendered = slack.render(Reply(markdown="\n".join(["| Name | N |", "|---|--:|", *rows])), "coder")
+    tables = [block for piece in rendered for block in piece.rich_blocks]
+    firsts = [[slack_rules.texts_in(row)[0] for row in table["rows"]] for table in tables]
+    assert [each for names in firsts for each in names[1:]] == [f"row {number}" for number in range(150)]
+    assert {names[0] for names in firsts} == {"Name"} and len(tables) == len(rendered) == 3
+    assert [each["align"] for each in tables[0]["column_settings"]] == ["left", "right"]
+
+
+def test_labels_titles_and_footers_are_within_their_limits():
+    assert pieces("slack", say("a", buttons=[Button(label="😀" * 75, command="!a")])) == ["a"]
+    for title, footer in (("t" * 300, None), ("t", "f" * 2100), ("t" * 250, "f" * 2000)):
+        sections = [Section(title=title, lines=[["x" * 900]])] * 4
+        for piece in discord.render(Reply(title="T", sections=sections, footer=footer), "coder"):
+            embeds = [piece.embed.to_dict()] if piece.embed else []
+            assert discord_rules.is_message({"content": piece.content, "embeds": embeds})

@@ -1,12 +1,16 @@
 import asyncio
+import json
 import re
 
 import pytest
+from yarl import URL
 
+from headway.connectors.slack.api import is_under
 from headway.demo.model import Step
 from headway.errors import HeadwayError
 from tests.peers.slack import BOT, BOT_TOKEN, reactions_of
 from tests.support.people import OnSlack
+from tests.support.shell import headway_async
 from tests.support.waiting import until
 
 
@@ -152,3 +156,110 @@ async def test_concurrent_drafts_share_the_edit_budget(world):
     await asyncio.gather(*(each.ask("Go", "word end") for each in people))
     await until(lambda: all(len(each.messages) == 1 and "Writing" not in each.text for each in people))
     assert world.slack.called("chat.update") and world.slack.edit_limit.refusals == 0
+
+
+@pytest.mark.parametrize("word", ["слово ", "言葉です。"])
+async def test_a_long_draft_in_another_script_becomes_the_answer(world, word):
+    person = await world.start()
+    world.model.plan(Step(word * 590, hold=(hold := asyncio.Event())))
+    await person.ask("Go", "Writing…")
+    hold.set()
+    await until(lambda: "Writing…" not in person.text and person.text.count(word.strip()) >= 589, 10)
+
+
+async def test_a_mention_that_arrives_first_and_without_its_file_is_one_turn_with_it(world):
+    person = await world.start(**MENTION)
+    world.slack.mention_comes_first = True
+    await person.ask(f"<@{BOT}> read this", files=[("a.txt", b"a")])
+    assert "a.txt" in world.sent() and len(world.model.calls) == 1
+
+
+async def test_shared_unready_and_moved_files_are_fetched(world):
+    person, server = await world.start(), world.slack
+    shared, unready = server.attachment("a.txt", b"a"), server.attachment("b.txt", b"b", unready=1)
+    moved = server.attachment("c.txt", b"", moved_to=server.attachment("", b"c")["url_private_download"])
+    away = server.attachment("d.txt", b"", moved_to=world.discord.attachment("", b"d")["url"])
+    bare = [{"id": each["id"], "file_access": "check_file_info"} for each in (shared, unready)]
+    await server.say("Look", files=[*bare, moved, away], subtype="file_share")
+    await person.sees("Okay.")
+    saved = {path.name: path.read_bytes() for path in world.repo.glob(".headway-attachments/*/*")}
+    assert saved == {"1-a.txt": b"a", "2-b.txt": b"b", "3-c.txt": b"c"}
+    assert "d.txt` did not reach the agent" in person.text and not world.discord.downloads
+    server.scopes.remove("files:read")
+    assert "e.txt" in await person.ask("Again", "files:read", files=[("e.txt", b"e")])
+
+
+async def test_a_group_dm_is_heard_under_the_dm_rules(world):
+    await world.start(**slack(dm={"allowlist": ["U1"]}))
+    group = OnSlack(world.slack, "G1")
+    await world.slack.say(f"<@{BOT}> let me in", "G1", "U2")
+    await group.ask("Hello")
+    await world.stop()
+    await group.say("Meanwhile")
+    await world.start()
+    await group.sees("Okay.", times=2)
+    await world.slack.slash("status", "G1")
+    assert "Messages: 2 (2 prompts)" in await group.sees("coder Status") and "let me in" not in world.sent()
+
+
+async def test_a_slash_command_is_answered_where_the_bot_has_not_joined(world):
+    world.slack.not_joined.add("C1")
+    await world.start()
+    await world.slack.slash("status")
+    [answer] = await until(lambda: world.slack.responses, 10)
+    assert "No active session" in answer["text"] and "/invite @coder-bot" in str(answer["blocks"])
+    assert (answer["response_type"], answer["authorization"]) == ("ephemeral", None)
+
+
+async def test_the_slash_command_has_the_configured_name_and_picks_its_agent(world):
+    person = await world.start(others=[{"name": "writer", **slack(slash_command="/writer")}])
+    await world.slack.slash("status", command="/writer")
+    await person.sees("writer Status")
+    printed = await headway_async("config", "manifest", "--agent", "writer", cwd=world.root, env=world.env)
+    commands = json.loads(printed.stdout)["features"]["slash_commands"]
+    assert [each["command"] for each in commands] == ["/headway", "/writer"]
+
+
+@pytest.mark.parametrize(
+    ("refused", "shown"), [(set(), ["header", "section", "table", "section"]), ({"table"}, [])]
+)
+async def test_headings_and_tables_are_real_unless_slack_refuses_them(world, refused, shown):
+    world.slack.refused_blocks = refused
+    person = await world.start()
+    world.model.plan(Step("# Plan\n\nFirst.\n\n| a | b |\n|---|---|\n| <!here> | |\n\nOkay."))
+    assert "*Plan*" in await person.ask("Go")
+    assert [block["type"] for block in world.slack.posts()[0]["blocks"]] == shown
+
+
+async def test_the_thread_s_status_line_shows_while_the_agent_works(world):
+    person = await world.start(**slack(scope="thread"))
+    world.model.plan(Step("Okay.", hold=(hold := asyncio.Event())))
+    thread = (await person.say("Go"))["ts"]
+    await person.sees("Writing…")
+    await until(lambda: world.slack.statuses.get(thread) == "is working…", 10)  # The draft's post cleared it.
+    hold.set()
+    await until(lambda: world.slack.statuses[thread] == "")
+
+
+async def test_an_app_without_the_optional_scopes_works_and_the_doctor_names_them(world):
+    world.slack.scopes -= {"mpim:history", "mpim:read"}
+    person = await world.start(allowed_users=["U1"], **slack(dm={"allowlist": ["U1"]}))
+    await world.slack.say(f"<@{BOT}> anyone?", "G1")
+    await person.ask("Hello")
+    found = (await headway_async("doctor", cwd=world.root, env=world.env)).stdout
+    assert re.search(r"! Slack: .*mpim:history, mpim:read.*group DM", found)
+
+
+@pytest.mark.parametrize(
+    ("address", "is_slack_s"),
+    [
+        ("https://files.slack.com/x", True),
+        ("https://files-origin.slack.com/x", True),
+        ("http://files.slack.com/x", False),
+        ("https://files.slack.com:8443/x", False),
+        ("https://notslack.com/x", False),
+        ("https://files.slack.com.example.invalid/x", False),
+    ],
+)
+def test_which_hosts_are_slack_s_own(address, is_slack_s):
+    assert is_under(URL(address), URL("https://slack.com/api/")) == is_slack_s

@@ -5,7 +5,7 @@ import pytest
 
 from headway.conversation.gateway.admission import MAX_CHARACTERS, MAX_WAITING
 from headway.demo.model import Step
-from tests.support.people import OnSlack
+from tests.support.people import OnDiscord, OnSlack
 from tests.support.waiting import until
 
 WORDS = [f"w{number}" for number in range(1500)]
@@ -99,3 +99,36 @@ async def test_a_flood_and_a_huge_message_are_refused_at_their_limits(world):
     await person.sees("100 messages are already waiting")
     assert f"Queued: {MAX_WAITING - 1}\n" in await person.status()
     assert person.text.count("already waiting") <= 2
+
+
+@pytest.mark.parametrize("platform", ["slack", "discord"])
+async def test_a_huge_answer_is_its_beginning_and_a_file(world, platform):
+    person = await world.start(platform)
+    answer = "\n".join(f"Line {number} of a very long answer." for number in range(6500))
+    world.model.plan(Step(answer))
+    await person.say("Go")
+    assert await until(person.files, 10) == {"answer.md": answer.encode()}
+    assert len(person.messages) == 4 and person.text.startswith("Line 0 of")
+
+
+async def test_a_long_answer_is_posted_whole_where_files_are_refused(world):
+    world.discord.takes_files = False
+    person = await world.start("discord")
+    world.model.plan(Step(" ".join(WORDS * 2) + " The end"))
+    await person.ask("Go", "The end")
+    assert re.findall(r"\bw\d+", person.text) == WORDS * 2 and "Missing Permissions" in person.text
+
+
+@pytest.mark.parametrize("platform", ["slack", "discord"])
+async def test_a_draft_is_marked_as_interrupted_after_a_kill(world, platform):
+    world.configure(platform)
+    gateway = await world.spawn("start")
+    person = OnSlack(world.slack) if platform == "slack" else OnDiscord(world.discord)
+    world.model.plan(Step("The first half", hold=asyncio.Event()))
+    await person.ask("Go", "Writing…")
+    await gateway.kill()
+    world.discord.nonces.clear()  # As it does after a few minutes.
+    await world.start()
+    await person.sees("!retry")
+    assert "The first half" in person.messages[0] and "This answer was interrupted" in person.messages[0]
+    assert len(person.messages) == 2 and "Writing…" not in person.text

@@ -10,6 +10,7 @@ from dataclasses import dataclass, field
 
 from aiohttp import web
 
+from tests.peers.discord_rules import is_valid
 from tests.peers.server import Buckets, Server
 
 GUILD, TOKEN, SECOND_TOKEN = "20", "discord-token-of-the-first-bot", "discord-token-of-the-second-bot"
@@ -17,6 +18,8 @@ BOTS = {TOKEN: "10", SECOND_TOKEN: "11"}
 CHANNELS = [str(number) for number in range(30, 70)]
 NOW = "2026-01-01T00:00:00+00:00"
 MEMBER = {"roles": [], "flags": 0, "joined_at": NOW}
+FORUM = CHANNELS[-1]
+OTHER_BOT = "12"
 ADMINISTRATOR = 8
 
 
@@ -26,7 +29,7 @@ def user(key):
         "username": f"name-of-{key}",
         "discriminator": "0",
         "avatar": None,
-        "bot": key in BOTS.values(),
+        "bot": key in (*BOTS.values(), OTHER_BOT),
     }
 
 
@@ -51,6 +54,8 @@ class FakeDiscord(Server):
         self.forbidden = set()
         self.permissions = ADMINISTRATOR
         self.has_intent = True
+        self.guild_delay = 0  # Guilds arrive after READY, at their own pace.
+        self.takes_files = True
         self.faults = []  # What befalls the next posts: "429", "503", "503-after" or "drop".
         self.post_limit = Buckets(40, 1)
         self.nonces, self._interactions, self._last_id = {}, {}, 0
@@ -73,7 +78,7 @@ class FakeDiscord(Server):
     # What a test drives. A channel that is neither listed nor a thread is a DM.
 
     def posts(self, channel="30"):
-        return [message for message in self.channels[channel] if message["author"]["bot"]]
+        return [message for message in self.channels[channel] if message["author"]["id"] in BOTS.values()]
 
     def write(self, content, channel="30", author="1", **extra):
         """A message in the history, with no event."""
@@ -126,6 +131,11 @@ class FakeDiscord(Server):
         await self.dispatch("THREAD_CREATE", {**thread, "newly_created": True})
         return thread["id"]
 
+    async def post_in_forum(self, content, **extra):
+        """A forum post's first message lives in its thread, and shares its id."""
+        key = await self.open_thread(FORUM)
+        return await self.say(content, key, id=key, **extra)
+
     async def slash(self, name, channel="30", author="1", **options):
         command = next(each for each in self.commands if each["name"] == name)  # Only synced ones exist.
         kinds = {each["name"]: each["type"] for each in command["options"]}
@@ -160,7 +170,8 @@ class FakeDiscord(Server):
 
     def _channel(self, key):
         if key in CHANNELS:
-            return {"id": key, "guild_id": GUILD, "type": 0, "name": f"channel-{key}", "position": 0}
+            kind = 15 if key == FORUM else 0
+            return {"id": key, "guild_id": GUILD, "type": kind, "name": f"channel-{key}", "position": 0}
         return self.threads.get(key) or {"id": key, "type": 1, "recipients": [user("1")]}
 
     def _guild_part(self, channel):
@@ -206,6 +217,7 @@ class FakeDiscord(Server):
         ready = {"user": user(bot), "guilds": [{"id": GUILD, "unavailable": True}], "session_id": "s1"}
         ready |= {"resume_gateway_url": f"ws://{self.host}/gateway", "application": {"id": bot, "flags": 0}}
         await self.dispatch("READY", ready, bot)
+        await asyncio.sleep(self.guild_delay)
         everyone = {"id": GUILD, "name": "@everyone", "permissions": str(self.permissions), "colors": {}}
         guild = {"id": GUILD, "name": "lab", "unavailable": False, "member_count": 2, "roles": [everyone]}
         guild |= {"channels": list(map(self._channel, CHANNELS)), "threads": list(self.threads.values())}
@@ -231,9 +243,12 @@ class FakeDiscord(Server):
         bot = BOTS.get(request.headers.get("Authorization", "").removeprefix("Bot "))
         if bot is None and path[0] not in ("interactions", "webhooks"):
             return reply({"code": 0, "message": "401: Unauthorized"}, 401)
-        if isinstance(body, dict) and _is_over_a_limit(body):
+        if not is_valid(request.method, path, body):
             return reply({"code": 50035, "message": "Invalid Form Body"}, 400)
-        if path[0] == "channels" and path[1] in self.forbidden:
+        if path[:2] == ["channels", FORUM] and len(path) > 2:
+            return reply({"code": 50008, "message": "Cannot send messages in a non-text channel"}, 400)
+        is_unwanted_file = request.content_type == "multipart/form-data" and not self.takes_files
+        if path[0] == "channels" and (path[1] in self.forbidden or is_unwanted_file):
             return reply({"code": 50013, "message": "Missing Permissions"}, 403)
         if path[0] == "channels" and len(path[1]) > 10 and path[1] not in self.threads:
             return reply({"code": 10003, "message": "Unknown Channel"}, 404)
@@ -269,7 +284,8 @@ class FakeDiscord(Server):
                 for message in (each for each in self.channels[channel] if each["id"] == key):
                     reaction = {"emoji": {"id": None, "name": emoji}, "count": 1, "me": True}
                     message.setdefault("reactions", []).append(reaction)
-                return web.Response(status=204)
+                    return web.Response(status=204)
+                return reply({"code": 10008, "message": "Unknown Message"}, 404)
             case ["POST", "channels", _, "typing"]:
                 return web.Response(status=204)
             case ["DELETE", "channels", channel, "messages", key]:
@@ -318,16 +334,3 @@ def text_of(message):
             *(f"{each['name']}\n{each['value']}" for each in embed.get("fields", [])),
         ]
     return "\n".join(filter(None, parts))
-
-
-def _is_over_a_limit(body):
-    embeds = body.get("embeds") or []
-    fields = [each for embed in embeds for each in embed.get("fields", [])]
-    return (
-        len(body.get("content") or "") > 2000
-        or len(body.get("nonce") or "") > 25
-        or len(text_of({"content": "", "embeds": embeds})) > 6000
-        or len(fields) > 25
-        or any(len(each["value"]) > 1024 for each in fields)
-        or any(len(each["custom_id"]) > 100 or len(each["label"]) > 80 for each in buttons_of(body))
-    )

@@ -1,4 +1,7 @@
-"""A loopback Slack: the Web API and Socket Mode, with the limits that Slack documents."""
+"""A loopback Slack: the Web API and Socket Mode, with the limits that Slack documents.
+
+A channel's id begins with C, a DM's with D, and a group DM's with G.
+"""
 
 import asyncio
 import json
@@ -9,14 +12,11 @@ from contextlib import suppress
 
 from aiohttp import web
 
-from headway.connectors.slack.manifest import SCOPES
+from headway.connectors.slack.manifest import manifest
 from tests.peers.server import Buckets, Server
+from tests.peers.slack_rules import Refused, check_call, check_message
 
 BOT, BOT_TOKEN, APP_TOKEN = "UBOT", "xoxb-1234567890-secret", "xapp-1234567890-secret"
-
-
-class Refused(Exception):
-    """Becomes HTTP 200 with ok=false, which is how Slack reports most errors."""
 
 
 class FakeSlack(Server):
@@ -24,7 +24,12 @@ class FakeSlack(Server):
         self.calls, self.sockets, self.files, self.downloads = [], [], {}, []
         self.channels = defaultdict(list)
         self.gone = set()  # Channels that the bot cannot reach.
-        self.scopes = set(SCOPES)
+        self.scopes = set(manifest("coder")["oauth_config"]["scopes"]["bot"])
+        self.not_joined = set()
+        self.refused_blocks = set()  # Types that this workspace does not take.
+        self.responses = []  # What was sent to a `response_url`.
+        self.statuses = {}  # The status line of each thread.
+        self.mention_comes_first = False
         self.is_down = False
         # Method -> what befalls its next calls: "429", "500", "500-after" or "drop" (done, but unanswered).
         self.faults = defaultdict(list)
@@ -37,7 +42,9 @@ class FakeSlack(Server):
             web.route("*", "/api/{method}", self._api),
             web.get("/link", self._link),
             web.post("/upload/{id}", self._upload),
-            web.get("/files/{id}", self._download),
+            web.get("/files-pri/{id}", self._download),
+            web.get("/", self._sign_in),
+            web.post("/commands/{id}", self._respond),
         ]
 
     @property
@@ -48,7 +55,7 @@ class FakeSlack(Server):
     # What a test drives.
 
     def posts(self, channel="C1"):
-        return [message for message in self.channels[channel] if message["user"] == BOT]
+        return [message for message in self.channels[channel] if message.get("user") == BOT]
 
     def called(self, method):
         return [arguments for name, arguments in self.calls if name == method]
@@ -71,21 +78,28 @@ class FakeSlack(Server):
 
     async def say(self, text, channel="C1", user="U1", **extra):
         message = self.write(text, channel, user, **extra)
-        await self.event({**message, "channel_type": "im" if channel.startswith("D") else "channel"})
-        if f"<@{BOT}>" in text and not channel.startswith("D"):
-            await self.event({**message, "type": "app_mention"})
+        kind = {"C": "channel", "D": "im", "G": "mpim"}[channel[0]]
+        events = [{**message, "channel_type": kind}] * (kind != "mpim" or "mpim:history" in self.scopes)
+        if f"<@{BOT}>" in text and kind != "im":
+            mention = {key: each for key, each in message.items() if key not in ("files", "subtype")}
+            events.insert(0 if self.mention_comes_first else 1, {**mention, "type": "app_mention"})
+        for event in events:
+            await self.event(event)
         return message
 
-    def attachment(self, name, content, kind="text/plain"):
-        self.files[key := uuid.uuid4().hex] = {"name": name, "content": content}
-        url = f"http://{self.host}/files/{key}"
-        return {"id": key, "name": name, "mimetype": kind, "size": len(content), "url_private_download": url}
+    def attachment(self, name, content, kind="text/plain", **state):
+        key = uuid.uuid4().hex
+        described = {"id": key, "name": name, "mimetype": kind, "size": len(content)}
+        described["url_private_download"] = f"http://{self.host}/files-pri/{key}"
+        self.files[key] = {"name": name, "content": content, "described": described, **state}
+        return described
 
     async def event(self, event, **options):
         return await self.deliver("events_api", {"type": "event_callback", "event": event}, **options)
 
-    async def slash(self, text, channel="C1", user="U1"):
-        payload = {"command": "/headway", "text": text, "user_id": user, "channel_id": channel}
+    async def slash(self, text, channel="C1", user="U1", command="/headway"):
+        payload = {"command": command, "text": text, "user_id": user, "channel_id": channel}
+        payload["response_url"] = f"http://{self.host}/commands/{uuid.uuid4().hex}"
         return await self.deliver("slash_commands", {**payload, "trigger_id": uuid.uuid4().hex})
 
     async def click(self, message, button, user="U1"):
@@ -139,9 +153,20 @@ class FakeSlack(Server):
 
     async def _download(self, request):
         self.downloads.append(request.headers.get("Authorization"))
-        if self.downloads[-1] != f"Bearer {BOT_TOKEN}":
-            raise web.HTTPFound("/sign-in")
-        return web.Response(body=self.files[request.match_info["id"]]["content"])
+        if self.downloads[-1] != f"Bearer {BOT_TOKEN}" or "files:read" not in self.scopes:
+            raise web.HTTPFound("/?redir=files")
+        file = self.files[request.match_info["id"]]
+        if "moved_to" in file:
+            raise web.HTTPFound(file["moved_to"])
+        return web.Response(body=file["content"])
+
+    async def _sign_in(self, _):
+        return web.Response(text="<html>Sign in</html>", content_type="text/html")
+
+    async def _respond(self, request):
+        check_message(body := await request.json())
+        self.responses.append(body | {"authorization": request.headers.get("Authorization")})
+        return web.Response(text="ok")
 
     async def _api(self, request):
         method = request.match_info["method"]
@@ -162,11 +187,16 @@ class FakeSlack(Server):
             token = APP_TOKEN if method == "apps.connections.open" else BOT_TOKEN
             if request.headers.get("Authorization") != f"Bearer {token}":
                 raise Refused("invalid_auth")
+            check_call(method, given, self.scopes)
             if given.get("channel") in self.gone:
                 raise Refused("channel_not_found")
+            if given.get("channel") in self.not_joined:
+                raise Refused("not_in_channel")
+            if any(block["type"] in self.refused_blocks for block in given.get("blocks", [])):
+                raise Refused("invalid_blocks")
             body = {"ok": True, **self._call(method, given)}
         except Refused as error:
-            body = {"ok": False, "error": str(error)}
+            body = error.body
         if fault == "drop" and request.transport:
             request.transport.abort()
         if fault == "500-after":
@@ -184,15 +214,28 @@ class FakeSlack(Server):
                     "user": {"id": given["user"], "profile": {"display_name": f"name-of-{given['user']}"}}
                 }
             case "chat.postMessage":
-                _check(given, 40_000)
+                check_message(given)
+                self.statuses.pop(given.get("thread_ts"), None)
                 self.on_post(message := self.write(**given, user=BOT, bot_id="B1"))
                 return {"ts": message["ts"], "channel": given["channel"]}
             case "chat.update":
-                _check(given, 4000)
+                check_message(given, is_edit=True)
                 self._message(given["channel"], given["ts"]).update(given)
                 return {"ts": given["ts"]}
             case "chat.delete":
                 self.channels[given["channel"]].remove(self._message(given["channel"], given["ts"]))
+                return {}
+            case "assistant.threads.setStatus":
+                self.statuses[given["thread_ts"]] = given["status"]
+                return {}
+            case "conversations.info":
+                return {"channel": {"id": given["channel"], "is_mpim": given["channel"].startswith("G")}}
+            case "files.info":
+                file = self.files[given["file"]]
+                file["unready"] = file.get("unready", 0) - 1  # How many more times it has no address yet.
+                return {"file": {"id": given["file"]} if file["unready"] >= 0 else file["described"]}
+            case "files.delete":
+                del self.files[given["file"]]
                 return {}
             case "reactions.add":
                 self._message(given["channel"], given["timestamp"]).setdefault("reactions", []).append(
@@ -211,7 +254,6 @@ class FakeSlack(Server):
                 thread = {"thread_ts": given["thread_ts"]} if "thread_ts" in given else {}
                 self.write("", given["channel_id"], BOT, files=files, **thread)
                 return {"files": files}
-        raise Refused("unknown_method")
 
     def _message(self, channel, ts):
         if message := next((each for each in self.channels[channel] if each["ts"] == ts), None):
@@ -226,8 +268,14 @@ class FakeSlack(Server):
             messages = [
                 each for each in reversed(messages) if each.get("thread_ts", each["ts"]) == each["ts"]
             ]
-        messages = [
-            each for each in messages if given.get("oldest", "0") < each["ts"] < given.get("latest", "9")
+        oldest, latest = float(given.get("oldest", 0)), float(given.get("latest", "inf"))
+        edges = (oldest, latest) if given.get("inclusive") in ("1", "true") else ()
+        messages = [  # A thread's root comes first, whatever the bounds.
+            each
+            for each in messages
+            if oldest < float(each["ts"]) < latest
+            or float(each["ts"]) in edges
+            or each["ts"] == given.get("ts")
         ]
         hidden = {"channel"} | (set() if given.get("include_all_metadata") in ("1", "true") else {"metadata"})
         start = int(given.get("cursor", 0))
@@ -243,21 +291,5 @@ def reactions_of(message):
 
 
 def buttons_of(message):
-    return [button for block in message.get("blocks", []) for button in block.get("elements", [])]
-
-
-def _check(given, limit):
-    blocks = given.get("blocks", [])
-    if not (given.get("text") or blocks):
-        raise Refused("no_text")
-    if len(given["text"]) > limit:
-        raise Refused("msg_too_long")
-    sections = [block["text"]["text"] for block in blocks if block["type"] == "section"]
-    buttons = buttons_of(given)
-    if (
-        len(blocks) > 50
-        or any(len(text) > 3000 for text in sections)
-        or any(len(each["text"]["text"]) > 75 or len(each["value"]) > 2000 for each in buttons)
-        or len({each["action_id"] for each in buttons}) < len(buttons)
-    ):
-        raise Refused("invalid_blocks")
+    rows = [block for block in message.get("blocks", []) if block["type"] == "actions"]
+    return [button for row in rows for button in row["elements"]]

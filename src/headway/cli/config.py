@@ -12,7 +12,7 @@ from headway.project.state_file import warn_on_stderr
 
 @click.group()
 def config() -> None:
-    """Check the config, or print its JSON Schema."""
+    """Check the config, or print its JSON Schema or Slack manifest."""
 
 
 @config.command()
@@ -45,3 +45,22 @@ def schema(agent: bool) -> None:
     from headway.config.schema import json_schema
 
     print_json(json_schema(agent))
+
+
+@config.command()
+@locating.config_file
+@click.option("--agent", "name", help="Whose app, if there are several agents.")
+def manifest(config_file: Path | None, name: str | None) -> None:
+    """Print the manifest of an agent's Slack app, with the slash commands of all who share it."""
+    from headway.config.loader import load_config
+    from headway.connectors.slack.manifest import manifest
+    from headway.connectors.slack.settings import Slack
+
+    loaded = load_config(config_file)
+    agent = loaded.agent(name)
+    own = agent.platforms.get("slack") or Slack()
+    sections = [*(each.platforms.get("slack") for each in loaded.agents.values()), own]
+    sharing = [
+        each for each in sections if isinstance(each, Slack) and each.bot_token_env == own.bot_token_env
+    ]
+    print_json(manifest(agent.name, dict.fromkeys(each.slash_command for each in sharing)))

@@ -8,6 +8,7 @@ from headway.config.chat import PlatformSettings
 from headway.config.secrets import Secrets
 from headway.config.settings import Agent
 from headway.conversation.connector import Connector, PieceT
+from headway.store.records import Address
 
 SettingsT = TypeVar("SettingsT", bound=PlatformSettings)
 
@@ -29,3 +30,7 @@ class ChatConnector(Connector[PieceT], Generic[PieceT, SettingsT]):
     @abstractmethod
     def check(self) -> AsyncIterator[Finding]:
         """For `headway doctor`, in place of `start`. It must take no events from a running gateway."""
+
+    @abstractmethod
+    async def delete_upload(self, address: Address, name: str, since: float) -> None:
+        """For `headway doctor --live`, which cleans up after itself."""

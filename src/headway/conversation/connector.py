@@ -83,6 +83,7 @@ class Connector(ABC, Generic[PieceT]):
     platform: str
     is_shared = True  # Other people read and write here, so the agent is told who speaks.
     can_revise = True  # A message that is final can still be changed.
+    has_status_line = False  # Under a thread, for `show_working`.
     draft_delay = 1.0  # An answer that comes sooner is a single post.
     edit_interval = 1.0  # Between edits of drafts, over the whole connection.
 
@@ -146,12 +147,20 @@ class Connector(ABC, Generic[PieceT]):
         if output.acknowledge_emoji:
             await self.react(address, message_id, output.acknowledge_emoji)
 
+    async def show_working(self, address: Address, is_working: bool) -> None:
+        """It may fade by itself, or with the next post."""
+        raise Refused("there is no status line here")
+
     def known_name(self, user: str) -> str | None:
         """None if `fetch_name` has still to be asked."""
         return user
 
     async def fetch_name(self, user: str) -> str:
         return user
+
+    async def describe(self, attachment: Attachment) -> Attachment:
+        """With the name, type and size that its message may have lacked."""
+        return attachment
 
     async def download(self, attachment: Attachment, limit: int) -> bytes:
         raise Refused("files cannot be sent here")

@@ -9,6 +9,8 @@ from typing import Any
 from headway.context.reading import Level
 from headway.store.records import Record
 
+DRAFT_CHARACTERS = 20_000
+
 
 class Mono(Record):
     mono: str
@@ -91,3 +93,9 @@ def say(*spans: Span, **parts: Any) -> Reply:
 
 def say_lines(*lines: Line, **parts: Any) -> Reply:
     return Reply(sections=[Section(lines=list(lines))], **parts)
+
+
+def recent(markdown: str) -> str:
+    """A draft shows only its end, so a long one need not be parsed or stored whole each time."""
+    cut = markdown.rfind("\n", 0, max(len(markdown) - DRAFT_CHARACTERS, 0)) + 1
+    return "```\n" * (markdown.count("```", 0, cut) % 2) + markdown[cut:]

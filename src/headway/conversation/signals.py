@@ -20,6 +20,11 @@ class Progress(Record):
     owner: str | None = None  # Among workers, who had the conversation when this was said.
 
 
+class StoredDraft(Record):
+    progress: Progress
+    reference: str | None = None  # None until the platform has confirmed its post.
+
+
 class Measurement(Record):
     kind: Literal["turn", "command"]
     agent: str

@@ -49,6 +49,7 @@ class Attachment(Record):
     media_type: str = "application/octet-stream"
     size: int | None = None
     url: str | None = None
+    platform_id: str | None = None
     key: str | None = None  # In the `files` table, once it is downloaded.
 
 

@@ -17,6 +17,7 @@ from headway.conversation.tasks import Tasks
 log = logging.getLogger(__name__)
 
 READY_SECONDS = 60
+GUILD_SECONDS = 10  # A guild that takes longer is having an outage.
 NOT_STORED = "Headway could not store that. Try again later."
 
 
@@ -33,7 +34,7 @@ class Bot(discord.Client):
             intents=discord.Intents(guilds=True, messages=True, message_content=True),
             allowed_mentions=discord.AllowedMentions.none(),
             activity=discord.Activity(type=kind, name=doing) if doing else None,
-            guild_ready_timeout=0.05,
+            guild_ready_timeout=0.05,  # By default it idles for 2 s. `on_ready` waits only for what is due.
             max_messages=None,
         )
         self.settings = settings
@@ -41,6 +42,7 @@ class Bot(discord.Client):
         self._tree = app_commands.CommandTree(self)
         self._deferring: dict[str, asyncio.Event] = {}
         self._tasks = Tasks()
+        self._has_guilds = asyncio.Event()
         self._is_open = False
 
     async def log_in(self) -> None:
@@ -57,7 +59,7 @@ class Bot(discord.Client):
 
     async def open(self) -> None:
         await self.log_in()
-        link, ready = self._tasks.start(self._stay_linked()), self._tasks.start(self.wait_until_ready())
+        link, ready = self._tasks.start(self._stay_linked()), self._tasks.start(self._has_guilds.wait())
         await asyncio.wait([link, ready], timeout=READY_SECONDS, return_when=asyncio.FIRST_COMPLETED)
         if not ready.done():
             raise ConnectError(link.result() if link.done() else "Discord's gateway did not answer.")
@@ -113,7 +115,12 @@ class Bot(discord.Client):
         )
 
     async def on_ready(self) -> None:
+        with suppress(TimeoutError):
+            async with asyncio.timeout(GUILD_SECONDS):
+                while any(guild.unavailable for guild in self.guilds):
+                    await asyncio.sleep(0.02)
         self.on_link(True, True)
+        self._has_guilds.set()
 
     async def on_resumed(self) -> None:
         self.on_link(True, False)

@@ -21,7 +21,7 @@ from headway.connectors.discord.api import sorted_failures
 from headway.connectors.discord.bot import Bot
 from headway.connectors.discord.rendering import Piece
 from headway.connectors.discord.settings import Discord
-from headway.conversation import words
+from headway.connectors.markup.pieces import label
 from headway.conversation.connector import Incoming, Reception, Refused
 from headway.conversation.reply import Reply
 from headway.store.records import Address, Attachment
@@ -98,8 +98,11 @@ class DiscordConnector(ChatConnector[Piece, Discord]):
         return next((str(message.id) for message in matches), None)
 
     async def was_uploaded(self, address: Address, name: str, since: float) -> bool:
-        messages = await self._own_messages(address, since)
-        return any(file.filename == name for message in messages for file in message.attachments)
+        return bool(await self._uploads(address, name, since))
+
+    async def delete_upload(self, address: Address, name: str, since: float) -> None:
+        for message in await self._uploads(address, name, since):
+            await self.delete(address, str(message.id))
 
     async def delete(self, address: Address, reference: str) -> None:
         with sorted_failures():
@@ -107,7 +110,7 @@ class DiscordConnector(ChatConnector[Piece, Discord]):
 
     async def open_thread(self, address: Address, reference: str, title: str) -> Address:
         """A thread has the id of the message that it hangs under."""
-        name = words.one_line(title, THREAD_NAME_LIMIT) or address.agent
+        name = label(title.strip() or address.agent, THREAD_NAME_LIMIT)
         with sorted_failures():
             try:
                 await self.bot.http.start_thread_with_message(
@@ -194,6 +197,10 @@ class DiscordConnector(ChatConnector[Piece, Discord]):
             return [message async for message in found if str(message.author.id) == self.bot_id]
         return []
 
+    async def _uploads(self, address: Address, name: str, since: float) -> list[discord.Message]:
+        messages = await self._own_messages(address, since)
+        return [each for each in messages if any(file.filename == name for file in each.attachments)]
+
     def _heard(self, messages: list[discord.Message]) -> list[Incoming]:
         return [heard for each in messages if (heard := incoming.from_message(each, int(self.bot_id)))]
 
@@ -201,9 +208,10 @@ class DiscordConnector(ChatConnector[Piece, Discord]):
         return self.bot.get_partial_messageable(int(address.thread or address.channel))
 
     def _where_written(self, address: Address, message_id: str) -> discord.PartialMessageable:
-        return self._channel(
-            address.model_copy(update={"thread": None}) if address.thread == message_id else address
-        )
+        """A thread's first message is in the channel above it, except in a forum."""
+        is_forum = isinstance(self.bot.get_channel(int(address.channel)), discord.ForumChannel)
+        is_above = address.thread == message_id and not is_forum
+        return self._channel(address.changed(thread=None) if is_above else address)
 
     def _on_link(self, is_up: bool, is_fresh: bool) -> None:
         if is_fresh:

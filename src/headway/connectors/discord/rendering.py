@@ -8,21 +8,29 @@ import discord
 
 from headway.connectors.markup.blocks import Run
 from headway.connectors.markup.layout import lay_out, lines_of
-from headway.connectors.markup.pieces import UNSEEN, pack, size, without_fences, wrap
+from headway.connectors.markup.pieces import (
+    UNSEEN,
+    escape_around_addresses,
+    label,
+    pack,
+    size,
+    without_fences,
+    wrap,
+)
 from headway.context.reading import Level
-from headway.conversation import words
 from headway.conversation.connector import short_tag
 from headway.conversation.reply import Button, Mention, Reply
 
 LIMIT = 2000
 FIELD_LIMIT = 1024
-EMBED_LIMIT = 5000  # Of 6,000, which leaves room for the titles.
+EMBED_LIMIT = 6000
+TITLE_LIMIT = 256
+FOOTER_LIMIT = 2048
+MAX_FIELDS = 25
 LABEL_LIMIT = 80
 COLOURS = {Level.OK: 0x2E9E5B, Level.FILLING: 0x3B82F6, Level.WARNING: 0xE8A317, Level.CRITICAL: 0xD93636}
-BARE_ADDRESS = r"(https?://[^\s<>`*|\\]+)"
-MARKUP = r"[\\*`]|~(?=~)|\|(?=\|)|(?<![^\W_])_|_(?![^\W_])|(?<=\])\(|<(?=[@#:/]|[at]:)|^[>#-]"
-ESCAPED = re.compile(f"{BARE_ADDRESS}|{MARKUP}")
-# Only a `Mention` may notify. Others are broken as well, so that none even looks live.
+MARKUP = re.compile(r"[\\*`]|~(?=~)|\|(?=\|)|(?<![^\W_])_|_(?![^\W_])|(?<=\])\(|<(?=[@#:/]|[at]:)|^[>#-]")
+# Only a `Mention` may notify. Others are broken as well, except in an address, so that none even looks live.
 MENTION = re.compile(r"@(?=everyone|here)|(?<=<)@")
 
 
@@ -35,16 +43,34 @@ class Markdown:
             return f"<@{run.user}>"
         if run.at is not None:
             return f"<t:{int(run.at)}:f>"
-        if run.code and "`" not in run.text:
-            text = f"`{run.text}`"
+        if run.link == run.text:
+            text = _address(run.text, is_styled=run.bold or run.italic or run.strike)
+        elif run.code and "`" not in run.text:
+            text = f"`{_without_mentions(run.text)}`"
         else:
-            text = ESCAPED.sub(lambda match: match[1] or f"\\{match[0]}", run.text)
+            text = escape_around_addresses(run.text, _escaped, _address)
         if run.link and run.link != run.text:
             text = f"[{text}](<{run.link}>)"
-        return wrap(MENTION.sub(f"@{UNSEEN}", text), run, bold="**", italic="*", strike="~~")
+        return wrap(text, run, bold="**", italic="*", strike="~~")
 
     def code(self, text: str) -> str:
         return without_fences(text)
+
+    def size(self, text: str) -> int:
+        return size(text)
+
+
+def _escaped(text: str) -> str:
+    return _without_mentions(MARKUP.sub(r"\\\g<0>", text))
+
+
+def _without_mentions(text: str) -> str:
+    return MENTION.sub(f"@{UNSEEN}", text)
+
+
+def _address(address: str, is_styled: bool = False) -> str:
+    """Angle brackets keep its characters from pairing up with the markup around it."""
+    return f"<{address}>" if is_styled or "*" in address or "~~" in address else address
 
 
 @dataclass(frozen=True)
@@ -66,8 +92,9 @@ class Piece:
             given["view"] = view = discord.ui.View(timeout=None)
             for key, button in self.buttons:
                 style = discord.ButtonStyle.danger if button.danger else discord.ButtonStyle.secondary
-                label = words.one_line(button.label, LABEL_LIMIT) or "…"
-                view.add_item(discord.ui.Button(label=label, custom_id=key, style=style))
+                view.add_item(
+                    discord.ui.Button(label=label(button.label, LABEL_LIMIT), custom_id=key, style=style)
+                )
             view.stop()  # A click is read from its id, so discord.py need not keep the view.
         return given
 
@@ -103,7 +130,13 @@ def _embed(reply: Reply) -> discord.Embed | None:
         for text in pack(lines_of(section.lines), Markdown(), FIELD_LIMIT)
     ]
     title = f"{reply.icon or ''} {reply.title}".strip()
-    if sum(size(text) for _, text in fields) > EMBED_LIMIT or len(fields) > 25 or len(title) > 200:
+    titles, footer = [title, *(name or "" for name, _ in fields)], reply.footer or ""
+    if (
+        size("".join([*titles, *(text for _, text in fields), footer])) > EMBED_LIMIT
+        or max(map(size, titles)) > TITLE_LIMIT
+        or size(footer) > FOOTER_LIMIT
+        or len(fields) > MAX_FIELDS
+    ):
         return None
     embed = discord.Embed(title=title, colour=COLOURS[reply.level] if reply.level else None)
     for name, text in fields:

@@ -19,11 +19,15 @@ class Row(NamedTuple):
 
     runs: tuple[Run, ...] = ()
     quoted: bool = False
+    is_heading: bool = False
 
 
 class Fence(NamedTuple):
     text: str
     language: str = ""
+    # If it draws a table: the rows of cells, for a platform that has real tables. The header takes two lines.
+    cells: tuple[tuple[tuple[Run, ...], ...], ...] = ()
+    alignments: tuple[str, ...] = ()
 
 
 Block = Row | Fence

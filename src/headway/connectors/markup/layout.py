@@ -4,9 +4,7 @@ from datetime import UTC, datetime
 
 from headway.connectors.markup.blocks import Block, Fence, Row, Run, rows
 from headway.connectors.markup.markdown import blocks_of
-from headway.conversation.reply import Line, Mention, Moment, Mono, Reply, Span
-
-DRAFT_CHARACTERS = 20_000  # Only a draft's end is shown, so a long one need not be parsed whole each time.
+from headway.conversation.reply import Line, Mention, Moment, Mono, Reply, Span, recent
 
 
 def lay_out(reply: Reply) -> list[Block]:
@@ -19,7 +17,7 @@ def lay_out(reply: Reply) -> list[Block]:
     if reply.code:
         groups.append([*(groups.pop() if groups else []), Fence(reply.code.text, reply.code.language)])
     if reply.markdown:
-        groups.append(blocks_of(_recent(reply.markdown) if reply.is_draft else reply.markdown))
+        groups.append(blocks_of(recent(reply.markdown) if reply.is_draft else reply.markdown))
     if reply.footer:
         groups.append([*rows([Run(reply.footer, italic=True)])])
     return [block for group in groups if group for block in (Row(), *group)][1:]
@@ -36,8 +34,3 @@ def _run(span: Span) -> Run:
         is_id = span.user.isascii() and span.user.isalnum()
         return Run(f"@{span.name or span.user}", user=span.user if is_id else None)
     return Run(span.mono, code=True) if isinstance(span, Mono) else Run(span)
-
-
-def _recent(markdown: str) -> str:
-    cut = markdown.rfind("\n", 0, max(len(markdown) - DRAFT_CHARACTERS, 0)) + 1
-    return "```\n" * (markdown.count("```", 0, cut) % 2) + markdown[cut:]

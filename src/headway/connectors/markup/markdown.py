@@ -1,4 +1,4 @@
-"""The agent's Markdown as blocks. Chat has no headings or tables: they become bold lines and code."""
+"""The agent's Markdown as blocks. Headings become bold lines and tables code, which every platform has."""
 
 import re
 from collections.abc import Iterator
@@ -6,15 +6,14 @@ from functools import cache
 from itertools import zip_longest
 from unicodedata import east_asian_width
 
-from markdown_it import MarkdownIt
 from markdown_it.token import Token
 from markdown_it.tree import SyntaxTreeNode
 
 from headway.connectors.markup.blocks import Block, Fence, Row, Run, rows
+from headway.connectors.markup.literals import Parser
 
 MAX_NESTING = 40
-SAFE_LINK = re.compile(r"(https?://|mailto:)\S{1,500}", re.IGNORECASE)
-BARE_ADDRESS = re.compile(r"(https?://[^\s<>`|\"]{1,400}?(?:\(\w{1,80}\)|[\w/=]))(?=[^\w/=]{0,9}(?:\s|$))")
+SAFE_LINK = re.compile(r"(https?://|mailto:)\S+", re.IGNORECASE)
 LANGUAGE = re.compile(r"[\w+#.-]{0,20}", re.ASCII)
 CELL_BORDER = re.compile(r"(?<!\\)\|")
 INDENT = "    "
@@ -41,10 +40,11 @@ def plain(node: SyntaxTreeNode) -> str:
 
 
 @cache
-def _parser() -> MarkdownIt:
-    options = {"html": False, "maxNesting": MAX_NESTING}
+def _parser() -> Parser:
+    parser = Parser({"html": False, "maxNesting": MAX_NESTING})
     # Link definitions stay as they are written: the parser would drop one that nothing uses.
-    return MarkdownIt("commonmark", options).enable(["table", "strikethrough"]).disable("reference")
+    parser.enable(["table", "strikethrough"]).disable("reference")
+    return parser
 
 
 def _tree_unless_too_deep(tokens: list[Token]) -> SyntaxTreeNode | None:
@@ -71,6 +71,10 @@ def _blocks(parent: SyntaxTreeNode, indent: str, quoted: bool, spaced: bool = Tr
         if index and spaced:
             yield Row(quoted=quoted)
         match node.type:
+            case "heading" if not (indent or quoted):
+                yield from (
+                    row._replace(is_heading=True) for row in rows(list(_runs(node, Run("", bold=True))))
+                )
             case "paragraph" | "heading":
                 for row in rows(list(_runs(node, Run("", bold=node.type == "heading")))):
                     yield from rows([Run(indent), *row.runs], quoted)
@@ -82,7 +86,7 @@ def _blocks(parent: SyntaxTreeNode, indent: str, quoted: bool, spaced: bool = Tr
                         item, "•" if node.type == "bullet_list" else f"{number}.", indent, quoted
                     )
             case "table":
-                yield Fence(_table(node))
+                yield _table(node)
             case "hr":
                 yield Row((Run("───"),), quoted)
             case _:
@@ -104,8 +108,9 @@ def _runs(parent: SyntaxTreeNode, style: Run) -> Iterator[Run]:
     for node in parent.children:
         match node.type:
             case "text" | "text_special":
-                for index, part in enumerate(BARE_ADDRESS.split(node.content)):
-                    yield style._replace(text=part, link=part if index % 2 else None)
+                yield style._replace(text=node.content)
+            case "address":
+                yield style._replace(text=node.content, link=node.content)
             case "code_inline":
                 yield style._replace(text=node.content, code=True)
             case "softbreak" | "hardbreak":
@@ -134,8 +139,9 @@ def _link(node: SyntaxTreeNode, style: Run) -> Iterator[Run]:
         yield style._replace(text=f" ({title})")
 
 
-def _table(node: SyntaxTreeNode) -> str:
-    cells = [[plain(cell) for cell in row.children] for part in node.children for row in part.children]
+def _table(node: SyntaxTreeNode) -> Fence:
+    grid = [row.children for part in node.children for row in part.children]
+    cells = [[plain(cell).replace("\n", " ") for cell in row] for row in grid]
     widths = [min(max(map(_width, column)), 60) for column in zip_longest(*cells, fillvalue="")]
     lines = [
         " │ ".join(
@@ -143,7 +149,13 @@ def _table(node: SyntaxTreeNode) -> str:
         ).rstrip()
         for row in cells
     ]
-    return "\n".join([lines[0], "─┼─".join("─" * width for width in widths), *lines[1:]])
+    return Fence(
+        "\n".join([lines[0], "─┼─".join("─" * width for width in widths), *lines[1:]]),
+        cells=tuple(tuple(tuple(_runs(cell, Run(""))) for cell in row) for row in grid),
+        alignments=tuple(
+            str(cell.attrs.get("style", "left")).removeprefix("text-align:") for cell in grid[0]
+        ),
+    )
 
 
 def _width(text: str) -> int:

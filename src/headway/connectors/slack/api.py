@@ -16,7 +16,8 @@ from headway.conversation.connector import Refused, TryLater, Unclear
 Json = dict[str, Any]
 
 API_URL = "HEADWAY_SLACK_API_URL"
-FILE_HOST = URL("https://files.slack.com")
+MAX_REDIRECTS = 5
+PUBLIC_FILE_DOMAINS = ("slack-edge.com", "slack-files.com")  # Slack's own, which need no token.
 TIMEOUT_SECONDS = 30
 PAGE = 200
 SERVER_FAULTS = ("internal_error", "fatal_error", "service_unavailable", "request_timeout")
@@ -27,19 +28,21 @@ ADVICE = {
 }
 
 
+class ApiRefused(Refused):
+    def __init__(self, code: str, details: str) -> None:
+        super().__init__(f"{code} ({details})" if details else code)
+        self.code = code
+
+
 class Api:
     def __init__(self, token: str, session: aiohttp.ClientSession) -> None:
         self.session = session
         self.scopes: set[str] | None = None
         self._token = token
-        self._base = os.environ.get(API_URL, "").strip().rstrip("/")
+        base = os.environ.get(API_URL, "").strip().rstrip("/")
+        self._base = URL(f"{base}/" if base else AsyncWebClient.BASE_URL)
         # The default retry handler posts a second time after a lost response.
-        self._client = AsyncWebClient(
-            token,
-            f"{self._base}/" if self._base else AsyncWebClient.BASE_URL,
-            session=session,
-            retry_handlers=[],
-        )
+        self._client = AsyncWebClient(token, str(self._base), session=session, retry_handlers=[])
 
     async def read(self, method: str, **arguments: Any) -> Json:
         given = {name: value for name, value in arguments.items() if value is not None}
@@ -80,21 +83,33 @@ class Api:
             )
 
     async def download(self, address: str, limit: int) -> bytes:
-        """The token goes to Slack's own file host and nowhere else, redirects included."""
-        url, own = URL(address), URL(self._base) if self._base else FILE_HOST
-        if (url.scheme, url.host, url.port) != (own.scheme, own.host, own.port):
-            raise Refused("it is not on Slack's own file host")
-        headers = {"Authorization": f"Bearer {self._token}"}
+        """Redirects are followed here, so that the token goes to Slack's own files and nowhere else."""
+        url = URL(address)
+        for hops in range(MAX_REDIRECTS):
+            is_private = is_under(url, self._base) and url.path.startswith("/files-")
+            if hops and is_under(url, self._base) and not is_private:
+                raise Refused("Slack asked for a sign-in; the app needs the files:read scope")
+            if not (
+                is_private
+                or (hops and any(is_under(url, URL(f"https://{each}")) for each in PUBLIC_FILE_DOMAINS))
+            ):
+                raise Refused("it is not on Slack's own file host")
+            headers = {"Authorization": f"Bearer {self._token}"} if is_private else {}
+            with _sorted():
+                async with self.session.get(url, headers=headers, allow_redirects=False) as response:
+                    if "Location" not in response.headers:
+                        return await _content(response, limit)
+                    url = url.join(URL(response.headers["Location"]))
+        raise Refused("Slack redirected too often")
+
+    async def respond(self, address: str, body: Json) -> None:
+        """Answer through a `response_url`, which needs no token."""
+        if not is_under(URL(address), self._base):
+            raise Refused("the response_url is not Slack's")
         with _sorted():
-            async with self.session.get(url, headers=headers, allow_redirects=False) as response:
-                if response.status != 200:
-                    raise Refused(f"Slack answered {response.status}; the app needs the files:read scope")
-                content = bytearray()
-                async for chunk in response.content.iter_any():
-                    content += chunk
-                    if len(content) > limit:
-                        raise Refused(f"the limit is {limit / 2**20:g} MiB a file")
-        return bytes(content)
+            async with self.session.post(address, json=body, allow_redirects=False) as response:
+                if response.status != 200:  # It cannot be read back, so a second try might double it.
+                    raise Refused(f"Slack answered {response.status} at the response_url; invite the bot")
 
     async def _call(self, method: str, **request: Any) -> Json:
         with _sorted():
@@ -103,6 +118,22 @@ class Api:
             self.scopes = {scope.strip() for scope in granted.split(",")}
         assert isinstance(response.data, dict)
         return response.data
+
+
+def is_under(url: URL, site: URL) -> bool:
+    """On the site's host, or on one of its subdomains."""
+    return (url.scheme, url.port) == (site.scheme, site.port) and f".{url.host}".endswith(f".{site.host}")
+
+
+async def _content(response: aiohttp.ClientResponse, limit: int) -> bytes:
+    if response.status != 200:
+        raise Refused(f"Slack answered {response.status}; the app needs the files:read scope")
+    content = bytearray()
+    async for chunk in response.content.iter_any():
+        content += chunk
+        if len(content) > limit:
+            raise Refused(f"the limit is {limit / 2**20:g} MiB a file")
+    return bytes(content)
 
 
 def new_session() -> aiohttp.ClientSession:
@@ -124,7 +155,7 @@ def _sorted() -> Iterator[None]:
             raise Unclear(f"Slack answered {code or status}") from None
         assert isinstance(data, dict)
         details = "; ".join(filter(None, [data.get("needed"), ADVICE.get(code)]))
-        raise Refused(f"{code} ({details})" if details else code) from None
+        raise ApiRefused(code, details) from None
     except aiohttp.ClientConnectorError as error:
         raise TryLater(f"Slack cannot be reached: {error}") from None
     except (aiohttp.ClientError, SlackRequestError, OSError) as error:

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from headway.connectors.chat import Finding
 from headway.connectors.slack.api import Api
-from headway.connectors.slack.manifest import SCOPES
+from headway.connectors.slack.manifest import GROUP_DM_SCOPES, SCOPES
 from headway.conversation.connector import PlatformError
 
 HOW_TO_ADD = "Add them under OAuth & Permissions, and reinstall the app."
@@ -13,10 +13,16 @@ HOW_TO_ADD = "Add them under OAuth & Permissions, and reinstall the app."
 def scopes(granted: set[str] | None, listens: bool) -> Iterator[Finding]:
     if granted is None:
         yield Finding("warning", "Slack", "Slack did not list the token's scopes, so they were not checked.")
-    elif missing := sorted((set(SCOPES) if listens else {"chat:write"}) - granted):
+        return
+    if missing := sorted((set(SCOPES) if listens else {"chat:write"}) - granted):
         yield Finding("problem", "Slack", f"The bot lacks scopes: {', '.join(missing)}. {HOW_TO_ADD}")
     else:
         yield Finding("ok", "Slack", "the bot has every scope that it needs")
+    if listens and (missing := sorted(set(GROUP_DM_SCOPES) - granted)):
+        fix = f"{HOW_TO_ADD} Under Event Subscriptions, also add message.mpim."
+        yield Finding(
+            "warning", "Slack", f"Without the scopes {', '.join(missing)}, group DMs go unheard. {fix}"
+        )
 
 
 async def membership(api: Api, channel: str, bot_name: str | None) -> Finding:

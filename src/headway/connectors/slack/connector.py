@@ -1,17 +1,20 @@
 """One Slack app, for all the agents that share its tokens."""
 
+import asyncio
 import logging
 import time
 from collections import deque
 from collections.abc import AsyncIterator, Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, contextmanager, suppress
+from dataclasses import replace
 
 from headway.config.secrets import Secrets
 from headway.config.settings import Agent
 from headway.connectors.chat import ChatConnector, Finding
-from headway.connectors.slack import checks, incoming, mrkdwn
-from headway.connectors.slack.api import Api, Json, new_session
-from headway.connectors.slack.mrkdwn import Piece
+from headway.connectors.slack import checks, incoming, rendering
+from headway.connectors.slack.api import Api, ApiRefused, Json, new_session
+from headway.connectors.slack.places import LOOK_UP_SECONDS, Places
+from headway.connectors.slack.rendering import Piece
 from headway.connectors.slack.settings import Slack
 from headway.connectors.slack.socket import Socket
 from headway.conversation.connector import (
@@ -22,6 +25,9 @@ from headway.conversation.connector import (
     Receipt,
     Reception,
     Refused,
+    TryLater,
+    Unclear,
+    short_tag,
 )
 from headway.conversation.reply import Reply
 from headway.store.records import Address, Attachment
@@ -29,11 +35,21 @@ from headway.store.records import Address, Attachment
 log = logging.getLogger(__name__)
 
 CLOCK_SKEW_SECONDS = 60
+FILE_WAITS = (0, 0.5, 1, 2, 4)  # For a file that Slack is still processing.
+NOT_JOINED = ("not_in_channel", "channel_not_found")
+BAD_BLOCKS = (
+    "invalid_blocks",
+    "invalid_blocks_format",
+    "invalid_attachments",
+    "msg_blocks_too_long",
+    "msg_too_long",
+)
 EMOJI_NAMES = {"👀": "eyes", "👍": "+1", "✅": "white_check_mark", "⏳": "hourglass_flowing_sand"}
 
 
 class SlackConnector(ChatConnector[Piece, Slack]):
     platform = "slack"
+    has_status_line = True
     edit_interval = 1.5  # Slack allows the whole app about 50 edits a minute.
 
     def __init__(self, agents: list[Agent], settings: list[Slack], secrets: Secrets) -> None:
@@ -42,6 +58,8 @@ class SlackConnector(ChatConnector[Piece, Slack]):
         session = new_session()
         self.api, self._app_api = Api(self._token, session), Api(app_token, session)
         self._socket = Socket(self._app_api, self._take, self._linked, self._lost)
+        self._places = Places(self.api, self.channels)
+        self._recent: deque[tuple[str, str]] = deque(maxlen=200)  # The latest `message` events.
         self._user = ""
         self._names: dict[str, str] = {}
 
@@ -75,14 +93,25 @@ class SlackConnector(ChatConnector[Piece, Slack]):
         await self.api.session.close()
 
     def render(self, reply: Reply, address: Address) -> list[Piece]:
-        return mrkdwn.render(reply, address.agent)
+        return rendering.render(reply, address.agent)
 
     async def post(self, address: Address, piece: Piece, key: str) -> str:
         options = {"thread_ts": address.thread, "unfurl_links": False, "unfurl_media": False}
-        return str((await self.api.write("chat.postMessage", **_body(address, piece, key), **options))["ts"])
+        try:
+            return str((await self._send("chat.postMessage", address, piece, key, **options))["ts"])
+        except ApiRefused as error:
+            if not (address.reply_token and error.code in NOT_JOINED):
+                raise
+        hint = f"The bot is not here, so it can only answer slash commands. Type: /invite @{self.bot_name}"
+        footer = {"type": "context", "elements": [{"type": "plain_text", "text": hint}]}
+        blocks = [*(piece.blocks or [rendering.section(piece.text)]), footer]
+        await self.api.respond(
+            address.reply_token, {"response_type": "ephemeral", "text": piece.text, "blocks": blocks}
+        )
+        return ""
 
     async def edit(self, address: Address, reference: str, piece: Piece, key: str) -> None:
-        await self.api.write("chat.update", **_body(address, piece, key), ts=reference)
+        await self._send("chat.update", address, piece, key, ts=reference)
 
     async def upload(self, address: Address, name: str, content: bytes, key: str) -> None:
         await self.api.upload(address.channel, address.thread, name, content)
@@ -94,8 +123,18 @@ class SlackConnector(ChatConnector[Piece, Slack]):
         return None
 
     async def was_uploaded(self, address: Address, name: str, since: float) -> bool:
-        recent = (each for each in await self._own_messages(address, since) if float(each["ts"]) >= since - 1)
-        return any(file.get("name") == name for message in recent for file in message.get("files", []))
+        return bool(await self._uploads(address, name, since))
+
+    async def delete_upload(self, address: Address, name: str, since: float) -> None:
+        for message in await self._uploads(address, name, since):
+            for file in message["files"]:
+                await self.api.write("files.delete", file=file["id"])
+            with suppress(Refused):  # It may have gone with its file.
+                await self.delete(address, message["ts"])
+
+    async def show_working(self, address: Address, is_working: bool) -> None:
+        place = {"channel_id": address.channel, "thread_ts": address.thread}
+        await self.api.write("assistant.threads.setStatus", **place, status="is working…" * is_working)
 
     async def delete(self, address: Address, reference: str) -> None:
         await self.api.write("chat.delete", channel=address.channel, ts=reference)
@@ -123,6 +162,18 @@ class SlackConnector(ChatConnector[Piece, Slack]):
             self._names[user] = next(filter(None, names))
         return self._names[user]
 
+    async def describe(self, attachment: Attachment) -> Attachment:
+        for wait in FILE_WAITS:
+            if attachment.url or not attachment.platform_id:
+                break
+            await asyncio.sleep(wait)
+            attachment = incoming.attachment(
+                (await self.api.read("files.info", file=attachment.platform_id))["file"]
+            )
+        if not attachment.url:
+            raise Refused("Slack gave no address for it")
+        return attachment
+
     async def download(self, attachment: Attachment, limit: int) -> bytes:
         return await self.api.download(attachment.url or "", limit)
 
@@ -135,7 +186,11 @@ class SlackConnector(ChatConnector[Piece, Slack]):
         else:
             thread = self.api.messages(address.channel, address.thread, latest=before)
             messages = deque([each async for each in thread], maxlen=limit)
-        return [each for each in self._heard(list(messages), address.channel) if each.sent_at < float(before)]
+        return [
+            each
+            for each in await self._heard(list(messages), address.channel)
+            if each.sent_at < float(before)
+        ]
 
     async def missed(self, since: float, known: list[Address]) -> list[Incoming]:
         channels = dict.fromkeys([*self.channels, *(each.channel for each in known)])
@@ -149,7 +204,7 @@ class SlackConnector(ChatConnector[Piece, Slack]):
                 log.warning("Cannot catch up on Slack channel %s: %s", channel, error)
                 return
             threads.update((channel, each["ts"]) for each in messages if each.get("reply_count"))
-            found.update({(channel, each.id): each for each in self._heard(messages, channel)})
+            found.update({(channel, each.id): each for each in await self._heard(messages, channel)})
 
         for channel in channels:
             await read(channel, None)
@@ -163,12 +218,29 @@ class SlackConnector(ChatConnector[Piece, Slack]):
             identity = await self.api.read("auth.test")
         self._user, self.bot_name = identity["user_id"], identity.get("user")
 
-    def _heard(self, messages: list[Json], channel: str) -> list[Incoming]:
-        return [
-            heard
-            for each in messages
-            if (heard := incoming.from_message(each, channel, self._user, self._names))
-        ]
+    async def _send(self, method: str, address: Address, piece: Piece, key: str, **more: object) -> Json:
+        """Slack has no idempotency key, so ours goes in the metadata, where `find` can read it back."""
+        metadata = {"event_type": "headway_reply", "event_payload": {"key": key}}
+        body = {"channel": address.channel, "text": piece.text, "parse": "none", "metadata": metadata, **more}
+        if piece.rich_blocks:
+            try:
+                return await self.api.write(method, **body, blocks=piece.rich_blocks)
+            except ApiRefused as error:
+                if error.code not in BAD_BLOCKS:
+                    raise
+                log.info("Slack refused a heading or a table (%s), so it is sent as text.", error)
+        return await self.api.write(
+            method, **body, blocks=piece.blocks
+        )  # An edit keeps old blocks otherwise.
+
+    async def _heard(self, messages: list[Json], channel: str) -> list[Incoming]:
+        is_direct = await self._places.is_direct(channel)
+        heard = (incoming.from_message(each, channel, self._user, self._names) for each in messages)
+        return [replace(each, is_direct=is_direct) for each in heard if each]
+
+    async def _uploads(self, address: Address, name: str, since: float) -> list[Json]:
+        recent = (each for each in await self._own_messages(address, since) if float(each["ts"]) >= since - 1)
+        return [each for each in recent if any(file.get("name") == name for file in each.get("files", []))]
 
     async def _own_messages(self, address: Address, since: float) -> list[Json]:
         messages = self.api.messages(
@@ -176,9 +248,40 @@ class SlackConnector(ChatConnector[Piece, Slack]):
         )
         return [each async for each in messages if each.get("user") == self._user]
 
+    async def _whole(self, mention: Json) -> Json:
+        """A mention also comes as a `message`, in either order, and only that one is sure to have its files."""
+        channel, sent = mention["channel"], mention["ts"]
+        if (channel, sent) not in self._recent:
+            bounds = {"oldest": sent, "latest": sent, "inclusive": "true"}
+            with suppress(Refused, TimeoutError):
+                async with asyncio.timeout(LOOK_UP_SECONDS):
+                    with suppress(TryLater, Unclear):
+                        async for each in self.api.messages(channel, mention.get("thread_ts"), **bounds):
+                            if each["ts"] == sent:
+                                return mention | {
+                                    key: each[key] for key in each.keys() & {"files", "attachments"}
+                                }
+                    await asyncio.sleep(LOOK_UP_SECONDS)  # So that the other is stored first.
+        return mention
+
     async def _take(self, envelope: Json) -> Json | None:
+        payload = envelope.get("payload") or {}
+        match payload.get("event"):
+            case {"type": "message", "channel": str(channel), "ts": str(sent), "channel_type": str(kind)}:
+                self._recent.append((channel, sent))
+                self._places.learn(channel, kind)
+            case {"type": "app_mention", "channel": str(), "ts": str()} as mention if "files" not in mention:
+                payload["event"] = await self._whole(mention)
         if (heard := incoming.from_envelope(envelope, self._user, self._names)) is None:
             return {}
+        heard = replace(heard, is_direct=await self._places.is_direct(heard.channel))
+        owners = [
+            each
+            for each, own in zip(self.agents, self.settings, strict=True)
+            if own.slash_command == payload.get("command")
+        ]
+        if len(owners) == 1:
+            heard = replace(heard, agent_tag=short_tag(owners[0].name))
         receipt = await self._reception.receive(self, heard)
         if receipt is Receipt.IGNORED and envelope["type"] == "slash_commands":
             return {"payload": {"text": NOT_HEARD}}
@@ -193,12 +296,6 @@ class SlackConnector(ChatConnector[Piece, Slack]):
 
     def _blaming_app_token(self) -> AbstractContextManager[None]:
         return _blaming(self.settings[0].app_token_env, "an app-level token (xapp-…) with connections:write")
-
-
-def _body(address: Address, piece: Piece, key: str) -> Json:
-    """Slack has no idempotency key, so ours goes in the metadata, where `find` can read it back."""
-    metadata = {"event_type": "headway_reply", "event_payload": {"key": key}}
-    return {"channel": address.channel, "parse": "none", "metadata": metadata, **piece}
 
 
 @contextmanager

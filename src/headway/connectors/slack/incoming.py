@@ -1,4 +1,4 @@
-"""What Slack sends, as `Incoming`."""
+"""What Slack sends, as `Incoming`. Whether it is from a DM is for `Places` to say."""
 
 import re
 from collections.abc import Mapping
@@ -19,16 +19,19 @@ def from_envelope(envelope: Json, bot: str, names: Mapping[str, str]) -> Incomin
         case "slash_commands", {"channel_id": str(channel), "user_id": str(user)}:
             text = _unwrap(payload.get("text", ""), names).strip().removeprefix("!") or "help"
             key = payload.get("trigger_id") or envelope["envelope_id"]
-            return Incoming(key, channel, user, f"!{text}", is_direct=_is_direct(channel), is_typed=False)
+            return Incoming(
+                key, channel, user, f"!{text}", is_typed=False, reply_token=payload.get("response_url")
+            )
         case "interactive", {"actions": [{"value": str(value)} as action], "channel": {"id": str(channel)}}:
             tag, _, command = value.partition(" ")
+            is_ephemeral = payload.get("container", {}).get("is_ephemeral")
             return Incoming(
                 id=f"click-{action.get('action_ts') or envelope['envelope_id']}",
                 channel=channel,
                 author=payload["user"]["id"],
                 text=command,
                 thread=payload.get("message", {}).get("thread_ts"),
-                is_direct=_is_direct(channel),
+                reply_token=payload.get("response_url") if is_ephemeral else None,
                 is_typed=False,
                 is_click=True,
                 agent_tag=tag,
@@ -52,24 +55,22 @@ def from_message(message: Json, channel: str, bot: str, names: Mapping[str, str]
         text=_unwrap(text, names),
         thread=None if thread == message["ts"] else thread,
         sent_at=float(message["ts"]),
-        is_direct=message.get("channel_type") == "im" or _is_direct(channel),
         mentions_bot=mentions > 0,
         is_for_someone_else=text.lstrip().startswith("<@"),
         has_our_reaction=any(bot in each["users"] for each in message.get("reactions", [])),
-        attachments=[
-            Attachment(
-                name=file.get("name") or "file",
-                media_type=file.get("mimetype") or "application/octet-stream",
-                size=file.get("size"),
-                url=file.get("url_private_download") or file.get("url_private"),
-            )
-            for file in message.get("files", [])
-        ],
+        attachments=list(map(attachment, message.get("files", []))),
     )
 
 
-def _is_direct(channel: str) -> bool:
-    return channel.startswith("D")
+def attachment(file: Json) -> Attachment:
+    """A file from Slack Connect, or one that is still being processed, has only its id."""
+    return Attachment(
+        name=file.get("name") or "file",
+        media_type=file.get("mimetype") or "application/octet-stream",
+        size=file.get("size"),
+        url=file.get("url_private_download") or file.get("url_private"),
+        platform_id=file.get("id"),
+    )
 
 
 def _unwrap(text: str, names: Mapping[str, str]) -> str:

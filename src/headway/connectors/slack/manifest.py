@@ -1,7 +1,10 @@
 """The Slack app that Headway needs, as a manifest to paste at api.slack.com/apps."""
 
+from collections.abc import Iterable
 from typing import Any
 
+SLASH_COMMAND = "/headway"
+GROUP_DM_SCOPES = ("mpim:history", "mpim:read")  # All else works without these.
 SCOPES = (
     "app_mentions:read",
     "channels:history",
@@ -16,21 +19,27 @@ SCOPES = (
 )
 
 
-def manifest(name: str) -> dict[str, Any]:
-    command = {"command": "/headway", "description": "Run a Headway command", "usage_hint": "status | help"}
+def manifest(name: str, slash_commands: Iterable[str] = (SLASH_COMMAND,)) -> dict[str, Any]:
+    about = {"description": "Run a Headway command", "usage_hint": "status | help"}
     return {
         "display_information": {"name": name[:35], "description": "A Claude Code agent, run by Headway"},
         "features": {
-            "bot_user": {"display_name": name, "always_online": False},
+            "bot_user": {"display_name": name[:80], "always_online": False},
             "app_home": {"messages_tab_enabled": True, "messages_tab_read_only_enabled": False},
-            "slash_commands": [command],
+            "slash_commands": [{"command": each, **about} for each in slash_commands],
         },
-        "oauth_config": {"scopes": {"bot": list(SCOPES)}},
+        "oauth_config": {"scopes": {"bot": sorted([*SCOPES, *GROUP_DM_SCOPES])}},
         "settings": {
             "socket_mode_enabled": True,
             "interactivity": {"is_enabled": True},
             "event_subscriptions": {
-                "bot_events": ["app_mention", "message.channels", "message.groups", "message.im"]
+                "bot_events": [
+                    "app_mention",
+                    "message.channels",
+                    "message.groups",
+                    "message.im",
+                    "message.mpim",
+                ]
             },
         },
     }

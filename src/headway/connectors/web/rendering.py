@@ -2,7 +2,7 @@
 
 from markdown_it.tree import SyntaxTreeNode
 
-from headway.connectors.markup.markdown import BARE_ADDRESS, SAFE_LINK, parse, plain
+from headway.connectors.markup.markdown import SAFE_LINK, parse, plain
 from headway.conversation.reply import Reply
 from headway.store.records import Json, Message
 
@@ -29,8 +29,9 @@ def _children(parent: SyntaxTreeNode) -> list[Node]:
 def _nodes(node: SyntaxTreeNode) -> list[Node]:
     match node.type:
         case "text" | "text_special":
-            parts = enumerate(BARE_ADDRESS.split(node.content))
-            return [_link(part, part) if index % 2 else part for index, part in parts]
+            return [node.content]
+        case "address":
+            return [_link(node.content, node.content)]
         case "inline":
             return _children(node)
         case "softbreak" | "hardbreak":

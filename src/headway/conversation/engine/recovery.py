@@ -4,7 +4,8 @@ from headway.conversation import notices, requests
 from headway.conversation.engine.turn import distinct
 from headway.conversation.engine.unit_of_work import UnitOfWork
 from headway.conversation.reply import Reply
-from headway.store import inbox, outbox
+from headway.conversation.signals import StoredDraft
+from headway.store import drafts, inbox, outbox
 from headway.store.records import Address, State, Status
 
 
@@ -15,6 +16,8 @@ async def recover(work: UnitOfWork) -> bool:
     if record.open_request and (found := await work.query(outbox.get, record.open_request.token)):
         card = requests.closed(Reply.model_validate(found[0].reply), requests.WITHDRAWN)
         work.post(card, found[0].address, replaces=found[0].key)
+    if record.state is not State.IDLE:
+        await _close_drafts(work)
     for messages in turns:
         for number, place in enumerate(distinct([each.address for each in messages])):
             work.post(notices.interrupted(messages), place, f"{messages[0].key}/interrupted/{number}")
@@ -31,3 +34,11 @@ def report_lost_tasks(work: UnitOfWork, places: list[Address]) -> None:
     """`places` has an entry for each task."""
     for place in distinct(places):
         work.post(notices.background_ended(places.count(place)), place)
+
+
+async def _close_drafts(work: UnitOfWork) -> None:
+    """Where the whole answer was stored in time, it has the same key, and so it stands."""
+    for body in await work.query(drafts.of, work.record.id):
+        draft = StoredDraft.model_validate(body).progress
+        reply = Reply(markdown=draft.text, footer="⚠️ This answer was interrupted.", only_closes_draft=True)
+        work.post(reply, draft.address, draft.key, begun_at=draft.begun_at)

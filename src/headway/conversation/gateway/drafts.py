@@ -8,9 +8,12 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 
 from headway.conversation.connector import AnyConnector, PlatformError, Refused, TryLater
-from headway.conversation.reply import Reply
-from headway.conversation.signals import Progress
+from headway.conversation.reply import Reply, recent
+from headway.conversation.signals import Progress, StoredDraft
 from headway.conversation.tasks import Tasks
+from headway.store import drafts
+from headway.store.database import Store, StoreUnavailable
+from headway.store.records import Outgoing
 
 FORGET_SECONDS = 86400
 
@@ -25,7 +28,8 @@ class Draft:
 
 
 class Drafts:
-    def __init__(self, tasks: Tasks, scrub: Callable[[str], str]) -> None:
+    def __init__(self, store: Store, tasks: Tasks, scrub: Callable[[str], str]) -> None:
+        self._store = store
         self._tasks = tasks
         self._scrub = scrub
         self._open: dict[str, Draft] = {}
@@ -47,14 +51,28 @@ class Drafts:
         if draft.task is None or draft.task.done():
             draft.task = self._tasks.start(self._keep_current(connector, draft))
 
-    async def close(self, key: str) -> Draft | None:
+    async def close(self, connector: AnyConnector, reply: Outgoing) -> Draft | None:
         """Stop editing. A post that is under way finishes first, so that its message is not orphaned."""
-        if key not in self._closed:
-            self._closed.append(key)
-        if (draft := self._open.pop(key, None)) and draft.task:
+        if reply.key not in self._closed:
+            self._closed.append(reply.key)
+        if (draft := self._open.get(reply.key)) and draft.task:
             async with draft.sending:
                 draft.task.cancel()
+        if reply.begun_at < self._started_at and not (draft and draft.reference):
+            draft = await self._from_before(connector, reply.conversation, reply.key) or draft
+        self._open.pop(reply.key, None)
         return draft
+
+    async def _from_before(self, connector: AnyConnector, conversation: str, key: str) -> Draft | None:
+        """As the gateway before this one left it."""
+        with suppress(StoreUnavailable):
+            if body := await self._store.run(drafts.get, conversation, key):
+                stored = StoredDraft.model_validate(body)
+                draft = Draft(stored.progress, stored.reference, unsure=True)
+                with suppress(Refused):
+                    draft.reference = draft.reference or await self._find(connector, stored.progress)
+                return draft
+        return None
 
     async def _keep_current(self, connector: AnyConnector, draft: Draft) -> None:
         if draft.reference is None:
@@ -81,17 +99,34 @@ class Drafts:
             self._next_edit[connector] = time.monotonic() + connector.edit_interval
 
     async def _send(self, connector: AnyConnector, draft: Draft, progress: Progress) -> None:
-        footer = self._scrub(progress.activity or "✍️ Writing…")
-        reply = Reply(markdown=self._scrub(progress.text), footer=footer, is_draft=True)
-        # The newest part. It is posted as the answer's first piece, which later takes its place.
-        piece, key = connector.render(reply, progress.address)[-1], piece_key(progress.key, 0)
+        piece, key = self._piece(connector, progress), piece_key(progress.key, 0)
         if draft.reference is None and draft.unsure:
-            draft.reference = await connector.find(progress.address, piece, key, progress.begun_at)
+            earlier = await self._from_before(connector, progress.conversation, progress.key)
+            draft.reference = earlier.reference if earlier else await self._find(connector, progress)
+        await self._remember(connector, progress, draft.reference)
         if draft.reference is None:
             draft.unsure = True
             draft.reference = await connector.post(progress.address, piece, key)
+            await self._remember(connector, progress, draft.reference)
         else:
             await connector.edit(progress.address, draft.reference, piece, key)
+
+    def _piece(self, connector: AnyConnector, progress: Progress) -> object:
+        """The newest part. It is posted as the answer's first piece, which later takes its place."""
+        footer = self._scrub(progress.activity or "✍️ Writing…")
+        reply = Reply(markdown=self._scrub(progress.text), footer=footer, is_draft=True)
+        return connector.render(reply, progress.address)[-1]
+
+    async def _find(self, connector: AnyConnector, progress: Progress) -> str | None:
+        piece, key = self._piece(connector, progress), piece_key(progress.key, 0)
+        return await connector.find(progress.address, piece, key, progress.begun_at)
+
+    async def _remember(self, connector: AnyConnector, progress: Progress, reference: str | None) -> None:
+        if connector.is_shared:  # Elsewhere a draft ends with the process.
+            shown = progress.changed(text=recent(self._scrub(progress.text)))
+            body = StoredDraft(progress=shown, reference=reference).to_json()
+            with suppress(StoreUnavailable):
+                await self._store.run(drafts.put, progress.conversation, progress.key, body)
 
 
 def piece_key(key: str, index: int) -> str:

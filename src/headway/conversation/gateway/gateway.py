@@ -17,6 +17,7 @@ from headway.conversation.gateway.drafts import Drafts
 from headway.conversation.gateway.outbox_sender import OutboxSender
 from headway.conversation.gateway.preparation import prepare
 from headway.conversation.gateway.routing import Route, route
+from headway.conversation.gateway.status_lines import StatusLines
 from headway.conversation.reply import say
 from headway.conversation.signals import EngineWaker, Measurement, Progress
 from headway.conversation.tasks import Tasks
@@ -47,7 +48,8 @@ class Gateway:
         self._secrets = secrets
         self._tasks = Tasks()
         self._by_agent = {(name, each.platform): each for each in connectors for name in each.posts_for}
-        self._drafts = Drafts(self._tasks, secrets.scrub_unfinished)
+        self._drafts = Drafts(store, self._tasks, secrets.scrub_unfinished)
+        self._status_lines = StatusLines(store, self._tasks)
         self._sender = OutboxSender(store, self._connector_for, self._drafts, secrets.scrub)
         self._catch_ups = {
             each: CatchUp(each, config, store, partial(self._take, each), partial(self._skip, each))
@@ -105,6 +107,7 @@ class Gateway:
     def changed(self, conversation: str, has_replies: bool) -> None:
         if has_replies and self._started:
             self._sender.nudge(conversation)
+        self._status_lines.changed(conversation)
         for watcher in self.watchers:
             watcher.changed(conversation)
 
@@ -157,6 +160,8 @@ class Gateway:
         if message.kind not in (Kind.COMMAND, Kind.OVERHEARD) and message.platform_id:
             output = found.agent.on(connector.platform).output
             self._tasks.start(_quietly(connector.acknowledge(message.address, message.platform_id, output)))
+            if connector.has_status_line and output.typing_indicator and message.address.thread:
+                self._status_lines.follow(connector, message.conversation)
 
     async def _prepare(self, connector: AnyConnector, message: Message) -> None:
         await prepare(self._store, connector, self._config.agents[message.address.agent], message)

@@ -10,12 +10,16 @@ from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
 
+from sqlalchemy import Connection
+
 from headway.conversation.connector import AnyConnector, PlatformError, Refused, TryLater, Unclear
+from headway.conversation.gateway import long_answers
 from headway.conversation.gateway.drafts import Drafts, piece_key
+from headway.conversation.gateway.long_answers import Posts
 from headway.conversation.notices import READ_EMOJI
 from headway.conversation.reply import Mention, Reply, Section
 from headway.conversation.tasks import Tasks, back_off, retry_while_store_down
-from headway.store import files, outbox
+from headway.store import drafts, files, outbox
 from headway.store.database import Store
 from headway.store.records import Address, Outgoing
 
@@ -23,6 +27,7 @@ log = logging.getLogger(__name__)
 
 # A piece that fails this often, while the platform shows that it is otherwise well, is given up.
 MAX_FAILURES = 8
+NOTHING = Posts([], [])
 
 
 @dataclass
@@ -31,11 +36,27 @@ class Delivery:
 
     outgoing: Outgoing
     reply: Reply
-    pieces: list[object]
-    unsure: bool  # The next piece may be there already, from an attempt whose outcome we never learned.
+    posts: Posts
+    unsure: bool = (
+        False  # The next piece may be there already, from an attempt whose outcome we never learned.
+    )
     draft: str | None = None
     is_new_post: bool = False
+    had_draft: bool = False
     failures: int = 0
+
+    @property
+    def pieces(self) -> list[object]:
+        return self.posts.pieces
+
+    @property
+    def file_name(self) -> str | None:
+        """Of the file that follows the pieces."""
+        return long_answers.FILE_NAME if self.posts.left_out else self.reply.file and self.reply.file.name
+
+    @property
+    def total(self) -> int:
+        return len(self.pieces) + bool(self.file_name)
 
     def key(self, index: int) -> str:
         """A first piece has its draft's key, unless it must be a new post."""
@@ -108,20 +129,23 @@ class OutboxSender:
             if outgoing.key not in deliveries:
                 deliveries[outgoing.key] = await self._begin(connector, outgoing)
             delivery = deliveries[outgoing.key]
-            total = len(delivery.pieces) + bool(delivery.reply.file)
-            if sent < total:
+            if sent < delivery.total:
                 reference = await self._send(connector, delivery, sent)
             sent += 1
-            status = "sent" if sent >= total else "pending"
+            status = "sent" if sent >= delivery.total else "pending"
         except (TryLater, Unclear):
             raise
         except Exception as error:
             trace = not isinstance(error, Refused)
             log.error("A reply to %s cannot be delivered: %s", outgoing.conversation, error, exc_info=trace)
             status = "failed"
-        await retry_while_store_down(
-            lambda: self._store.run(outbox.record, outgoing.key, sent, status, reference)
-        )
+
+        def record(db: Connection) -> None:
+            outbox.record(db, outgoing.key, sent, status, reference)
+            if outgoing.key in deliveries and deliveries[outgoing.key].had_draft:
+                drafts.remove(db, outgoing.conversation, outgoing.key)
+
+        await retry_while_store_down(lambda: self._store.run(record))
         if status != "pending":
             deliveries.pop(outgoing.key, None)
 
@@ -133,34 +157,33 @@ class OutboxSender:
         if outgoing.reacts_to:
             with suppress(Refused):
                 await connector.react(outgoing.address, outgoing.reacts_to, READ_EMOJI)
-                return Delivery(outgoing, reply, [], unsure=False)
-        draft = await self._drafts.close(outgoing.key)
-        unsure = draft.unsure and not draft.reference if draft else outgoing.begun_at < self._started_at
-        reference = draft.reference if draft else None
-        if (is_new_post := bool(outgoing.mention) and connector.is_shared) and outgoing.mention:
-            reply = reply.changed(
-                sections=[Section(lines=[[Mention(user=outgoing.mention)]]), *reply.sections]
-            )
+                return Delivery(outgoing, reply, NOTHING)
+        draft, address = await self._drafts.close(connector, outgoing), outgoing.address
+        is_from_before = outgoing.begun_at < self._started_at
+        unsure = is_from_before or bool(draft and draft.unsure and not draft.reference)
+        reference = draft.reference if draft and not outgoing.pieces_sent else None
+        mention = outgoing.mention if connector.is_shared else None
+        if mention:
+            reply = reply.changed(sections=[Section(lines=[[Mention(user=mention)]]), *reply.sections])
             if reference:
                 with suppress(PlatformError):
-                    await connector.delete(outgoing.address, reference)
+                    await connector.delete(address, reference)
             reference = None
-        return Delivery(
-            outgoing, reply, connector.render(reply, outgoing.address), unsure, reference, is_new_post
-        )
+        posts = long_answers.posts_of(connector, reply, address)
+        if posts.left_out and outgoing.pieces_sent > len(posts.pieces):
+            posts = long_answers.without_the_file(connector, posts, address, "it was refused")
+        return Delivery(outgoing, reply, posts, unsure, reference, bool(mention), draft is not None)
 
     async def _begin_revision(self, connector: AnyConnector, outgoing: Outgoing, reply: Reply) -> Delivery:
         """Only the footer and the buttons change, and those are in the earlier reply's last message."""
         found = await retry_while_store_down(lambda: self._store.run(outbox.get, outgoing.replaces or ""))
         if found is None or not connector.can_revise:
-            return Delivery(outgoing, reply, [], unsure=False)
+            return Delivery(outgoing, reply, NOTHING)
         earlier, reference = found
-        last = len(connector.render(Reply.model_validate(earlier.reply), earlier.address)) - 1
-        pieces = connector.render(reply, outgoing.address)[last:]
-        ending = Reply(footer=reply.footer, buttons=reply.buttons)
-        return Delivery(
-            outgoing, reply, pieces or connector.render(ending, outgoing.address), False, reference
-        )
+        before = long_answers.posts_of(connector, Reply.model_validate(earlier.reply), earlier.address)
+        pieces = long_answers.posts_of(connector, reply, outgoing.address).pieces[len(before.pieces) - 1 :]
+        ending = connector.render(Reply(footer=reply.footer, buttons=reply.buttons), outgoing.address)
+        return Delivery(outgoing, reply, Posts(pieces or ending, []), draft=reference)
 
     async def _send(self, connector: AnyConnector, delivery: Delivery, index: int) -> str | None:
         address, key = delivery.outgoing.address, delivery.key(index)
@@ -179,6 +202,11 @@ class OutboxSender:
             if delivery.failures >= MAX_FAILURES:
                 raise Refused(f"it failed {MAX_FAILURES} times: {error}") from error
             raise
+        except Refused as error:
+            if not (is_file and delivery.posts.left_out):
+                raise
+            delivery.posts = long_answers.without_the_file(connector, delivery.posts, address, str(error))
+            return await self._send(connector, delivery, index)
         delivery.unsure, delivery.draft, delivery.failures = False, None, 0
         return None if is_file else reference
 
@@ -188,9 +216,8 @@ class OutboxSender:
             if index < len(delivery.pieces):
                 found = await connector.find(outgoing.address, delivery.pieces[index], key, outgoing.begun_at)
                 return None if found is None or await self._is_taken(outgoing, found) else found
-            assert delivery.reply.file
             is_there = await connector.was_uploaded(
-                outgoing.address, delivery.reply.file.name, outgoing.begun_at
+                outgoing.address, delivery.file_name or "", outgoing.begun_at
             )
             return key if is_there else None
         except Refused as error:
@@ -223,9 +250,10 @@ class OutboxSender:
         return await connector.post(address, delivery.pieces[index], key)
 
     async def _upload(self, connector: AnyConnector, delivery: Delivery, key: str) -> None:
-        file = delivery.reply.file
-        assert file
-        content = await retry_while_store_down(lambda: self._store.run(files.get, file.key))
+        name, file = delivery.file_name or "", delivery.reply.file
+        content: bytes | None = delivery.reply.markdown.encode()
+        if file:
+            content = await retry_while_store_down(lambda: self._store.run(files.get, file.key))
         if content is None:
             raise Refused("its file is no longer stored")
-        await connector.upload(delivery.outgoing.address, file.name, content, key)
+        await connector.upload(delivery.outgoing.address, name, content, key)

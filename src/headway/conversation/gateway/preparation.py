@@ -38,6 +38,8 @@ async def prepare(store: Store, connector: AnyConnector, agent: Agent, message: 
     problems: list[Line] = []
     for number, attachment in enumerate(message.attachments):
         try:
+            if rules.enabled and number < rules.max_files_per_message:
+                message.attachments[number] = attachment = await connector.describe(attachment)
             _check(attachment, number, rules)
             key = f"{message.key}/{number}"
             contents[key] = await connector.download(attachment, int(rules.max_file_size_mb * 2**20))
