@@ -244,3 +244,16 @@ async def test_new_conversations_spread_and_files_follow_from_a_dead_worker(worl
     await person.say("m3")
     await person.sees("re: m3.", seconds=90)
     assert "Walrus\none\ndraft\n?? new.py" in world.sent() and "You now work in" in world.sent()
+
+
+async def test_a_schedule_runs_once_on_one_of_two_workers(world, person):
+    world.configure(
+        schedules={"daily": {"type": "interval", "interval": "1d", "prompt": "m7", "post_to": "C1"}}
+    )
+    await asyncio.gather(new_worker(world), new_worker(world))
+    gateway = await world.spawn("start", "--no-agents")
+    await person.sees("re: m7.")
+    await gateway.kill()
+    await world.spawn("start", "--no-agents")
+    done = await headway_async("trigger", "coder", "--prompt", "m8", cwd=world.root, env=world.env)
+    assert done.stdout == "re: m8.\n" and len(world.model.calls) == 2

@@ -111,7 +111,7 @@ def test_layers_variables_and_sub_fleets(load, tmp_path):
         tmp_path / "work",
     )
     assert (agent.docker.memory, agent.docker.pids_limit) == ("1g", 9)
-    assert ["`schedules`" in each for each in config.warnings] == [True]
+    assert ["`schedules.x` is skipped" in each for each in config.warnings] == [True]
 
 
 def test_cycles_and_name_clashes_are_errors(refusal):

@@ -35,7 +35,7 @@ async def test_an_expired_session_is_replaced_with_a_notice_and_the_brief(world)
     await until(lambda: (loaded := world.stored())[0].has_expired(loaded[1]))
     assert "No active session" in await person.status()
     await person.ask("The second")
-    assert "expired" in person.text and "## Latest request\nThe first request" in world.sent()
+    assert "expired" in person.text and "answered]\nThe first request" in world.sent()
 
 
 async def test_a_lost_transcript_is_told_and_the_message_is_answered(world):

@@ -3,12 +3,16 @@
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any, Protocol, TypeVar
+
+from pydantic import BaseModel, ValidationError
 
 from headway.config.loader import Config
 from headway.config.settings import Agent
 from headway.context.events import Limits, Row
 from headway.errors import HeadwayError
+
+Arguments = TypeVar("Arguments", bound=BaseModel)
 
 # A process must start again to follow a change in any of these settings.
 LAUNCH_KEYS = (
@@ -34,6 +38,23 @@ class Tool:
     parameters: dict[str, Any]
     run: Callable[[Row], Awaitable[str]]
     required: tuple[str, ...] = ()
+
+    @classmethod
+    def checked(
+        cls, name: str, description: str, model: type[Arguments], run: Callable[[Arguments], Awaitable[str]]
+    ) -> "Tool":
+        """One whose arguments `model` describes and checks."""
+
+        async def check_and_run(given: Row) -> str:
+            try:
+                arguments = model.model_validate(given)
+            except ValidationError as error:
+                problem = error.errors()[0]
+                raise HeadwayError(f"{problem['loc'][0]}: {problem['msg']}.") from None
+            return await run(arguments)
+
+        schema = model.model_json_schema()
+        return cls(name, description, schema["properties"], check_and_run, tuple(schema.get("required", ())))
 
 
 @dataclass(frozen=True)

@@ -23,6 +23,8 @@ from headway.project.turns import WRITING_TOOLS
 
 MAX_FRAME_BYTES = 256 << 20  # The default of 1 MiB ends a turn that reads a large image.
 HOOK_SECONDS = 300
+# Claude Code's own fire only while its process lives, or in whichever session next uses the folder.
+OWN_TIMERS = ("ScheduleWakeup", "CronCreate", "CronDelete", "CronList")
 ADVICE = (
     "Whenever this conversation's goal, a decision or its next step is settled, record it with the headway "
     "server's `note` tool. When you lack something from earlier in it, use that server's `recall` tool."
@@ -44,6 +46,7 @@ def build_options(
     stderr: Callable[[str], None],
 ) -> sdk.ClaudeAgentOptions:
     agent = launch.agent
+    identity = f"\n\n{agent.identity}".rstrip()
     own_tools = [f"mcp__{OWN_MCP_SERVER}__{tool.name}" for tool in launch.tools]
     return sdk.ClaudeAgentOptions(
         cwd=launch.folder,
@@ -51,12 +54,14 @@ def build_options(
         resume=launch.session_id if launch.resume else None,
         session_id=None if launch.resume else launch.session_id,
         # None would mean no system prompt at all, not Claude Code's own.
-        system_prompt=agent.system_prompt or {"type": "preset", "preset": "claude_code", "append": ADVICE},
+        system_prompt=f"{agent.system_prompt}{identity}"
+        if agent.system_prompt
+        else {"type": "preset", "preset": "claude_code", "append": ADVICE + identity},
         max_turns=agent.max_turns or agent.session.max_turns,
         permission_mode=cast(Any, launch.permission_mode),
         tools=agent.tools,
         allowed_tools=[*agent.allowed_tools, *own_tools, *granted_rules(launch.grants)],
-        disallowed_tools=agent.denied_tools,
+        disallowed_tools=[*agent.denied_tools, *OWN_TIMERS],
         add_dirs=[path for grant in launch.grants for path in grant.get("directories", [])],
         setting_sources=list(agent.setting_sources),
         plugins=[{"type": "local", "path": str(plugin.path)} for plugin in agent.plugins],
@@ -65,7 +70,7 @@ def build_options(
         },
         extra_args=_configured_servers(agent, scratch),
         # The eager flush asks for the transcript to be written at once, in case a kill follows.
-        env={VARIABLE: " ".join(tags), "CLAUDE_CODE_EAGER_FLUSH": "1"},
+        env={VARIABLE: " ".join(tags), "CLAUDE_CODE_EAGER_FLUSH": "1", "CLAUDE_CODE_DISABLE_CRON": "1"},
         can_use_tool=_permission_callback(listener, heard_of),
         hooks=_hooks(listener, heard_of, report_costs, agent.brief.max_percent),
         include_partial_messages=True,

@@ -5,6 +5,7 @@ from functools import partial
 
 from headway.app.installation import Installation
 from headway.app.running import gateway_of, until_stopped
+from headway.app.unattended import scheduling
 from headway.config.settings import Agent
 from headway.connectors.terminal import piped
 from headway.connectors.terminal.connector import TerminalConnector
@@ -13,9 +14,9 @@ from headway.store.state_dir import chat_role
 
 async def run(installation: Installation, agent: Agent) -> None:
     terminal = TerminalConnector(agent, installation.state.path / "files")
-    async with gateway_of(installation, lambda _: [terminal], chat_role(agent.name), grace=0) as (
-        gateway,
-        store,
+    async with (
+        gateway_of(installation, lambda _: [terminal], chat_role(agent.name), grace=0) as (gateway, store),
+        scheduling(installation, store, gateway, runs_schedules=False, is_ours=lambda _: False),
     ):
         gateway.watchers.append(terminal)
         if sys.stdin.isatty() and sys.stdout.isatty():

@@ -52,7 +52,6 @@ async def index_old_sessions(installation: Installation, store: Store) -> None:
 
 async def keep_removing_worktrees(store: Store, gateway: Gateway) -> None:
     """Each conversation removes its own, wherever it runs, when it finds the command in its inbox."""
-    platforms = {each.platform for each in gateway.connectors if each.agents}
     while True:
         agents = list(gateway.config.agents.values())
         with logging_faults("Removing idle worktrees"):
@@ -60,7 +59,9 @@ async def keep_removing_worktrees(store: Store, gateway: Gateway) -> None:
                 idle_since = time.time() - agent.worktree.idle_days * DAY
                 for record in await store.run(conversations.with_worktrees, idle_since, agent.name):
                     command = own_command(record, f"!done {IDLE}", str(record.updated_at))
-                    if record.address.platform in platforms and await store.run(inbox.add, command):
+                    if (agent.name, record.address.platform) in gateway.places and await store.run(
+                        inbox.add, command
+                    ):
                         gateway.engine.wake(record.id)
         await asyncio.sleep(min([HOUR, *(each.worktree.idle_days * DAY for each in agents)]))
 

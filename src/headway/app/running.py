@@ -18,7 +18,7 @@ from headway.errors import HeadwayError
 from headway.herdctl.importing import import_once
 from headway.store.database import NEEDS_EXTRA, Store
 from headway.store.keeper import Keeper
-from headway.store.records import worker_name
+from headway.store.records import UNATTENDED, worker_name
 from headway.store.state_dir import GATEWAY
 
 log = logging.getLogger(__name__)
@@ -31,6 +31,7 @@ async def gateway_of(
     role: str = GATEWAY,
     runs_agents: bool = True,
     grace: float | None = None,
+    recovers: bool = True,
 ) -> AsyncIterator[tuple[Gateway, Store]]:
     """A running gateway. On the way out, turns get time to finish, and then their replies are sent."""
     config = installation.config
@@ -44,14 +45,21 @@ async def gateway_of(
         installation.followers.append(gateway.reconfigure)
         served = {agent.name: agent for each in gateway.connectors for agent in each.agents}
         if runs_agents:
-            agents.check(served.values())
+            in_chats = {name for name, platform in gateway.places if platform not in UNATTENDED}
+            agents.check(served[name] for name in in_chats)
         if installation.database:
             from headway.cluster.wiring import dispatching
 
             await stack.enter_async_context(dispatching(config, store, gateway))
             await gateway.start()
             if runs_agents:
-                await _work(stack, installation, store, role, list(served))
+                await _work(
+                    stack,
+                    installation,
+                    store,
+                    role,
+                    [name for name in served if served[name].folder.is_dir()],
+                )
         else:
             new_engine = await stack.enter_async_context(agents.hosting(installation, store, role))
             gateway.engine = engine = new_engine(gateway)
@@ -59,7 +67,8 @@ async def gateway_of(
                 engine.stop, config.gateway.shutdown_grace_seconds if grace is None else grace
             )
             await gateway.start()
-            await engine.recover(served, {each.platform for each in gateway.connectors})
+            if recovers:
+                await engine.recover(served, {platform for _, platform in gateway.places})
         tasks = _start_chores(stack, installation, store)
         tasks.start(chores.keep_removing_worktrees(store, gateway))
         if store.keeper:

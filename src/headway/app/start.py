@@ -6,7 +6,7 @@ import secrets
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 
-from headway.app import review
+from headway.app import review, unattended
 from headway.app.installation import Installation
 from headway.app.reloading import on_hangup
 from headway.app.running import gateway_of, until_stopped
@@ -21,8 +21,10 @@ from headway.store.database import Store
 log = logging.getLogger(__name__)
 
 
-async def run(installation: Installation, runs_agents: bool, as_json: bool) -> None:
-    async with serving(installation, runs_agents) as (_, _, link):
+async def run(
+    installation: Installation, runs_agents: bool, as_json: bool, runs_schedules: bool = True
+) -> None:
+    async with serving(installation, runs_agents, runs_schedules) as (_, _, link):
         if link:  # Printed, not logged: the log never holds a secret.
             print(json.dumps({"web": link}) if as_json else f"Open {link}", flush=True)
         for agent in installation.config.agents.values():
@@ -34,7 +36,7 @@ async def run(installation: Installation, runs_agents: bool, as_json: bool) -> N
 
 @asynccontextmanager
 async def serving(
-    installation: Installation, runs_agents: bool = True
+    installation: Installation, runs_agents: bool = True, runs_schedules: bool = True
 ) -> AsyncIterator[tuple[Gateway, Store, str | None]]:
     """Also gives the page's link. It holds the token, unless the user chose that."""
     config, hidden = installation.config, installation.secrets
@@ -46,12 +48,21 @@ async def serving(
     hidden.add(token := chosen or secrets.token_urlsafe(24))
 
     def new_connectors(store: Store) -> list[AnyConnector]:
-        found: list[AnyConnector] = [*chat_connectors(config, hidden)]
+        found: list[AnyConnector] = [
+            *chat_connectors(config, hidden, unattended.hook_posters(config, hidden))
+        ]
         if config.web.enabled:
-            return [*found, WebConnector(config, store, installation.state, hidden, token, found)]
-        if not found:
-            raise HeadwayError("There is nothing to serve: no agent has `chat`, and the web page is off.")
-        return found
+            found = [
+                *found,
+                WebConnector(
+                    config, store, installation.state, hidden, token, [each for each in found if each.agents]
+                ),
+            ]
+        elif not any(each.platforms or each.schedules for each in config.agents.values()):
+            raise HeadwayError(
+                "There is nothing to serve: no agent has `chat` or `schedules`, and the web page is off."
+            )
+        return [*found, *unattended.places_for_runs(config)]
 
     async with gateway_of(installation, new_connectors, runs_agents=runs_agents) as (gateway, store):
         link = None
@@ -59,9 +70,10 @@ async def serving(
             if isinstance(connector, WebConnector):
                 gateway.watchers.append(connector)
                 link = connector.url + ("" if chosen else f"#token={token}")
-            else:
+            elif connector.is_shared and connector.agents:
                 names = ", ".join(sorted(connector.posts_for))
                 log.info(
                     "Connected to %s as %s, for %s.", connector.platform.title(), connector.bot_name, names
                 )
-        yield gateway, store, link
+        async with unattended.scheduling(installation, store, gateway, runs_schedules):
+            yield gateway, store, link

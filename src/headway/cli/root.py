@@ -13,6 +13,7 @@ from headway.errors import HeadwayError
 GROUPS = {
     "Run agents": {"demo": ["demo"], "running": ["chat", "start", "worker", "reload"]},
     "See how things stand": {"status": ["status"], "team": ["usage", "worktrees"]},
+    "Run unattended": {"jobs": ["trigger", "schedules", "jobs", "job", "cancel"]},
     "Keep a project's progress": {
         "state": ["state"],
         "workflow": ["chunk", "error", "phase"],

@@ -43,6 +43,7 @@ def chat(agent: str | None, config_file: Path | None, state_dir: Path | None) ->
 @click.option("--no-web", is_flag=True, help="Serve no web page.")
 @locating.database
 @click.option("--no-agents", is_flag=True, help="Leave the turns to workers. Needs --database.")
+@click.option("--no-schedules", is_flag=True, help="Run no schedules, and take no webhooks.")
 @log_level
 @log_json
 def start(
@@ -52,6 +53,7 @@ def start(
     no_web: bool,
     database: str | None,
     no_agents: bool,
+    no_schedules: bool,
     log_level: str,
     log_json: bool,
 ) -> None:
@@ -71,7 +73,11 @@ def start(
         update={"port": port, "enabled": (config.web.enabled or web_port is not None) and not no_web}
     )
     logs.set_up(installation.secrets.scrub, log_level, log_json)
-    asyncio.run(start.run(replace(installation, config=replace(config, web=web)), not no_agents, log_json))
+    asyncio.run(
+        start.run(
+            replace(installation, config=replace(config, web=web)), not no_agents, log_json, not no_schedules
+        )
+    )
 
 
 @click.command()

@@ -80,7 +80,7 @@ class Dispatcher:
 
     async def _keep_sweeping(self) -> None:
         """Makes up for any signal or job that was lost."""
-        platforms = {each.platform for each in self._gateway.connectors}
+        platforms = {platform for _, platform in self._gateway.places}
         unserved: dict[str, int] = {}
         while True:
             with logging_faults("The sweep"):

@@ -8,8 +8,8 @@ from contextlib import asynccontextmanager, suppress
 import psycopg
 
 from headway.cluster.channel import Connection, connect, keep_connected
-from headway.store.database import StoreError
 from headway.store.schema import GATEWAY_LOCK
+from headway.store.state_dir import AlreadyRunning
 
 log = logging.getLogger(__name__)
 
@@ -41,7 +41,7 @@ async def only_gateway(url: str, is_held: asyncio.Event) -> AsyncIterator[None]:
 
     async with await connect(url) as first:
         if not await _try_lock(first):
-            raise StoreError(
+            raise AlreadyRunning(
                 "`headway start` is already running on this database. Add workers with `headway worker`."
             )
         keeping = asyncio.create_task(keep(first))

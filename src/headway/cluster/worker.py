@@ -16,7 +16,7 @@ from headway.conversation.engine.engine import Engine
 from headway.conversation.engine.own_worktree import site_of
 from headway.conversation.signals import Measurement, Progress
 from headway.conversation.tasks import Tasks, logging_faults, retry_while_store_down
-from headway.store.database import Store
+from headway.store.database import Store, StoreUnavailable
 from headway.store.records import Json, worker_name
 
 log = logging.getLogger(__name__)
@@ -76,7 +76,7 @@ class Worker:
     async def stop(self, grace: float) -> None:
         """Heartbeats go on until the turns have ended, so that no other worker takes them for dead."""
         self._taker.queues = ["-"]  # No agent has this name, so no new job is taken.
-        self._tasks.start(self._store.run(placement.withdraw, worker_name()))
+        self._tasks.start(self._withdraw())
         await self._engine.stop(grace)
         self._sweeping.cancel()
         self._jobs.connector.is_closing = True
@@ -121,6 +121,10 @@ class Worker:
         agents = [self._engine.config.agents[name] for name in self._agents]
         offered = {each.name: (site_of(each), each.instances.max_concurrent) for each in agents}
         await self._store.run(placement.announce, worker_name(), offered)
+
+    async def _withdraw(self) -> None:
+        with suppress(StoreUnavailable):  # Then its silence says the same.
+            await self._store.run(placement.withdraw, worker_name())
 
     async def _sweep(self) -> None:
         if not self._engine.is_closing:

@@ -13,7 +13,7 @@ NOBODY: dict[str, list[str]] = {"allowed_users": []}
 
 def applicable(old: Config, new: Config) -> tuple[Config, list[str]]:
     """The config to run with, and the keys whose change must wait. What was removed hears nobody."""
-    waiting = [key for key in ("web", "dotenv") if getattr(old, key) != getattr(new, key)]
+    waiting = [key for key in ("web", "webhooks", "dotenv") if getattr(old, key) != getattr(new, key)]
     waiting += [f"the new agent {name}" for name in new.agents.keys() - old.agents.keys()]
     agents = {}
     for name, was in old.agents.items():
@@ -23,7 +23,7 @@ def applicable(old: Config, new: Config) -> tuple[Config, list[str]]:
         else:
             agents[name] = was.model_copy(update={**NOBODY, "schedules": {}})
             waiting.append(f"the removal of {name}")
-    applied = replace(new, agents=agents, web=old.web, dotenv=old.dotenv)
+    applied = replace(new, agents=agents, web=old.web, webhooks=old.webhooks, dotenv=old.dotenv)
     return applied, [".env" if each == "dotenv" else each for each in waiting]
 
 
@@ -31,6 +31,7 @@ def _applicable_agent(old: Agent, new: Agent) -> tuple[Agent, list[str]]:
     waiting = ["working_directory"] * (old.folder != new.folder)
     waiting += ["docker.enabled"] * (old.docker.enabled != new.docker.enabled)
     waiting += [f"chat.{name}" for name in old.platforms.keys() ^ new.platforms.keys()]
+    waiting += ["the bots of its hooks"] * bool(_hook_bots(new) - _hook_bots(old))
     sections: dict[str, Chat | None] = dict.fromkeys(new.platforms)
     for name, was in old.platforms.items():
         now = new.platforms.get(name) or was.model_copy(update=NOBODY)
@@ -46,3 +47,11 @@ def _applicable_agent(old: Agent, new: Agent) -> tuple[Agent, list[str]]:
         "chat": new.chat.model_copy(update=sections),
     }
     return new.model_copy(update=kept), waiting
+
+
+def _hook_bots(agent: Agent) -> set[tuple[str, str | None]]:
+    return {
+        (each.type, each.bot_token_env)
+        for each in agent.all_hooks
+        if each.channel_id and each.type not in agent.platforms
+    }

@@ -20,6 +20,7 @@ from headway.config.settings import (
     Web,
     WorkingDirectory,
 )
+from headway.config.unattended import Webhooks
 from headway.config.validation import ACCESS_LISTS, Validator
 from headway.config.yaml_file import merge, read_mapping
 from headway.context.transcript import claude_home
@@ -39,6 +40,7 @@ class Config:
     title: str | None = None
     web: Web = field(default_factory=Web)
     gateway: Gateway = field(default_factory=Gateway)
+    webhooks: Webhooks = field(default_factory=Webhooks)
     dotenv: dict[str, str] = field(default_factory=dict, repr=False)
     warnings: list[str] = field(default_factory=list)
 
@@ -83,7 +85,9 @@ def load_config(file: Path | None = None, environment: Mapping[str, str] = os.en
     assert fleet is not None
     title = " · ".join(filter(None, [fleet.fleet.name, fleet.fleet.description])) or None
     warnings = listed(resolver.problems.warnings)
-    return Config(file.parent, resolver.agents, file, title, fleet.web, fleet.gateway, dotenv, warnings)
+    return Config(
+        file.parent, resolver.agents, file, title, fleet.web, fleet.gateway, fleet.webhooks, dotenv, warnings
+    )
 
 
 def _own_permission_mode(folder: Path) -> Any:
@@ -166,7 +170,7 @@ class _Resolver:
         if prefix in self._fleet_names:
             self.problems.error(place, f"two fleets are named `{prefix[:-1]}`. Give one another `name`.")
         self._fleet_names.add(prefix)
-        for key in data.keys() & {"web", "gateway"}:
+        for key in data.keys() & {"web", "gateway", "webhooks"}:
             self.problems.warn(
                 place_of(data, (key,), place), f"`{key}` is acted on only in the top fleet file"
             )
@@ -196,7 +200,13 @@ class _Resolver:
             message = "Claude Code no longer has the permission mode `delegate`; `default` is used"
             self.problems.warn(place_of(merged, ("permission_mode",), place), message)
             agent = agent.model_copy(update={"permission_mode": "default"})
-        self.agents[name] = agent.model_copy(update={"name": name})
+        schedules = dict(agent.schedules)
+        for key, schedule in agent.schedules.items():
+            if schedule.post_to and not agent.channel_named(schedule.post_to):
+                message = f"`post_to` must name one listed channel. So `schedules.{key}` is skipped."
+                self.problems.warn(place_of(merged, ("schedules", key, "post_to"), place), message)
+                del schedules[key]
+        self.agents[name] = agent.model_copy(update={"name": name, "schedules": schedules})
 
     def _check_docker_keys(self, own: Layer, defaults: Layer, place: Place) -> None:
         """An agent may be able to edit its own file, so that file cannot loosen its container."""

@@ -25,7 +25,14 @@ def secret_names(config: Config) -> set[str]:
     """A platform's usual variables are secret whether or not an agent uses them."""
     sections = [kind.model_validate({}) for kind in PLATFORMS.values()]
     sections += [section for agent in config.agents.values() for section in agent.platforms.values()]
-    return {WEB_TOKEN, DATABASE_URL, *(name for section in sections for name in section.secret_variables)}
+    of_hooks = [each.bot_token_env for agent in config.agents.values() for each in agent.all_hooks]
+    return {
+        WEB_TOKEN,
+        DATABASE_URL,
+        config.webhooks.secret_env,
+        *filter(None, of_hooks),
+        *(name for section in sections for name in section.secret_variables),
+    }
 
 
 def redacted(config: Config, agent: Agent) -> dict[str, Any]:
@@ -69,6 +76,10 @@ class Secrets:
         self._named |= {name: env[name].strip() for name in secret_names(config) if name in env}
         for value in self._named.values():
             self.add(value)
+        for hook in (each for agent in config.agents.values() for each in agent.all_hooks):
+            self.add(hook.url or "")  # Such an address often holds its own token.
+            for name, value in hook.headers.items():
+                self.add(value.rpartition(" ")[2] if SECRET_NAME.search(name) else "")
 
     def add(self, value: str) -> None:
         password = found[1] if (found := URL_PASSWORD.match(value)) else ""

@@ -16,7 +16,8 @@ from pydantic import (
 
 from headway.config.chat import Chat, PlatformSettings, Scope
 from headway.config.platforms import Platforms
-from headway.config.sections import Id, Ignored, Name, Section, Text, Variable
+from headway.config.sections import SKIPPED_IF_WRONG, Id, Ignored, Name, Section, Text, Variable
+from headway.config.unattended import Duration, Hook, Identity, Schedule, WakeUps, Webhooks
 
 
 class McpServer(Section):
@@ -89,7 +90,7 @@ class Instances(Section):
 class Session(Section):
     max_turns: PositiveInt | None = None
     model: str | None = None
-    timeout: Ignored = None
+    timeout: Duration = Field(default="24h", description=SKIPPED_IF_WRONG)
 
 
 class Handoff(Section):
@@ -144,13 +145,17 @@ class Agent(Section):
     approval_timeout_minutes: PositiveFloat = 10
     chat: Platforms = Platforms()
     docker: Docker = Docker()
+    wake_ups: WakeUps = WakeUps()
+
+    default_prompt: str | None = Field(default=None, description=SKIPPED_IF_WRONG)
+    identity: Identity = Field(default=Identity(), description=SKIPPED_IF_WRONG)
+    metadata_file: str = Field(default="metadata.json", description=SKIPPED_IF_WRONG)
+    schedules: dict[str, Schedule] = Field(default={}, description=SKIPPED_IF_WRONG)
+    hooks: dict[Literal["after_run", "on_error"], list[Hook]] = Field(
+        default={}, description=SKIPPED_IF_WRONG
+    )
     runtime: Ignored = None
-    default_prompt: Ignored = None
-    identity: Ignored = None
     repo: Ignored = None
-    metadata_file: Ignored = None
-    schedules: Ignored = None
-    hooks: Ignored = None
     work_source: Ignored = None
 
     @property
@@ -183,6 +188,20 @@ class Agent(Section):
 
     def on(self, platform: str) -> Chat:
         return getattr(self.chat, platform, None) or Chat()
+
+    @property
+    def all_hooks(self) -> list[Hook]:
+        return [hook for hooks in self.hooks.values() for hook in hooks]
+
+    def channel_named(self, name: str) -> tuple[str, str] | None:
+        """The platform and the id of the one listed channel that has this id or name."""
+        found = {
+            (platform, each.id)
+            for platform, section in self.platforms.items()
+            for each in section.listed_channels
+            if name.removeprefix(f"{platform}:").lstrip("#") in (each.id, each.name and each.name.lstrip("#"))
+        }
+        return found.pop() if len(found) == 1 else None
 
     def admits(self, platform: str, user: str) -> bool:
         lists = (self.allowed_users, self.on(platform).allowed_users)
@@ -237,6 +256,6 @@ class Fleet(Section):
     fleets: list[FleetReference] = []
     web: Web = Web()
     gateway: Gateway = Gateway()
-    webhooks: Ignored = None
+    webhooks: Webhooks = Field(default=Webhooks(), description=SKIPPED_IF_WRONG)
     chat: Ignored = None
     working_directory: Ignored = None

@@ -1,18 +1,20 @@
 """Checking raw mappings against the settings, and wording what is wrong."""
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from difflib import get_close_matches
-from typing import Any, TypeVar, get_args, get_origin
+from typing import Annotated, Any, TypeVar, get_args, get_origin
 
-from pydantic import ValidationError
+from pydantic import TypeAdapter, ValidationError
 from pydantic_core import ErrorDetails
 
 from headway.config.problems import Place, Problems, place_of
-from headway.config.sections import NAME_PATTERN, NOT_ACTED_ON, Section
+from headway.config.sections import NAME_PATTERN, NOT_ACTED_ON, SKIPPED_IF_WRONG, Section
 from headway.config.settings import Agent, Fleet
+from headway.config.unattended import Hook
 
 SectionT = TypeVar("SectionT", bound=Section)
+T = TypeVar("T")
 Path = tuple[str | int, ...]
 
 VARIABLE = re.compile(r"\$\{([A-Za-z_][A-Za-z0-9_]*)(?::-([^}]*))?\}")
@@ -53,6 +55,9 @@ class Validator:
                 self._problems.warn(where, f"`{_dotted(here)}` is a herdctl key that Headway does not act on")
             elif value is None:
                 kept.update({key: []} if key in ACCESS_LISTS else {})
+            elif field.description == SKIPPED_IF_WRONG:
+                if (usable := self._usable(field.annotation, field.metadata, value, where, here)) is not None:
+                    kept[key] = usable
             elif key in LAYERS:
                 kept[key] = value
             elif (inner := _section_in(field.annotation)) is None:
@@ -64,6 +69,33 @@ class Validator:
             else:
                 kept[key] = self.clean(inner, value, where, here)
         return kept
+
+    def _usable(self, kind: Any, rules: list[Any], value: Any, place: Place, path: Path) -> Any:
+        """Without the entries that have mistakes, which become warnings. None if nothing is left."""
+        if get_origin(kind) is dict and isinstance(value, dict):
+            names, inner = get_args(kind)
+            entries = {
+                name: self._usable(inner, [], each, where, (*path, name))
+                for name, each in value.items()
+                if each is not None
+                and self._usable(names, [], name, where := getattr(name, "place", place), (*path, name))
+            }
+            return {name: each for name, each in entries.items() if each is not None}
+        if get_origin(kind) is list and isinstance(value, list):
+            items = (
+                self._usable(get_args(kind)[0], [], each, place_of(value, (index,), place), path)
+                for index, each in enumerate(value)
+            )
+            return [each for each in items if each is not None]
+        own = Validator(self._env, found := Problems())
+        section = _section_in(kind) if get_origin(kind) is None else None
+        cleaned = own.clean(section, value, place, path) if section else own.expand(value, place)
+        own._check(TypeAdapter(Annotated[kind, None, *rules]).validate_python, cleaned, place, path)
+        self._problems.warnings |= found.warnings
+        subject = "this hook" if section is Hook else f"`{_dotted(path)}`"
+        for where, message in found.errors:
+            self._problems.warn(where, f"{message.rstrip('.')}. So {subject} is skipped.")
+        return None if found.errors else cleaned
 
     def expand(self, value: Any, place: Place) -> Any:
         if isinstance(value, dict):
@@ -84,14 +116,17 @@ class Validator:
         return VARIABLE.sub(look_up, value)
 
     def build(self, section: type[SectionT], data: dict[str, Any], place: Place) -> SectionT | None:
+        return self._check(section.model_validate, data, place)
+
+    def _check(self, validate: Callable[[Any], T], data: Any, place: Place, path: Path = ()) -> T | None:
         try:
-            return section.model_validate(data)
+            return validate(data)
         except ValidationError as failure:
             for error in failure.errors():
                 if isinstance(error["input"], str) and VARIABLE.search(error["input"]):
                     continue  # Already reported as not set.
                 where = place_of(data, error["loc"], place)
-                self._problems.error(where, f"`{_dotted(error['loc'])}` {_explain(error)}")
+                self._problems.error(where, f"`{_dotted((*path, *error['loc']))}` {_explain(error)}")
         return None
 
 
@@ -102,6 +137,8 @@ def _explain(error: ErrorDetails) -> str:
         return f"cannot be {given!r}. {_suggest(str(given), choices)}Choose from: {', '.join(choices)}."
     if error["type"] == "string_pattern_mismatch":
         # The value is not repeated: a common mistake here is a token in place of a variable's name.
+        if error["loc"][-1] == "url":
+            return "must begin with http:// or https://"
         if str(error["loc"][-1]).endswith("_env"):
             return "must be the name of an environment variable, such as MY_BOT_TOKEN, not the token itself"
         if context["pattern"] == NAME_PATTERN:

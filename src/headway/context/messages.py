@@ -44,6 +44,7 @@ class Message(NamedTuple):
 
 PEOPLES_WORDS = frozenset({Kind.PROMPT, Kind.STEERING, Kind.ANSWER, Kind.DENIAL, Kind.PLAN})
 USER, ASSISTANT, SYSTEM = "user", "assistant", "system"
+OF_A_RUN = "run:"  # With its schedule's name, this is the speaker's id for an unattended run's prompt.
 ARROW = "\n→ "
 GOAL, DECISION, NEXT_STEP = "Goal", "Decision", "Next step"
 

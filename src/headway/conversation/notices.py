@@ -7,7 +7,7 @@ from headway.context.meter import Meter
 from headway.context.reading import Level, Reading
 from headway.conversation import words
 from headway.conversation.connector import short_tag
-from headway.conversation.reply import Button, Code, Line, Reply, mono, say, say_lines
+from headway.conversation.reply import Button, Code, Line, Mono, Reply, mono, say, say_lines
 from headway.project.news import News
 from headway.project.turn_changes import TurnChange
 from headway.store.records import Message, host_of
@@ -54,6 +54,7 @@ FAILURES: dict[Cause, Line] = {
 }
 DETAIL_CHARACTERS = 600
 MESSAGES_QUOTED = 20
+CUT_RUN = "Headway was stopped during this run. Some of it may have been done, and it is not run again."
 READ_EMOJI = "👍"
 FILES_STAY = (
     "Working files do not move by themselves: unless the folder is shared, "
@@ -95,6 +96,21 @@ def failed(failure: Failure, message: Message | None, with_detail: bool) -> Repl
     detail = failure.detail.strip()[:DETAIL_CHARACTERS] if with_detail else ""
     buttons = [_retry(message)] if message and failure.cause is not Cause.MAX_TURNS else []
     return say("❌ ", *FAILURES[failure.cause], code=Code(text=detail) if detail else None, buttons=buttons)
+
+
+def failure_in_words(failure: Failure) -> str:
+    """For a run's record."""
+    own = {Cause.STOPPED: "It was cancelled.", Cause.SHUT_DOWN: CUT_RUN}.get(failure.cause, "")
+    general = "".join(
+        each.mono if isinstance(each, Mono) else str(each) for each in FAILURES.get(failure.cause, [])
+    )
+    return " ".join(filter(None, [own, general, failure.detail.strip()[:DETAIL_CHARACTERS]]))
+
+
+def denied_unasked(tools: list[str]) -> str | None:
+    return (
+        f"🚫 Denied, because there was nobody to ask: {', '.join(dict.fromkeys(tools))}." if tools else None
+    )
 
 
 def retrying(status: int | None) -> Reply:

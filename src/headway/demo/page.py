@@ -36,7 +36,7 @@ async def run(port: int) -> None:
     click.echo(NOTICE + "\n\nStarting a few conversations…")
     own_environment = dict(os.environ)
     async with staged(port) as (installation, model), serving(installation) as (gateway, store, link):
-        [page] = gateway.connectors
+        page = gateway.connectors[0]
         login = str(installation.config.agent("coder").folder / "login.py")
 
         async def say(agent: str, chat: str, text: str, *steps: Step) -> None:

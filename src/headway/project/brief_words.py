@@ -4,7 +4,7 @@ from bisect import bisect_left
 from collections.abc import Sequence
 from datetime import UTC, datetime
 
-from headway.context.messages import Kind
+from headway.context.messages import OF_A_RUN, Kind
 from headway.context.recollection import Said
 from headway.project.pins import size
 
@@ -12,6 +12,7 @@ SEPARATOR = "\n\n"
 SHORTEST_CUT = 600  # Bytes. A paste is not cut below this, unless the room is tiny.
 SHORT_REPLY, VERY_SHORT_REPLY = 160, 40  # Up to these sizes, a reply comes with what it answers.
 LEFT_OUT_BYTES = 160
+REPEATS_LEFT_OUT = "[A message that was repeated is shown only once, at its last time.]"
 MANNER = {
     Kind.STEERING: "during a turn",
     Kind.ANSWER: "answering your question",
@@ -22,6 +23,11 @@ MANNER = {
 
 def fitted(said: Sequence[Said], room: int) -> list[str]:
     """One block for each message."""
+    if (
+        len(distinct := _without_repeats(said)) < len(said)
+        and total([_block(each, room, 0) for each in said]) > room
+    ):
+        return [REPEATS_LEFT_OUT, *fitted(distinct, room - total([REPEATS_LEFT_OUT]))]
     requests = [index for index, each in enumerate(said) if each.message.kind is Kind.PROMPT] or [0]
     favoured = {requests[0]: room // 8, requests[-1]: room // 3}
 
@@ -56,11 +62,36 @@ def shortened(text: str, limit: int, where: str) -> str:
     return start.decode(errors="ignore") + mark + end.decode(errors="ignore")
 
 
+def _without_repeats(said: Sequence[Said]) -> list[Said]:
+    """A schedule sends the same prompt thousands of times. A short reply means what it answers."""
+    latest = {
+        (
+            each.message.speaker,
+            each.message.text,
+            each.replies_to if _is_reply(each, VERY_SHORT_REPLY) else None,
+        ): index
+        for index, each in enumerate(said)
+    }
+    return [said[index] for index in sorted(latest.values())]
+
+
+def _is_reply(said: Said, longest: int) -> bool:
+    message = said.message
+    is_scheduled = (message.speaker_id or "").startswith(OF_A_RUN)
+    return (
+        message.kind is Kind.PROMPT
+        and bool(said.replies_to)
+        and size(message.text) <= longest
+        and not is_scheduled
+    )
+
+
 def _block(said: Said, limit: int, short_reply: int) -> str:
     message = said.message
     facts = [_when(said), message.speaker[:80], MANNER.get(message.kind), said.outcome]
-    is_reply = message.kind is Kind.PROMPT and said.replies_to and size(message.text) <= short_reply
-    context = [f"(You had written: “…{' '.join(str(said.replies_to).split())}”)"] * bool(is_reply)
+    context = [f"(You had written: “…{' '.join(str(said.replies_to).split())}”)"] * _is_reply(
+        said, short_reply
+    )
     where = (
         f"`recall_read` has all of it, with the id {message.id}."
         if message.id

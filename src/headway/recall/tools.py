@@ -2,12 +2,11 @@
 
 from collections.abc import Awaitable, Callable
 from datetime import UTC, datetime
-from typing import Any, Literal, TypeVar
+from typing import Any, Literal
 
-from pydantic import BaseModel, Field, ValidationError
+from pydantic import BaseModel, Field
 
 from headway.agent.launch import Tool
-from headway.context.events import Row
 from headway.context.messages import PEOPLES_WORDS, Kind, Message, note_text
 from headway.errors import HeadwayError
 from headway.recall import showing
@@ -16,7 +15,6 @@ from headway.store.messages import Scope, Surroundings
 from headway.store.search import Hit, search
 
 Query = Callable[..., Awaitable[Any]]  # Runs a function of one connection, as `Store.run` does.
-Arguments = TypeVar("Arguments", bound=BaseModel)
 
 MOST_CHARACTERS = 7900
 PAGE = 5000
@@ -90,25 +88,10 @@ def memory_tools(query: Query, allowed: Callable[[], Awaitable[Scope]]) -> list[
         return "Noted."
 
     return [
-        _tool("recall", RECALL, Search, recall),
-        _tool("recall_read", RECALL_READ, Read, recall_read),
-        _tool("note", NOTE, Note, note),
+        Tool.checked("recall", RECALL, Search, recall),
+        Tool.checked("recall_read", RECALL_READ, Read, recall_read),
+        Tool.checked("note", NOTE, Note, note),
     ]
-
-
-def _tool(
-    name: str, description: str, model: type[Arguments], run: Callable[[Arguments], Awaitable[str]]
-) -> Tool:
-    async def checked(given: Row) -> str:
-        try:
-            arguments = model.model_validate(given)
-        except ValidationError as error:
-            problem = error.errors()[0]
-            raise HeadwayError(f"{problem['loc'][0]}: {problem['msg']}.") from None
-        return await run(arguments)
-
-    schema = model.model_json_schema()
-    return Tool(name, description, schema["properties"], checked, tuple(schema.get("required", ())))
 
 
 def _time(text: str) -> float | None:

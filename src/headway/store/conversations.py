@@ -4,10 +4,10 @@ import time
 from collections.abc import Collection
 from typing import NamedTuple
 
-from sqlalchemy import ColumnElement, Connection, bindparam, case, func, or_, select, true
+from sqlalchemy import ColumnElement, Connection, bindparam, case, func, or_, select
 
 from headway.store.database import StoreError, insert
-from headway.store.records import Conversation, Json, Kind, Mark, Session, State, Status
+from headway.store.records import JOB, Conversation, Json, Kind, Mark, Session, State, Status
 from headway.store.tables import conversations, inbox, marks, sessions
 
 _COLUMNS = ("session_id", "fullness", "expires_at", "updated_at")
@@ -181,7 +181,11 @@ def with_worktrees(
 
 def _matches(text: str) -> ColumnElement[bool]:
     columns = (conversations.c.id, conversations.c.title)
-    return or_(*(column.icontains(text, autoescape=True) for column in columns)) if text else true()
+    if text:
+        return or_(*(column.icontains(text, autoescape=True) for column in columns))
+    return (conversations.c.platform != JOB) | (
+        conversations.c.state != State.IDLE
+    )  # `headway jobs` has those.
 
 
 def _columns(body: Json) -> Json:

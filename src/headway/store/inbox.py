@@ -48,6 +48,11 @@ def open_messages(db: Connection, conversation: str) -> list[Message]:
     return _load(db, _OPEN, wanted=conversation)
 
 
+def status_of(db: Connection, key: str) -> Status | None:
+    found = db.scalar(select(inbox.c.status).filter_by(key=key))
+    return Status(found) if found else None
+
+
 def count_open(db: Connection, conversation: str, commands: bool) -> int:
     return db.scalar(_COUNT_OPEN, {"wanted": conversation, "commands": commands}) or 0
 

@@ -86,7 +86,9 @@ class Trigger(Record):
 
     kind: Literal["schedule", "webhook", "manual", "wake-up"]
     job: str | None = None
-    data: str = ""  # A webhook's body.
+    data: str = ""  # A webhook's body, or its beginning.
+    can_ask: bool = True  # False where nothing listens for an answer.
+    is_quiet: bool = False  # Its schedule keeps failing, which is reported once.
     has_person: bool = False  # Its author is a person, who asked for it earlier.
     in_a_row: int = 0  # Wake-ups since a person last wrote, this one included.
 
@@ -289,6 +291,7 @@ class Conversation(Record):
     folder: str | None = None  # The worktree that the agent has entered.
     worktree: Worktree | None = None  # Its own, which Headway made.
     link: str | None = None  # To its first message.
+    job: str | None = None  # The run that it is busy with.
     agent_news: list[str] = []  # What the agent is told with its next prompt.
     restores_told_at: float = 0  # The agent knows of the restores up to then.
 
@@ -321,6 +324,57 @@ class Mark(Record):
     at: float = Field(default_factory=time.time)
     tokens: int | None = None
     label: str | None = None
+
+
+class JobStatus(StrEnum):
+    QUEUED = "queued"
+    RUNNING = "running"
+    COMPLETED = "completed"
+    FAILED = "failed"
+    TIMEOUT = "timeout"
+    CANCELLED = "cancelled"
+
+
+class Outcome(Record):
+    status: JobStatus
+    at: float = Field(default_factory=time.time)
+    output: str = ""
+    error: str | None = None
+    metadata: Json | None = None
+    cost_usd: float | None = None
+    session_id: str | None = None
+
+
+class Job(Record):
+    """One unattended run. The engine adds `started_at` and `outcome`, and the scheduler does the rest."""
+
+    id: str
+    agent: str
+    schedule: str | None
+    message: Message
+    status: JobStatus = JobStatus.QUEUED
+    created_at: float = Field(default_factory=time.time)
+    is_sent: bool = False  # To its conversation. Until then, it waits for its schedule's earlier run.
+    is_cancelled: bool = False
+    started_at: float | None = None
+    outcome: Outcome | None = None
+    hooks_until: float = 0  # Its hooks may be running until then. It is 0 once they are done.
+    hook_problems: list[str] = []
+
+    @property
+    def is_active(self) -> bool:
+        return self.status in (JobStatus.QUEUED, JobStatus.RUNNING)
+
+
+class ScheduleState(Record):
+    id: str
+    due_at: float | None = None
+    timing: str = ""  # What `due_at` was worked out from.
+    is_paused: bool = False
+    failures: int = 0  # In a row.
+    last_end: float | None = None
+    wake_up: Message | None = None  # For an agent's own wake-up, what it is then sent.
+    every: float | None = None  # The seconds between a wake-up's repeats.
 
 
 def conversation_id(agent: str, platform: str, channel: str, thread: str | None = None) -> str:

@@ -17,9 +17,14 @@ REPORT = "reload.json"  # The running gateway's process id, and how its last rel
 IGNORE_ALL = "*\n"
 SECOND_GATEWAY = (
     "Stop that one first, or add your agent to its config. "
-    "A second gateway needs bots of its own: two on one token would both answer."
+    "A second gateway needs bots of its own: two on one token would both answer. "
+    "A `headway trigger` that found no gateway also counts as one, until its run ends."
 )
 SECOND_CHAT = "Leave that chat first, or give this one its own --state-dir."
+
+
+class AlreadyRunning(StoreError):
+    pass
 
 
 def chat_role(agent: str) -> str:
@@ -63,7 +68,7 @@ class StateDir:
             fcntl.flock(self._open(f"{role}.lock"), fcntl.LOCK_EX | fcntl.LOCK_NB)
         except BlockingIOError:
             advice = SECOND_GATEWAY if role == GATEWAY else SECOND_CHAT
-            raise StoreError(f"`{command}` is already running on {self.path}. {advice}") from None
+            raise AlreadyRunning(f"`{command}` is already running on {self.path}. {advice}") from None
         # `is_claimed` probes this second lock, so that a probe can never refuse a start.
         fcntl.flock(self._open(f"{role}.alive"), fcntl.LOCK_EX)
 

@@ -7,7 +7,7 @@ from sqlalchemy import Connection
 
 from headway.context.reading import read
 from headway.conversation.signals import Measurement
-from headway.store import conversations, spending
+from headway.store import conversations, jobs, schedules, spending
 
 FULLEST = 200  # Conversations that get their own series.
 GROUPINGS: tuple[spending.Grouping, ...] = ("person", "model", "conversation")
@@ -39,6 +39,13 @@ class Metrics:
             )
             for by in GROUPINGS
         }
+        self._jobs = Gauge("headway_jobs", "Stored runs.", ["agent", "schedule", "status"], registry=registry)
+        self._failing = Gauge(
+            "headway_schedule_failures", "Failures in a row.", ["schedule"], registry=registry
+        )
+        self._due = Gauge(
+            "headway_schedule_due_timestamp_seconds", "Its next run.", ["schedule"], registry=registry
+        )
         self._turns = Counter("headway_turns", "Finished turns.", ["agent"], registry=registry)
         self._failures = Counter(
             "headway_turn_failures", "Failed turns.", ["agent", "cause"], registry=registry
@@ -82,6 +89,7 @@ class Metrics:
                 sum(each for key, each in depths.items() if key.startswith(f"{agent}:"))
             )
         self._read_spending(db)
+        self._read_runs(db)
         return generate_latest(self._registry)
 
     def _read_spending(self, db: Connection) -> None:
@@ -93,3 +101,13 @@ class Metrics:
             gauge.clear()
             for each in spending.totals(db, by, starts["month"])[:FULLEST]:
                 gauge.labels(each.agent, each.key).set(each.usd)
+
+    def _read_runs(self, db: Connection) -> None:
+        for gauge in (self._jobs, self._failing, self._due):
+            gauge.clear()
+        for agent, schedule, status, count in jobs.counts(db):
+            self._jobs.labels(agent, schedule or "", status).set(count)
+        for key, state in schedules.configured(db).items():
+            self._failing.labels(key).set(state.failures)
+            if state.due_at and not state.is_paused:
+                self._due.labels(key).set(state.due_at)

@@ -67,6 +67,8 @@ class ConversationControls(Protocol):
     async def stop(self, command: Message) -> bool:
         """End the turn and any background work. False if there was none."""
 
+    async def cancel_job(self, job: str) -> None: ...
+
     def repeats_last_stop(self, command: Message) -> bool: ...
 
     async def drop(self, message: Message) -> bool:

@@ -6,7 +6,7 @@ from collections.abc import Awaitable, Callable
 from difflib import get_close_matches
 
 from headway.config.secrets import Secrets
-from headway.conversation.commands import answers, files, looking, memory, sessions, threads, turns
+from headway.conversation.commands import answers, files, looking, memory, schedules, sessions, threads, turns
 from headway.conversation.commands.call import Call, ConversationControls
 from headway.conversation.commands.table import COMMANDS, parse
 from headway.conversation.reply import Line, Reply, mono, say, say_lines
@@ -76,6 +76,7 @@ HANDLERS: dict[str, Callable[[Call], Awaitable[Reply | None]]] = {
     "fork": threads.fork,
     "done": threads.done,
     "recap": memory.recap,
+    "schedules": schedules.schedules,
     "help": looking.show_help,
     "stop": turns.stop,
     "steer": turns.lacks_text,

@@ -80,6 +80,7 @@ GROUPS = {
         Command("done", "", "Remove this worktree", Order.BEFORE_TURNS, only_takes="idle|untouched"),
         Command("commands", "", "The repository's own", Order.BEFORE_TURNS),
         Command("run", "NAME [ARGS]", "Run one of those", Order.TURN),
+        Command("schedules", "[pause | resume | remove NAME]", "Unattended work"),
         Command("usage", "", "Cost and budgets", Order.FREE),
     ],
     "Settings": [

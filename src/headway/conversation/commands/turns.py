@@ -11,6 +11,9 @@ from headway.store.records import Message, Status
 
 async def stop(call: Call) -> Reply | None:
     conversation = call.conversation
+    if call.argument.startswith("job-"):  # From `headway cancel`.
+        await conversation.cancel_job(call.argument)
+        return None
     if not call.argument and conversation.repeats_last_stop(call.message):
         return None
     was_running = await conversation.stop(call.message)
@@ -94,6 +97,7 @@ def _as_one(messages: list[Message], command: Message) -> Message:
         attachments=[file for each in messages for file in each.attachments],
         timing="later",
         replies_to=None,
+        trigger=None,
         is_click=True,  # Nobody typed it.
         status=Status.QUEUED,
     )

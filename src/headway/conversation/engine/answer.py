@@ -43,11 +43,15 @@ class Answer:
         self.running_tools: dict[str, events.ToolStarted] = {}
         self.has_begun = False
         self.compactions = 0
+        self.last_words = ""  # Since the last tool call.
+        self.denied: list[str] = []  # The tools that nobody could be asked about.
         self.last_call: str | None = None
         self.announces_compactions = output.system_status
         self.compaction_error: str | None = None
         self.stopped_by: events.Failure | None = None  # Claude Code calls a turn that a hook ended a success.
-        self._shows_drafts = output.progress_indicator and turn.is_open_to_people
+        self._shows_drafts = (
+            output.progress_indicator and turn.is_open_to_people and not turn.origin.message.job
+        )
         self._folder = turn.folder
         self._output = output
         self._work = work
@@ -76,11 +80,12 @@ class Answer:
                 self._show_soon()
             case events.Wrote(text):
                 segment.blocks.append(text)
+                self.last_words = f"{self.last_words}\n\n{text}".strip()
                 segment.unfinished = ""
                 self._show_soon()
             case events.ToolStarted():
                 self.running_tools[event.id] = event
-                self._tools += 1
+                self._tools, self.last_words = self._tools + 1, ""
                 if self._output.assistant_messages == "answers":
                     segment.blocks.clear()  # What leads up to a tool call is no answer.
                 self._report(event, "🔧")

@@ -23,7 +23,7 @@ from headway.conversation.reply import Line, Mention, Reply, say
 from headway.conversation.requests import Decision
 from headway.errors import HeadwayError
 from headway.store import files
-from headway.store.records import Json, Message, OpenRequest
+from headway.store.records import UNATTENDED, Json, Message, OpenRequest
 
 STALE = "That request is no longer open, so this answer allows nothing. One that got no answer was denied."
 
@@ -63,6 +63,16 @@ class Approvals:
     @property
     def open(self) -> Asking | None:
         return next((each for each in self._askings if each.verdict is None), None)
+
+    def has_anyone_to_ask(self, origin: Origin) -> bool:
+        message, platform = origin.message, origin.address.platform
+        if message.has_person or message.trigger is None:
+            return True
+        return (
+            message.trigger.can_ask
+            and platform not in UNATTENDED
+            and bool(self._agent().approvers_on(platform))
+        )
 
     def add(self, asking: Asking) -> None:
         self._askings.append(asking)

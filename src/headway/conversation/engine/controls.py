@@ -15,6 +15,7 @@ from headway.config.settings import Agent, CurrentAgent
 from headway.conversation.engine import events, forking
 from headway.conversation.engine.approvals import Approvals
 from headway.conversation.engine.context_monitor import ContextMonitor
+from headway.conversation.engine.job_tracker import JobTracker
 from headway.conversation.engine.memory import Memory
 from headway.conversation.engine.own_worktree import OwnWorktree
 from headway.conversation.engine.processes import AgentProcess
@@ -56,6 +57,7 @@ class Controls:
         runner: TurnRunner,
         worktree: OwnWorktree,
         transcripts: TranscriptStore,
+        jobs: JobTracker,
     ) -> None:
         self._agent = agent
         self._workspace = workspace
@@ -71,6 +73,7 @@ class Controls:
         self._runner = runner
         self._worktree = worktree
         self._transcripts = transcripts
+        self._jobs = jobs
         self._last_stop: tuple[Message, float] | None = None  # With the time up to which it can be repeated.
 
     @property
@@ -137,6 +140,15 @@ class Controls:
         if was_working:
             self._last_stop = command, max(time.time(), command.received_at + DOUBLE_STOP_SECONDS)
         return was_working
+
+    async def cancel_job(self, job: str) -> None:
+        def cancel() -> None:
+            if waiting := next((each for each in self._machine.state.queue if each.job == job), None):
+                self._machine.apply(events.Dropped(waiting.key))
+            elif self.record.job == job:
+                self._jobs.stop(Failure(Cause.STOPPED))
+
+        await self._steps.call(cancel)
 
     def repeats_last_stop(self, command: Message) -> bool:
         """A double click, which must not reach the next turn. Newer work can still be stopped."""

@@ -17,6 +17,7 @@ from headway.conversation.engine.approvals import Approvals
 from headway.conversation.engine.effects import Hold
 from headway.conversation.engine.file_tracker import FileTracker
 from headway.conversation.engine.inbox_reader import InboxReader
+from headway.conversation.engine.job_tracker import JobTracker
 from headway.conversation.engine.listener import Listener
 from headway.conversation.engine.processes import AgentProcess
 from headway.conversation.engine.recovery import recover, report_lost_tasks
@@ -53,6 +54,7 @@ class Conversation:
         listener: Listener,
         approvals: Approvals,
         files: FileTracker,
+        jobs: JobTracker,
         runner: TurnRunner,
         reader: InboxReader,
         is_closing: Callable[[], bool],
@@ -68,6 +70,7 @@ class Conversation:
         self._listener = listener
         self._approvals = approvals
         self._files = files
+        self._jobs = jobs
         self._runner = runner
         self._reader = reader
         self._is_closing = is_closing
@@ -103,6 +106,7 @@ class Conversation:
         step()
         while self._machine.effects:
             self._perform(self._machine.effects.pop(0))
+        self._jobs.review()
         places = [task.origin.address for task in self._machine.state.tasks]
         work.change(state=self._stored_state(), background_tasks=len(places), background_places=places)
         if work.save_at and work.save_at <= time.time():
@@ -140,6 +144,8 @@ class Conversation:
                 self._measure(turn, failure)
                 self._look_at_git = time.time() + GIT_LOOK_SECONDS
             case effects.ReportLost(tasks):
+                if any(task.is_subagent and task.origin.message.job for task in tasks):
+                    self._jobs.fail(self._machine.state.stop_reason or Failure(Cause.DIED))
                 report_lost_tasks(work, [task.origin.address for task in tasks])
 
     def _hold(self, change: Hold) -> None:
@@ -166,6 +172,7 @@ class Conversation:
         yield from self._approvals.timers()
         yield from self._reader.timers()
         yield from self._files.timers()
+        yield from self._jobs.timers()
         if self._work.save_at:
             yield Timer(self._work.save_at, lambda: None)
         if self._look_at_git and not is_closing:
@@ -182,8 +189,10 @@ class Conversation:
                 0 if is_closing else since + self._work.expiry_hours * 3600, self._end_background_work
             )
         elif state.phase is Phase.IDLE and self._process.warm:
+            is_unwatched = state.latest_origin and state.latest_origin.message.job
             yield Timer(
-                0 if is_closing else since + self._settings.idle_timeout_minutes * 60, self._end_process
+                0 if is_closing or is_unwatched else since + self._settings.idle_timeout_minutes * 60,
+                self._end_process,
             )
         elif time.time() < self._reader.read_at + LINGER_SECONDS:
             yield Timer(self._reader.read_at + LINGER_SECONDS, lambda: None)

@@ -21,6 +21,7 @@ from headway.conversation.engine.controls import Controls
 from headway.conversation.engine.conversation import Conversation
 from headway.conversation.engine.file_tracker import FileTracker
 from headway.conversation.engine.inbox_reader import InboxReader
+from headway.conversation.engine.job_tracker import JobTracker
 from headway.conversation.engine.listener import Listener
 from headway.conversation.engine.memory import Memory
 from headway.conversation.engine.own_worktree import OwnWorktree
@@ -36,6 +37,7 @@ from headway.conversation.engine.tools import tools_for
 from headway.conversation.engine.transcript_store import TranscriptStore
 from headway.conversation.engine.turn_runner import TurnRunner
 from headway.conversation.engine.unit_of_work import UnitOfWork
+from headway.conversation.engine.wake_ups import wake_up_tools
 from headway.conversation.signals import GatewayEvents
 from headway.conversation.tasks import Tasks, retry_while_store_down
 from headway.conversation.workspace import Workspace, Workspaces
@@ -184,16 +186,31 @@ class Engine:
             host,
             current,
             tag=sha256(f"{self._store.location} {record.id}".encode()).hexdigest()[:24],
-            tools=tools_for(
-                workspace, host.state_dir, secrets, memory, lambda *file: listener.send_file(*file)
-            ),
+            tools=[
+                *tools_for(
+                    workspace, host.state_dir, secrets, memory, lambda *file: listener.send_file(*file)
+                ),
+                *wake_up_tools(current, work, lambda: listener.asked_by),
+            ],
             transcripts=transcripts if self._worker else None,
             pool=self._pool,
             is_idle=lambda: machine.state.phase is Phase.IDLE,
         )
+        jobs = JobTracker(current, machine, work, workspace)
         worktree = OwnWorktree(current, self._workspaces, steps, work, process, bool(self._worker))
         listener: Listener = Listener(
-            machine, steps, work, sessions, prompts, approvals, monitor, files, worktree, spend, new_answer
+            machine,
+            steps,
+            work,
+            sessions,
+            prompts,
+            approvals,
+            monitor,
+            files,
+            worktree,
+            spend,
+            jobs,
+            new_answer,
         )
         runner = TurnRunner(
             current,
@@ -209,6 +226,7 @@ class Engine:
             listener,
             worktree,
             spend,
+            jobs,
         )
         controls = Controls(
             current,
@@ -225,6 +243,7 @@ class Engine:
             runner,
             worktree,
             transcripts,
+            jobs,
         )
         reservation = Reservation(self._slots[agent.name], self._containers[agent.name], workspace)
         reader = InboxReader(
@@ -250,6 +269,7 @@ class Engine:
             listener,
             approvals,
             files,
+            jobs,
             runner,
             reader,
             is_closing,

@@ -17,6 +17,7 @@ from headway.conversation.engine.answer import Answer
 from headway.conversation.engine.approvals import Approvals, Asking
 from headway.conversation.engine.context_monitor import ContextMonitor
 from headway.conversation.engine.file_tracker import FileTracker
+from headway.conversation.engine.job_tracker import JobTracker
 from headway.conversation.engine.own_worktree import OwnWorktree
 from headway.conversation.engine.prompts import Prompts
 from headway.conversation.engine.sessions import Sessions
@@ -49,6 +50,7 @@ class Listener:
         tracker: FileTracker,
         worktree: OwnWorktree,
         spend: SpendTracker,
+        jobs: JobTracker,
         new_answer: Callable[[Turn], Answer],
     ) -> None:
         self._machine = machine
@@ -61,6 +63,7 @@ class Listener:
         self._tracker = tracker
         self._worktree = worktree
         self._spend = spend
+        self._jobs = jobs
         self._new_answer = new_answer
         self._answer: Answer | None = None
 
@@ -151,11 +154,15 @@ class Listener:
     # Steps.
 
     @property
-    def _place(self) -> Address:
+    def asked_by(self) -> Message:
         state = self._machine.state
         origin = state.turn.origin if state.turn else state.latest_origin
-        assert origin  # No process runs before the first turn.
-        return origin.address
+        assert origin  # The agent does nothing before the first turn.
+        return origin.message
+
+    @property
+    def _place(self) -> Address:
+        return self.asked_by.address.public()
 
     def _is_current(self, session_id: str) -> bool:
         """A process can have frames on their way when its session ends."""
@@ -232,6 +239,13 @@ class Listener:
         else:
             origin = task.origin if task else turn.origin if turn else state.latest_origin
             assert origin
+            if not self._approvals.has_anyone_to_ask(origin):
+                self.answer.denied.append(request.tool)
+                self._jobs.note_denial(request.tool)
+                verdict.set_result(
+                    Verdict(refusal="This run is unattended, so nobody can allow or answer that.")
+                )
+                return
             if turn:
                 self.answer.post(turn.places)
             self._approvals.add(Asking(request, origin, holds_turn=turn is not None, delivered=verdict))

@@ -55,6 +55,8 @@ class Memory:
     def keep_words(self, message: Message, prompt_id: str, kind: Kind, text: str | None = None) -> None:
         """Claude Code gives the prompt's row the id that we sent it with."""
         assert self._work.session
+        if message.trigger and message.trigger.kind == "wake-up":  # The agent's own words.
+            kind, message = Kind.NOTIFICATION, message.changed(author_name="wake-up")
         text = text or "\n".join(
             filter(None, [message.text, *(f"[Attached: {each.name}]" for each in message.attachments)])
         )

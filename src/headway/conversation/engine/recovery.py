@@ -5,8 +5,8 @@ from headway.conversation.engine.turn import distinct
 from headway.conversation.engine.unit_of_work import UnitOfWork
 from headway.conversation.reply import Reply
 from headway.conversation.signals import StoredDraft
-from headway.store import drafts, inbox, outbox
-from headway.store.records import Address, State, Status
+from headway.store import drafts, inbox, jobs, outbox
+from headway.store.records import Address, JobStatus, Outcome, State, Status
 
 
 async def recover(work: UnitOfWork) -> bool:
@@ -26,8 +26,14 @@ async def recover(work: UnitOfWork) -> bool:
     if record.state is not State.IDLE and not turns:
         work.post(notices.own_turn_interrupted(), record.address)
     report_lost_tasks(work, record.background_places or [record.address] * record.background_tasks)
-    work.change(state=State.IDLE, open_request=None, background_tasks=0, background_places=[])
-    return bool(turns or record.background_tasks) or record.state is not State.IDLE
+    if record.job:
+        work.stage(
+            jobs.change_while_active,
+            record.job,
+            outcome=Outcome(status=JobStatus.FAILED, error=notices.CUT_RUN),
+        )
+    work.change(job=None, state=State.IDLE, open_request=None, background_tasks=0, background_places=[])
+    return bool(turns or record.background_tasks or record.job) or record.state is not State.IDLE
 
 
 def report_lost_tasks(work: UnitOfWork, places: list[Address]) -> None:

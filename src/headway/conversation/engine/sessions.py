@@ -45,10 +45,14 @@ class Sessions:
             is_planning=owed.is_planning if owed else None,
         )
 
-    def for_prompt(self, place: Address) -> Session:
+    def for_prompt(self, message: Message, run_timeout: float) -> Session:
+        """A run resumes a session only within `run_timeout` seconds of its last activity."""
         work = self._work
-        if work.session and work.record.has_expired(work.session):
-            work.post(notices.expired(work.expiry_hours, work.session.id), place)
+        if work.session and message.job:
+            if time.time() - work.record.updated_at > run_timeout:
+                self.retire("expiry")
+        elif work.session and work.record.has_expired(work.session):
+            work.post(notices.expired(work.expiry_hours, work.session.id), message.address.public())
             self.retire("expiry")
         return work.session or self.fresh(work.record.pending_brief)
 

@@ -10,12 +10,14 @@ from headway.agent.events import Cause, Failure
 from headway.agent.launch import RepositoryCommand, StartFailed, TranscriptGone
 from headway.agent.process import Claude
 from headway.config.settings import CurrentAgent
+from headway.config.unattended import seconds_in
 from headway.conversation import briefing, notices, words
 from headway.conversation.connector import LOCAL_PLATFORMS
 from headway.conversation.engine import events
 from headway.conversation.engine.context_monitor import ContextMonitor
 from headway.conversation.engine.file_tracker import FileTracker
 from headway.conversation.engine.handoff import Handoffs
+from headway.conversation.engine.job_tracker import JobTracker
 from headway.conversation.engine.listener import Listener
 from headway.conversation.engine.own_worktree import OwnWorktree
 from headway.conversation.engine.processes import AgentProcess
@@ -62,6 +64,7 @@ class TurnRunner:
         listener: Listener,
         worktree: OwnWorktree,
         spend: SpendTracker,
+        jobs: JobTracker,
     ) -> None:
         self._agent = agent
         self._machine = machine
@@ -76,6 +79,7 @@ class TurnRunner:
         self._listener = listener
         self._worktree = worktree
         self._spend = spend
+        self._jobs = jobs
         self._handoffs = Handoffs(work, sessions, prompts, monitor)
         self._sending: list[Job] = []
         self._counted: Claude | None = None  # The process whose costs are being counted.
@@ -86,6 +90,7 @@ class TurnRunner:
         self._listener.open_answer(turn)
         self._files.expect(turn)
         self._spend.open(turn)
+        self._jobs.open(turn)
         if turn.purpose is Purpose.REPORT or turn.steering:  # Claude Code has begun this one by itself.
             self._steps.spawn(partial(self._refusal, turn), partial(self._stop_if_refused, turn))
 
@@ -147,6 +152,8 @@ class TurnRunner:
         answer, following = self._listener.answer, self._machine.state.turn
         if not (following and following.steering):
             self._drop_prompts()
+        if not (following and following.number == turn.number):
+            self._jobs.conclude(turn, answer, failure, self._spend.of_turn)
         match turn.purpose:
             case Purpose.HANDOFF_NOTE if following and following.number == turn.number:
                 self._handoffs.keep_note("" if failure else answer.text)
@@ -182,7 +189,7 @@ class TurnRunner:
                 return self._handoffs.ask_for_note(turn, self._agent().handoff.at_percent)
             case Purpose.HANDOFF_OPENING:
                 return self._handoffs.open_new_session(turn)
-        session = self._sessions.for_prompt(turn.origin.address)
+        session = self._sessions.for_prompt(message, seconds_in(self._agent().session.timeout))
         return self._prompts.for_message(message, session, work.record.pending_brief)
 
     async def _start_and_send(self, turn: Turn, prompt: Prompt) -> None:
@@ -203,6 +210,7 @@ class TurnRunner:
                 raise HeadwayError(
                     f"The repository has no command or skill named {name[:80]}. !commands lists them."
                 )
+        self._jobs.before_prompt(turn)
         await self._send(claude, prompt)
 
     async def _process_for(self, turn: Turn, prompt: Prompt, worktree: Path | None) -> Claude:
@@ -292,9 +300,23 @@ class TurnRunner:
 
     def _conclude_answer(self, turn: Turn, failure: Failure | None) -> None:
         answer, is_report = self._listener.answer, turn.purpose is Purpose.REPORT
+        asked = turn.origin.message
+        run = asked.job and f"⏰ {asked.author_name}, {asked.job}"
         ending = ENDINGS.get(failure.cause, CUT_SHORT) if failure else None
         files = notices.files_changed(changes) if (changes := self._files.take_changes()) else Reply()
-        footer = " · ".join(filter(None, [ending, answer.summary, self._monitor.footer(), files.footer]))
+        footer = " · ".join(
+            filter(
+                None,
+                [
+                    ending,
+                    run,
+                    notices.denied_unasked(answer.denied),
+                    answer.summary,
+                    self._monitor.footer(),
+                    files.footer,
+                ],
+            )
+        )
         mention = None if failure else self._person_to_notify(turn)
         answer.post(
             turn.places, footer or None, failure is None and bool(turn.inputs), files.buttons, mention
@@ -317,6 +339,8 @@ class TurnRunner:
 
     def _tell_failure(self, turn: Turn, failure: Failure) -> None:
         place = turn.inputs[0].address if turn.inputs else turn.origin.address
+        if (trigger := turn.origin.message.trigger) and trigger.is_quiet:
+            return
         if failure.cause is Cause.SHUT_DOWN:
             cut = turn.open_inputs
             self._work.post(notices.interrupted(cut) if cut else notices.own_turn_interrupted(), place)

@@ -21,6 +21,7 @@ from headway.conversation.gateway.status_lines import StatusLines
 from headway.conversation.reply import say
 from headway.conversation.signals import EngineWaker, Measurement, Progress
 from headway.conversation.tasks import Tasks
+from headway.errors import HeadwayError
 from headway.store import inbox, outbox
 from headway.store.database import Store, StoreUnavailable
 from headway.store.records import Address, Kind, Message, Status
@@ -51,13 +52,16 @@ class Gateway:
         self._drafts = Drafts(store, self._tasks, secrets.scrub_unfinished)
         self._status_lines = StatusLines(store)
         self._sender = OutboxSender(
-            store, self._connector_for, self._drafts, secrets.scrub, lambda key: self.engine.wake(key)
+            store, self.connector_for, self._drafts, secrets.scrub, lambda key: self.engine.wake(key)
         )
         self._catch_ups = {
             each: CatchUp(each, config, store, partial(self._take, each), partial(self._skip, each))
             for each in connectors
             if each.is_shared and each.agents
         }
+        self.places = {
+            (agent.name, each.platform) for each in connectors for agent in each.agents
+        }  # It listens in these.
         self.may_deliver = self._sender.may_deliver
         self._started = False
 
@@ -65,8 +69,11 @@ class Gateway:
         outcomes = await asyncio.gather(
             *(each.start(self) for each in self.connectors), return_exceptions=True
         )
-        for outcome in outcomes:
-            if outcome is not None:
+        for started, outcome in zip(self.connectors, outcomes, strict=True):
+            if isinstance(outcome, HeadwayError) and not started.agents:  # It is there only for hooks.
+                log.warning("Nothing can be posted on %s. %s", started.platform.title(), outcome)
+                self._by_agent = {key: each for key, each in self._by_agent.items() if each is not started}
+            elif outcome is not None:
                 raise outcome
         self._started = True
         for catch_up in self._catch_ups.values():
@@ -76,7 +83,7 @@ class Gateway:
         for message in await self._store.run(inbox.with_status, Status.PREPARING, Status.QUEUED):
             if message.address.agent not in self.config.agents:
                 log.warning("A message waits in %s, but the config has no such agent.", message.conversation)
-            elif message.status is Status.PREPARING and (connector := self._connector_for(message.address)):
+            elif message.status is Status.PREPARING and (connector := self.connector_for(message.address)):
                 self._tasks.start(self._prepare(connector, message))
         await self.deliver_pending()
 
@@ -123,7 +130,7 @@ class Gateway:
             watcher.changed(conversation)
 
     def progress(self, progress: Progress) -> None:
-        if self._started and (connector := self._connector_for(progress.address)):
+        if self._started and (connector := self.connector_for(progress.address)):
             self._drafts.show(connector, progress)
 
     def measured(self, measurement: Measurement) -> None:
@@ -174,7 +181,7 @@ class Gateway:
             self._show_status(message)
 
     def _show_status(self, message: Message) -> None:
-        address, connector = message.address, self._connector_for(message.address)
+        address, connector = message.address, self.connector_for(message.address)
         is_wanted = connector and connector.has_status_line and address.thread
         if (
             connector
@@ -200,7 +207,7 @@ class Gateway:
         for piece in connector.render(reply, message.address):
             await _quietly(connector.post(message.address, piece, f"{message.key}/unstored"))
 
-    def _connector_for(self, address: Address) -> AnyConnector | None:
+    def connector_for(self, address: Address) -> AnyConnector | None:
         return self._by_agent.get((address.agent, address.platform))
 
 

@@ -1,0 +1,180 @@
+"""`headway trigger`, `jobs`, `job`, `cancel` and `schedules`."""
+
+import time
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from headway.cli import locating
+from headway.cli.options import as_json, print_json, print_table
+from headway.errors import HeadwayError
+
+if TYPE_CHECKING:
+    from headway.store.database import Store
+    from headway.store.records import Job
+
+CANCEL_SECONDS = 30
+
+
+@click.command()
+@click.argument("agent")
+@click.option("--schedule", metavar="NAME", help="Use this schedule's prompt and settings.")
+@click.option("--prompt", metavar="TEXT", help="By default the schedule's, or else `default_prompt`.")
+@locating.store_options
+def trigger(agent: str, schedule: str | None, prompt: str | None, **place: Any) -> None:
+    """Run an agent now, and print the result.
+
+    It works with or without a gateway. The exit status is 1 unless the run completed.
+    """
+    import asyncio
+
+    from headway.app import logs
+    from headway.app import trigger as running
+    from headway.app.installation import Installation
+
+    installation = Installation.find(place["config_file"], place["state_dir"], place["database"])
+    if (chosen := installation.config.agents.get(agent)) is None:
+        raise HeadwayError(
+            f"There is no agent named {agent}. There are: {', '.join(installation.config.agents)}."
+        )
+    logs.set_up(installation.secrets.scrub, "error")
+    if schedule and schedule not in chosen.schedules:
+        known = ", ".join(chosen.schedules) or "none"
+        raise HeadwayError(
+            f"{agent} has no usable schedule {schedule}. It has: {known}. `headway config check` says more."
+        )
+    ended = asyncio.run(
+        running.run(installation, chosen, schedule, prompt, lambda each: click.echo(each.id, err=True))
+    )
+    if ended.outcome and ended.outcome.output:
+        click.echo(_printable(ended.outcome.output))
+    for problem in ended.hook_problems:
+        click.echo(_printable(problem), err=True)
+    if ended.outcome is None:
+        raise HeadwayError(f"The run has not ended. `headway cancel {ended.id}` ends it.")
+    if ended.status != "completed":
+        raise HeadwayError(_printable(ended.outcome.error or "A hook failed."))
+
+
+@click.command()
+@click.option("--agent", metavar="NAME", help="Only this agent's.")
+@click.option(
+    "--limit", type=click.IntRange(1, 100_000), default=50, show_default=True, metavar="N", help="At most N."
+)
+@as_json
+@locating.store_options
+def jobs(agent: str | None, limit: int, as_json: bool, **place: Any) -> None:
+    """List the unattended runs, the newest first."""
+    from headway.app.installation import Installation
+    from headway.conversation.status.schedules import job_json
+    from headway.store import jobs as stored
+
+    found = []
+    if Installation.find(place["config_file"], place["state_dir"], place["database"], False).has_store:
+        with locating.existing_store(**place) as (_, store):
+            found = store.run_here(stored.latest, limit, agent=agent)
+    if as_json:
+        print_json(list(map(job_json, found)))
+    elif found:
+        rows = [(each.id, each.agent, each.schedule, each.status, _local(each.created_at)) for each in found]
+        print_table([("Job", "Agent", "Schedule", "Status", "Created"), *rows])
+    else:
+        click.echo("There have been no runs.")
+
+
+@click.command()
+@click.argument("key", metavar="ID")
+@as_json
+@locating.store_options
+def job(key: str, as_json: bool, **place: Any) -> None:
+    """Show one run, with its output."""
+    from headway.conversation.status.schedules import job_json
+
+    with locating.existing_store(**place) as (_, store):
+        facts = job_json(found := _find(store, key), in_full=True)
+    if as_json:
+        print_json(facts)
+        return
+    output, facts["hook_problems"] = facts.pop("output"), "; ".join(found.hook_problems)
+    facts["hooks"] = "not known to have finished" if found.hooks_until else None
+    lines = [f"{name.replace('_', ' ').capitalize()}: {value}" for name, value in facts.items() if value]
+    click.echo(_printable("\n".join([*lines, "", output or ""]).strip()))
+
+
+@click.command()
+@click.argument("key", metavar="ID")
+@locating.store_options
+def cancel(key: str, **place: Any) -> None:
+    """Stop a run, or drop one that waits."""
+    from headway.store import jobs as stored
+
+    with locating.existing_store(**place) as (installation, store):
+        if not (found := _find(store, key)).is_active:
+            raise HeadwayError(f"{key} has already ended: {found.status}.")
+        store.run_here(stored.change_while_active, key, is_cancelled=True)
+        deadline = time.monotonic() + CANCEL_SECONDS
+        while (
+            (found := _find(store, key)).is_active
+            and installation.gateway_is_running(store)
+            and time.monotonic() < deadline
+        ):
+            time.sleep(0.1)
+    click.echo(
+        f"{key} is marked to be cancelled, when a gateway gets to it."
+        if found.is_active
+        else f"{key}: {found.status}."
+    )
+
+
+@click.command()
+@as_json
+@locating.store_options
+def schedules(as_json: bool, **place: Any) -> None:
+    """List the schedules and wake-ups, and when each runs next."""
+    from contextlib import closing
+
+    from headway.app.installation import Installation
+    from headway.conversation.status.schedules import entries
+
+    installation = Installation.find(place["config_file"], place["state_dir"], place["database"])
+    installation.state.create()
+    with closing(installation.open_store()) as store:
+        found, is_running = (
+            store.run_here(entries, installation.config.agents.values()),
+            installation.gateway_is_running(store),
+        )
+    if as_json:
+        print_json([each.to_json() for each in found])
+    elif found:
+        rows = [
+            (
+                each.agent,
+                each.name,
+                each.timing,
+                each.state,
+                _local(each.next_at),
+                each.last and each.last.status,
+            )
+            for each in found
+        ]
+        print_table([("Agent", "Name", "When", "State", "Next", "Last run"), *rows])
+        click.echo("No gateway is running, so none of these runs now.\n" * (not is_running), nl=False)
+    else:
+        click.echo("There are no schedules or wake-ups.")
+
+
+def _find(store: "Store", key: str) -> "Job":
+    from headway.store import jobs as stored
+
+    if found := store.run_here(stored.get, key):
+        return found
+    raise HeadwayError(f"There is no run {key}. `headway jobs` lists them.")
+
+
+def _local(at: float | None) -> str:
+    return time.strftime("%Y-%m-%d %H:%M:%S %Z", time.localtime(at)) if at else ""
+
+
+def _printable(text: str) -> str:
+    """An agent's text must not control the terminal."""
+    return "".join(each for each in text if each.isprintable() or each in "\n\t")
