@@ -231,7 +231,24 @@ async def test_headings_and_tables_are_real_unless_slack_refuses_them(world, ref
     assert [block["type"] for block in world.slack.posts()[0]["blocks"]] == shown
 
 
-async def test_the_thread_s_status_line_shows_while_the_agent_works(world):
+@pytest.mark.parametrize("ending", ["answer", "stop", "kill"])
+async def test_the_thread_s_status_line_shows_while_the_agent_works(world, ending):
+    world.configure(**slack(scope="thread"))
+    gateway = await (world.spawn("start") if ending == "kill" else world.start())
+    world.model.plan(Step("Okay.", hold=(hold := asyncio.Event())))
+    thread = (await world.slack.say("Go"))["ts"]
+    await until(lambda: world.slack.sessions.get(thread) == "processing")
+    if ending == "kill":
+        await gateway.kill()
+        await world.start()
+    elif ending == "stop":
+        await world.stop()
+    hold.set()
+    await until(lambda: world.slack.sessions[thread] == "active")
+
+
+async def test_an_app_without_agent_sessions_gets_the_older_status_line(world):
+    world.slack.has_agent_sessions = False
     person = await world.start(**slack(scope="thread"))
     world.model.plan(Step("Okay.", hold=(hold := asyncio.Event())))
     thread = (await person.say("Go"))["ts"]

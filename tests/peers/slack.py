@@ -28,7 +28,9 @@ class FakeSlack(Server):
         self.not_joined = set()
         self.refused_blocks = set()  # Types that this workspace does not take.
         self.responses = []  # What was sent to a `response_url`.
-        self.statuses = {}  # The status line of each thread.
+        self.has_agent_sessions = True
+        self.sessions = {}  # The state of each thread, which stays until it is changed.
+        self.statuses = {}  # The older kind of status line, which a post clears.
         self.mention_comes_first = False
         self.is_down = False
         # Method -> what befalls its next calls: "429", "500", "500-after" or "drop" (done, but unanswered).
@@ -224,6 +226,13 @@ class FakeSlack(Server):
                 return {"ts": given["ts"]}
             case "chat.delete":
                 self.channels[given["channel"]].remove(self._message(given["channel"], given["ts"]))
+                return {}
+            case "agents.sessions.setStatus":
+                if not self.has_agent_sessions:
+                    raise Refused("not_authorized")
+                if given["status"] not in ("active", "processing", "suspended", "closed"):
+                    raise Refused("invalid_arguments")
+                self.sessions[given["thread_ts"]] = given["status"]
                 return {}
             case "assistant.threads.setStatus":
                 self.statuses[given["thread_ts"]] = given["status"]

@@ -6,6 +6,7 @@ from slack_sdk import WebClient
 
 HISTORY = {"C": "channels:history", "D": "im:history", "G": "mpim:history"}
 SCOPE_OF = {
+    "agents.sessions.setStatus": "chat:write",
     "apps.connections.open": None,
     "assistant.threads.setStatus": "chat:write",
     "auth.test": None,

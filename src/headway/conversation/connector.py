@@ -151,6 +151,9 @@ class Connector(ABC, Generic[PieceT]):
         """It may fade by itself, or with the next post."""
         raise Refused("there is no status line here")
 
+    def link_to(self, incoming: Incoming) -> str | None:
+        return None
+
     def known_name(self, user: str) -> str | None:
         """None if `fetch_name` has still to be asked."""
         return user

@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+import warnings
 from collections.abc import AsyncIterator, Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -26,6 +27,8 @@ ADVICE = {
     "channel_not_found": "check the channel's id, and invite the bot to it",
     "missing_scope": "add the scope under OAuth & Permissions, and reinstall the app",
 }
+
+warnings.filterwarnings("ignore", message="assistant.threads.setStatus")  # It is only our fallback.
 
 
 class ApiRefused(Refused):

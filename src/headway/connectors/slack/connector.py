@@ -60,7 +60,9 @@ class SlackConnector(ChatConnector[Piece, Slack]):
         self._socket = Socket(self._app_api, self._take, self._linked, self._lost)
         self._places = Places(self.api, self.channels)
         self._recent: deque[tuple[str, str]] = deque(maxlen=200)  # The latest `message` events.
+        self._has_agent_sessions = True
         self._user = ""
+        self._site = "https://slack.com/"
         self._names: dict[str, str] = {}
 
     @property
@@ -134,7 +136,15 @@ class SlackConnector(ChatConnector[Piece, Slack]):
 
     async def show_working(self, address: Address, is_working: bool) -> None:
         place = {"channel_id": address.channel, "thread_ts": address.thread}
+        if self._has_agent_sessions:
+            with suppress(Refused):
+                await self.api.write(
+                    "agents.sessions.setStatus", **place, status="processing" if is_working else "active"
+                )
+                return
+        # Not every app is given that method. Its deprecated predecessor takes any text.
         await self.api.write("assistant.threads.setStatus", **place, status="is working…" * is_working)
+        self._has_agent_sessions = False
 
     async def delete(self, address: Address, reference: str) -> None:
         await self.api.write("chat.delete", channel=address.channel, ts=reference)
@@ -145,6 +155,10 @@ class SlackConnector(ChatConnector[Piece, Slack]):
     async def react(self, address: Address, message_id: str, emoji: str) -> None:
         name = emoji.strip(":") if emoji.isascii() else EMOJI_NAMES.get(emoji, "eyes")
         await self.api.write("reactions.add", channel=address.channel, timestamp=message_id, name=name)
+
+    def link_to(self, incoming: Incoming) -> str:
+        link = f"{self._site.rstrip('/')}/archives/{incoming.channel}/p{incoming.id.replace('.', '')}"
+        return link + f"?thread_ts={incoming.thread}&cid={incoming.channel}" * bool(incoming.thread)
 
     def known_name(self, user: str) -> str | None:
         return self._names.get(user)
@@ -217,6 +231,7 @@ class SlackConnector(ChatConnector[Piece, Slack]):
         with _blaming(self.settings[0].bot_token_env, expected):
             identity = await self.api.read("auth.test")
         self._user, self.bot_name = identity["user_id"], identity.get("user")
+        self._site = identity.get("url") or self._site
 
     async def _send(self, method: str, address: Address, piece: Piece, key: str, **more: object) -> Json:
         """Slack has no idempotency key, so ours goes in the metadata, where `find` can read it back."""
@@ -249,7 +264,7 @@ class SlackConnector(ChatConnector[Piece, Slack]):
         return [each async for each in messages if each.get("user") == self._user]
 
     async def _whole(self, mention: Json) -> Json:
-        """A mention also comes as a `message`, in either order, and only that one is sure to have its files."""
+        """A mention also comes as a `message`, in either order, and only that is sure to have its files."""
         channel, sent = mention["channel"], mention["ts"]
         if (channel, sent) not in self._recent:
             bounds = {"oldest": sent, "latest": sent, "inclusive": "true"}
@@ -266,12 +281,12 @@ class SlackConnector(ChatConnector[Piece, Slack]):
 
     async def _take(self, envelope: Json) -> Json | None:
         payload = envelope.get("payload") or {}
-        match payload.get("event"):
+        match event := payload.get("event") or {}:
             case {"type": "message", "channel": str(channel), "ts": str(sent), "channel_type": str(kind)}:
                 self._recent.append((channel, sent))
                 self._places.learn(channel, kind)
-            case {"type": "app_mention", "channel": str(), "ts": str()} as mention if "files" not in mention:
-                payload["event"] = await self._whole(mention)
+            case {"type": "app_mention", "channel": str(), "ts": str()} if "files" not in event:
+                payload["event"] = await self._whole(event)
         if (heard := incoming.from_envelope(envelope, self._user, self._names)) is None:
             return {}
         heard = replace(heard, is_direct=await self._places.is_direct(heard.channel))

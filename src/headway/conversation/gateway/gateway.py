@@ -49,7 +49,7 @@ class Gateway:
         self._tasks = Tasks()
         self._by_agent = {(name, each.platform): each for each in connectors for name in each.posts_for}
         self._drafts = Drafts(store, self._tasks, secrets.scrub_unfinished)
-        self._status_lines = StatusLines(store, self._tasks)
+        self._status_lines = StatusLines(store)
         self._sender = OutboxSender(store, self._connector_for, self._drafts, secrets.scrub)
         self._catch_ups = {
             each: CatchUp(each, config, store, partial(self._take, each), partial(self._skip, each))
@@ -69,6 +69,8 @@ class Gateway:
         self._started = True
         for catch_up in self._catch_ups.values():
             self._tasks.start(catch_up.run())
+        for message in await self._store.run(inbox.with_status, Status.RUNNING, Status.QUEUED):
+            self._show_status(message)
         for message in await self._store.run(inbox.with_status, Status.PREPARING, Status.QUEUED):
             if message.address.agent not in self._config.agents:
                 log.warning("A message waits in %s, but the config has no such agent.", message.conversation)
@@ -85,6 +87,7 @@ class Gateway:
 
     async def stop(self) -> None:
         await self.send_last_replies()
+        await self._status_lines.stop()
         await asyncio.gather(*(each.stop() for each in self.connectors), return_exceptions=True)
         await self._tasks.finish(0)
 
@@ -160,8 +163,19 @@ class Gateway:
         if message.kind not in (Kind.COMMAND, Kind.OVERHEARD) and message.platform_id:
             output = found.agent.on(connector.platform).output
             self._tasks.start(_quietly(connector.acknowledge(message.address, message.platform_id, output)))
-            if connector.has_status_line and output.typing_indicator and message.address.thread:
-                self._status_lines.follow(connector, message.conversation)
+            self._show_status(message)
+
+    def _show_status(self, message: Message) -> None:
+        address, connector = message.address, self._connector_for(message.address)
+        is_wanted = connector and connector.has_status_line and address.thread
+        if (
+            connector
+            and is_wanted
+            and self._config.agents[address.agent].on(address.platform).output.typing_indicator
+        ):
+            self._status_lines.follow(
+                connector, message.conversation, address if message.status is Status.RUNNING else None
+            )
 
     async def _prepare(self, connector: AnyConnector, message: Message) -> None:
         await prepare(self._store, connector, self._config.agents[message.address.agent], message)

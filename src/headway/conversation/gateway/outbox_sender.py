@@ -52,7 +52,9 @@ class Delivery:
     @property
     def file_name(self) -> str | None:
         """Of the file that follows the pieces."""
-        return long_answers.FILE_NAME if self.posts.left_out else self.reply.file and self.reply.file.name
+        if self.posts.left_out:
+            return long_answers.FILE_NAME
+        return self.reply.file.name if self.reply.file else None
 
     @property
     def total(self) -> int:

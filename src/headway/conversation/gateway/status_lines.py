@@ -15,29 +15,35 @@ from headway.store.records import Address, State, Status
 log = logging.getLogger(__name__)
 
 LOOK_SECONDS = 0.3  # The least time between two looks at the store. A quicker answer gets no line.
-RENEW_SECONDS = 5  # Any post in the thread clears the line.
+RENEW_SECONDS = 5  # A post in the thread may clear the line.
+LAST_CALL_SECONDS = 1
 
 
 class StatusLines:
-    def __init__(self, store: Store, tasks: Tasks) -> None:
+    def __init__(self, store: Store) -> None:
         self._store = store
-        self._tasks = tasks
+        self._tasks = Tasks()
         self._has_changed: dict[str, asyncio.Event] = {}
 
-    def follow(self, connector: AnyConnector, conversation: str) -> None:
-        """Until the conversation has no message left to answer."""
+    def follow(self, connector: AnyConnector, conversation: str, maybe_shown: Address | None = None) -> None:
+        """Until the conversation has no message left to answer. A crash may have left a line on."""
         if conversation not in self._has_changed:
             self._has_changed[conversation] = asyncio.Event()
-            self._tasks.start(self._follow(connector, conversation))
+            self._tasks.start(self._follow(connector, conversation, maybe_shown))
         self.changed(conversation)
 
     def changed(self, conversation: str) -> None:
         if event := self._has_changed.get(conversation):
             event.set()
 
-    async def _follow(self, connector: AnyConnector, conversation: str) -> None:
+    async def stop(self) -> None:
+        await self._tasks.finish(0)
+
+    async def _follow(self, connector: AnyConnector, conversation: str, maybe_shown: Address | None) -> None:
         has_changed, clock = self._has_changed[conversation], asyncio.get_running_loop().time
         shown: dict[str, tuple[Address, float]] = {}  # For each thread, until when.
+        if maybe_shown and maybe_shown.thread:
+            shown[maybe_shown.thread] = maybe_shown, 0
         is_busy = True
         try:
             while is_busy or shown or has_changed.is_set():
@@ -55,6 +61,12 @@ class StatusLines:
                             await _show(connector, address, is_working=True)
         except Refused as error:
             log.debug("No status line in %s: %s", conversation, error)
+        except asyncio.CancelledError:
+            with suppress(Refused, TimeoutError):
+                async with asyncio.timeout(LAST_CALL_SECONDS):
+                    for address, _ in shown.values():
+                        await _show(connector, address, is_working=False)
+            raise
         finally:
             del self._has_changed[conversation]
 
