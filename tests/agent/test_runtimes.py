@@ -3,15 +3,21 @@
 import json
 import os
 import shlex
+import shutil
 import subprocess
 import sys
 from pathlib import Path
 
+import psutil
 import pytest
 
+from headway.agent import container_host, reaper
+from headway.config.settings import Agent
 from headway.demo.model import Step
 from headway.errors import HeadwayError
+from tests.conftest import missing
 from tests.peers import docker
+from tests.support import podman
 from tests.support.people import OnSlack
 from tests.support.shell import CLAUDE, git
 from tests.support.waiting import until
@@ -31,17 +37,38 @@ def use_stand_in(world):
     return folder
 
 
+@pytest.fixture(scope="module")
+def podman_folder():
+    if not shutil.which("podman"):
+        missing("Podman")
+    with podman.podman() as (folder, problem):
+        if problem:
+            pytest.skip(f"Podman runs no container on this machine: {problem}")
+        yield folder
+
+
+@pytest.fixture
+def engine(request, world):
+    """Your own Docker if an image is named, or else Podman."""
+    if not REAL_IMAGE:
+        world.env["PATH"] = f"{request.getfixturevalue('podman_folder')}{os.pathsep}{world.env['PATH']}"
+    subprocess.run(["chmod", "-R", "a+rwX", world.repo], check=True)  # Under root, its user is another.
+    return {
+        "docker": {
+            "enabled": True,
+            "network": "host",
+            **({"image": REAL_IMAGE} if REAL_IMAGE else podman.SETTINGS),
+        }
+    }
+
+
 @pytest.fixture(params=["host", "stand-in", "engine"])
 def runtime(request, world):
     if request.param == "stand-in":
         use_stand_in(world)
         return {"docker": {"enabled": True}}
     if request.param == "engine":
-        if not REAL_IMAGE:
-            pytest.skip(
-                "no container engine: set HEADWAY_TEST_DOCKER_IMAGE to an image of the agent's Dockerfile"
-            )
-        return {"docker": {"enabled": True, "image": REAL_IMAGE, "network": "host"}}
+        return request.getfixturevalue("engine")
     return {}
 
 
@@ -113,3 +140,75 @@ def test_the_image_has_the_claude_code_that_the_host_has():
     from headway.agent.container import DOCKERFILE
 
     assert f"ARG SDK_VERSION={__version__}\n" in Path(DOCKERFILE).read_text()
+
+
+async def test_a_container_commits_reads_its_certificates_and_cannot_see_the_state_folder(world, engine):
+    world.config = world.repo / "headway.yaml"  # So `.headway` is in the working directory.
+    git(world.repo, "config", "--file", str(world.home / ".gitconfig"), "user.name", "On the host")
+    (certificate := world.root / "ca.pem").write_text("A certificate")
+    world.env["CURL_CA_BUNDLE"] = str(certificate)
+    script = 'ls -A .headway; cat "$CURL_CA_BUNDLE"; git commit --quiet --allow-empty --message=Inside'
+    world.model.plan(Step(tools=[("Bash", {"command": script})]))
+    person = await world.start(working_directory=".", allowed_tools=["Bash"], **engine)
+    await person.ask("Go")
+    assert "containers\nA certificate" in world.sent() and "headway.db" not in world.sent()
+    assert (
+        git(world.repo, "log", "-1", "--format=%s, %an <%ae>")
+        == "Inside, On the host <coder@headway.invalid>\n"
+    )
+    await world.restart()
+    await person.ask("Again")
+    assert "A certificate" in world.sent()
+
+
+@pytest.mark.parametrize(
+    ("ours", "owner", "is_rootless", "expected"),
+    [
+        ((501, 20), (501, 20), False, "501:20"),
+        ((1001, 1001), (1001, 1001), True, "0:0"),
+        ((0, 0), (1002, 1003), False, "1002:1003"),
+        ((0, 0), (0, 0), False, "1000:1000"),
+    ],
+)
+def test_the_container_s_user(monkeypatch, ours, owner, is_rootless, expected):
+    agent = Agent(name="coder", working_directory="/srv/app")
+    with monkeypatch.context() as patch:
+        patch.setattr(os, "getuid", lambda: ours[0])
+        patch.setattr(os, "getgid", lambda: ours[1])
+        patch.setattr(Path, "stat", lambda _: os.stat_result((0, 0, 0, 0, *owner, 0, 0, 0, 0)))
+        user = container_host.user_for(agent, is_rootless)
+    assert user == expected
+
+
+def test_only_the_cloud_in_use_and_a_reachable_proxy_are_passed_in():
+    os.environ.clear()
+    os.environ.update(
+        CLAUDE_CODE_USE_BEDROCK="1", AWS_REGION="a", GOOGLE_CLOUD_PROJECT="b", NO_PROXY="localhost"
+    )
+    os.environ.update(HTTPS_PROXY="http://proxy.example.invalid:3128", http_proxy="127.0.0.1:3128")
+    passed = container_host.network_variables(Agent(name="coder", working_directory="."))
+    assert sorted(passed) == ["AWS_REGION", "HTTPS_PROXY", "NO_PROXY"]
+
+
+async def test_an_orphan_whose_environment_is_hidden_is_ended_too(world):
+    """As macOS shows its own programs."""
+    person = await world.start(allowed_tools=["Bash"])
+    script = "flock lock sh -c 'touch began; exec sleep 60' > /dev/null 2>&1"
+    world.model.plan(Step(tools=[("Bash", {"command": f"(env -i {script} &)"})]))
+    await person.ask("Go")
+    await until((world.repo / "began").exists)
+    await person.ask("!reset", "Session reset")
+    await until(
+        lambda: subprocess.run(["flock", "--nonblock", world.repo / "lock", "true"]).returncode == 0, 10
+    )
+
+
+def test_a_process_that_psutil_fails_on_is_still_found(monkeypatch, tmp_path):
+    def environ(_):
+        raise SystemError("<built-in function proc_environ> returned a result with an exception set")
+
+    monkeypatch.setattr(psutil.Process, "environ", environ)
+    with open(reaper.tagging([tag := tmp_path.name], tmp_path)["CLAUDE_ENV_FILE"]) as inherited:
+        child = subprocess.Popen(["sleep", "20"], stdin=inherited)
+    reaper.reap(tag)
+    assert child.wait() < 0

@@ -1,10 +1,14 @@
 import re
+import shutil
+import subprocess
 
 import pytest
 
 from headway.config.loader import load_config
 from headway.config.sections import Section
+from tests.conftest import missing
 from tests.support.reference import DOCS, page
+from tests.support.shell import HEADWAY
 
 PAGES = [DOCS.parent / "README.md", *sorted(DOCS.glob("*.md"))]
 
@@ -33,3 +37,11 @@ def test_links_lead_somewhere_and_example_configs_load(path, tmp_path):
     for example in re.findall(r"```yaml\n(agents:.*?)```", text, re.DOTALL):
         (file := tmp_path / "headway.yaml").write_text(example, encoding="utf-8")
         assert load_config(file).warnings == []
+
+
+def test_systemd_accepts_the_unit(tmp_path):
+    [unit] = re.findall(r"```ini\n(.*?)```", (DOCS / "operation.md").read_text(encoding="utf-8"), re.DOTALL)
+    (file := tmp_path / "headway.service").write_text(re.sub(r"(?<=ExecStart=)\S+", HEADWAY[0], unit))
+    program = shutil.which("systemd-analyze") or missing("systemd")
+    done = subprocess.run([program, "verify", file], capture_output=True, text=True)
+    assert done.returncode == 0 and "headway.service" not in done.stderr, done.stderr

@@ -2,6 +2,7 @@ import json
 import os
 import re
 import subprocess
+import sys
 
 from headway.demo.model import Step
 from tests.support.shell import HEADWAY, git, headway, headway_async
@@ -65,7 +66,7 @@ async def test_the_doctor_names_each_problem_and_its_fix(world):
         "/invite",
         "Message Content",
     )
-    assert [each for each in fixes if each not in found] == [] and "xoxb-1" not in found
+    assert [each for each in fixes if each not in found] == [] and "xoxb-1" not in found, found
 
 
 async def test_a_backup_of_a_running_gateway_takes_its_place(world):
@@ -82,3 +83,27 @@ def test_version_and_completion():
     assert "_HEADWAY_COMPLETE" in headway("completion", "bash").stdout
     env = {**os.environ, "_HEADWAY_COMPLETE": "bash_complete", "COMP_WORDS": "headway chu", "COMP_CWORD": "1"}
     assert subprocess.run(HEADWAY, env=env, capture_output=True, text=True).stdout == "plain,chunk\n"
+
+
+async def test_the_live_doctor_tries_each_step_and_leaves_nothing_behind(world):
+    async def doctor(*flags, status):
+        return (
+            await headway_async("doctor", "--live", *flags, cwd=world.root, env=world.env, status=status)
+        ).stdout
+
+    world.configure("slack", "discord", allowed_users=["U1"])
+    assert (await doctor(status=0)).count(" works\n") == 12
+    assert not (world.slack.posts() or world.slack.files or world.discord.posts() or world.transcripts())
+    [call] = world.model.calls
+    assert not call.body.get("tools") and call.body["model"] == "claude-sonnet-4-6"
+    world.slack.scopes.remove("reactions:write")
+    world.model.improvise = lambda _: Step(error=(400, "Your credit balance is too low"))
+    found = await doctor("--channel", "C2", status=1)
+    assert "In C2, reacting failed: missing_scope (reactions:write" in found and "in 30" not in found
+    assert "✗ Model: The call for coder failed: Credit balance" in found and not world.slack.posts("C2")
+
+
+def test_windows_is_pointed_to_wsl():
+    script = "import sys; sys.platform = 'win32'; sys.modules['fcntl'] = None; import headway.__main__"
+    done = subprocess.run([sys.executable, "-c", script, "status"], capture_output=True, text=True)
+    assert done.returncode == 1 and "WSL" in done.stderr and "Traceback" not in done.stderr

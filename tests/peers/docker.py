@@ -83,7 +83,7 @@ def remove(path):
 def main(folder, claude, *arguments):
     folder = Path(folder)
     match arguments:
-        case ["version", "--format", _] | ["image", "inspect", "headway-agent"]:
+        case ["version", "--format", _] | ["image", "inspect", "headway-agent"] | ["info", "--format", _]:
             return 0
         case ["run", *rest]:
             return run(folder, claude, rest)

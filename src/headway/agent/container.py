@@ -5,20 +5,23 @@ travels over standard input and output, so the meter, approvals, hooks and tools
 """
 
 import os
+import re
 import shlex
 import shutil
 import subprocess
+from contextlib import suppress
 from pathlib import Path
 
+from headway.agent import container_host
 from headway.agent.launch import Launch, StartFailed
 from headway.agent.reaper import LABEL, VARIABLE
-from headway.config.settings import Docker
+from headway.config.settings import Agent, Docker
 from headway.project.folder import Folder
 
 DEFAULT_IMAGE = "headway-agent"
 DOCKERFILE = Path(__file__).with_name("Dockerfile")
 HOME = "/home/agent"
-NOT_ROOT = 1000
+ROOTLESS = re.compile(r'name=rootless|"rootless": ?true')  # As Docker says it, and as Podman does.
 # By name only: Docker takes each value from its own environment, so none is ever an argument.
 PASSED_ON = rf"$(env | sed -n -E 's/^((ANTHROPIC|CLAUDE|DISABLE)_[A-Z0-9_]*|{VARIABLE})=.*/--env \1/p')"
 
@@ -48,15 +51,20 @@ def write_launcher(launch: Launch, scratch: Path, tags: list[str]) -> Path:
     if any("\n" in value for value in docker.env.values()):
         raise StartFailed("Docker cannot pass a `docker.env` value that has a line break.")
     env_file = scratch / "env"
-    env_file.write_text("".join(f"{name}={value}\n" for name, value in {"HOME": HOME, **docker.env}.items()))
-    user = docker.user or f"{os.getuid() or NOT_ROOT}:{os.getgid() or NOT_ROOT}"
+    env = {"HOME": HOME, **container_host.git_variables(launch.agent, launch.folder)}
+    user = container_host.user_for(launch.agent, is_rootless := _is_rootless())
+    if is_rootless:
+        env["IS_SANDBOX"] = "1"  # Or Claude Code refuses bypassPermissions to a root that is not the host's.
+    env_file.write_text("".join(f"{name}={value}\n" for name, value in (env | docker.env).items()))
+    passed_on = container_host.network_variables(launch.agent)
     flags = [
         *("--name", f"headway-{tags[-1]}", "--user", user, "--workdir", str(launch.folder)),
         *("--cap-drop", "ALL", "--security-opt", "no-new-privileges", "--env-file", str(env_file)),
         *_repeated("--label", [f"{name}={value}" for name, value in docker.labels.items()]),
         *_repeated("--label", [f"{LABEL}{tag}" for tag in tags]),
+        *_repeated("--env", passed_on),
         *_limits(docker),
-        *_mounts(launch, scratch),
+        *_mounts(launch, scratch, container_host.files_named_by(passed_on)),
     ]
     # The SDK moves the config folder when it resumes from a database, so the script reads it late.
     home = '--mount "type=bind,\\"source=$CLAUDE_CONFIG_DIR\\",\\"target=$CLAUDE_CONFIG_DIR\\""'
@@ -66,6 +74,27 @@ def write_launcher(launch: Launch, scratch: Path, tags: list[str]) -> Path:
     script.write_text(f'#!/bin/sh\n{hand_over}exec {run} {shlex.quote(image_of(docker))} claude "$@"\n')
     script.chmod(0o700)
     return script
+
+
+def write_problem(agent: Agent) -> str | None:
+    """Only under root, which the container never runs as."""
+    folder, docker = agent.folder.stat(), agent.docker
+    is_root_s_alone = os.getuid() == folder.st_uid == 0 and not folder.st_mode & 0o002
+    if not is_root_s_alone or docker.user or docker.workspace_mode == "ro" or _is_rootless():
+        return None
+    return (
+        f"Its container runs as user {container_host.NOT_ROOT}, who cannot write {agent.folder}. "
+        "Give that folder to another user and run Headway as that user, or set `docker.user`."
+    )
+
+
+def _is_rootless() -> bool:
+    with suppress(OSError, subprocess.TimeoutExpired):
+        info = subprocess.run(
+            ["docker", "info", "--format", "{{json .}}"], capture_output=True, text=True, timeout=20
+        )
+        return bool(ROOTLESS.search(info.stdout))
+    return False
 
 
 def _limits(docker: Docker) -> list[str]:
@@ -81,28 +110,41 @@ def _limits(docker: Docker) -> list[str]:
     return flags + _repeated("--publish", docker.ports)
 
 
-def _mounts(launch: Launch, scratch: Path) -> list[str]:
+def _mounts(launch: Launch, scratch: Path, files: list[Path]) -> list[str]:
     agent, config, folder = launch.agent, launch.host.config, launch.agent.folder
     home = launch.host.claude_home(agent)
     assert home is not None
     home.mkdir(mode=0o700, parents=True, exist_ok=True)
     read_only = agent.docker.workspace_mode == "ro"
-    binds = [_bind(folder, folder, read_only), *(_bind(each.path, each.path, True) for each in agent.plugins)]
+    shown = [*files, *(each.path for each in agent.plugins)]
     if (servers := scratch / "mcp.json").exists():
         servers.chmod(0o644)  # Its folder keeps it private on the host.
-        binds.append(_bind(servers, servers, True))
+        shown.append(servers)
+    binds = [_bind(folder, folder, read_only), *(_bind(path, path, True) for path in shown)]
     # What the host acts on must not be the agent's to change, and what it keeps secret not its to read.
     trusted = [config.file, folder / ".git/config", folder / ".git/hooks", folder / ".epct/local"]
     trusted.append(Path(Folder.find(folder).store.make_directory("")).parent)  # Every checkpoint.
     binds += [_bind(path, path, True) for path in trusted if path and _is_in(path, folder)]
     if _is_in(dotenv := config.folder / ".env", folder):
         binds.append(_bind(Path(os.devnull), dotenv, True))
-    hidden = [str(launch.host.state_dir)] if _is_in(launch.host.state_dir, folder) else []
+    if _is_in(state := launch.host.state_dir, folder):
+        binds.append(_bind(_empty_copy(state, [home, *shown], scratch / "empty"), state, True))
     return [
         *_repeated("--mount", binds),
-        *_repeated("--tmpfs", [f"{HOME}:exec,mode=1777", *hidden, *agent.docker.tmpfs]),
+        *_repeated("--tmpfs", [f"{HOME}:exec,mode=1777", *agent.docker.tmpfs]),
         *_repeated("--volume", agent.docker.volumes),
     ]
+
+
+def _empty_copy(folder: Path, mount_points: list[Path], copy: Path) -> Path:
+    """To hide `folder` behind. A tmpfs would take its mode of 0700, and Podman would copy its files in."""
+    copy.mkdir()
+    for path in (each for each in mount_points if each.is_relative_to(folder)):
+        (inner := copy / path.relative_to(folder)).parent.mkdir(parents=True, exist_ok=True)
+        inner.mkdir() if path.is_dir() else inner.touch()
+    for path in (copy, *copy.rglob("*")):
+        path.chmod(0o755)
+    return copy
 
 
 def _is_in(path: Path, folder: Path) -> bool:

@@ -11,6 +11,7 @@ from typing import Any, cast
 import claude_agent_sdk as sdk
 from claude_agent_sdk.types import PermissionUpdate
 
+from headway.agent import login, reaper
 from headway.agent.events import OWN_MCP_SERVER
 from headway.agent.launch import Launch, Listener, Request, Tool, granted_rules
 from headway.agent.reaper import VARIABLE
@@ -44,6 +45,8 @@ def build_options(
 ) -> sdk.ClaudeAgentOptions:
     agent = launch.agent
     own_tools = [f"mcp__{OWN_MCP_SERVER}__{tool.name}" for tool in launch.tools]
+    borrowed = login.borrowed_settings(agent, launch.folder)
+    tagging = {VARIABLE: " ".join(tags)} if agent.docker.enabled else reaper.tagging(tags, scratch)
     return sdk.ClaudeAgentOptions(
         cwd=launch.folder,
         model=launch.model,
@@ -58,13 +61,14 @@ def build_options(
         disallowed_tools=agent.denied_tools,
         add_dirs=[path for grant in launch.grants for path in grant.get("directories", [])],
         setting_sources=list(agent.setting_sources),
+        settings=login.write_settings(borrowed, scratch) if borrowed else None,
         plugins=[{"type": "local", "path": str(plugin.path)} for plugin in agent.plugins],
         mcp_servers={
             OWN_MCP_SERVER: sdk.create_sdk_mcp_server(OWN_MCP_SERVER, tools=list(map(_tool, launch.tools)))
         },
         extra_args=_configured_servers(agent, scratch),
         # The eager flush asks for the transcript to be written at once, in case a kill follows.
-        env={VARIABLE: " ".join(tags), "CLAUDE_CODE_EAGER_FLUSH": "1"},
+        env={**tagging, "CLAUDE_CODE_EAGER_FLUSH": "1"},
         can_use_tool=_permission_callback(listener, heard_of),
         hooks=_hooks(listener, heard_of, agent.brief.max_percent),
         include_partial_messages=True,

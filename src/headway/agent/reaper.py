@@ -3,6 +3,9 @@
 A Bash child outlives a killed Claude Code, and Claude Code outlives a killed gateway. Process groups do
 not help, since each Bash child has its own. So every agent gets tags in its environment, which its
 children inherit, and we find them by tag. Run as a module, this is what the watchdog does.
+
+macOS hides the environment of its own programs, such as `sleep`. So each shell command also inherits an open
+file that has the tags in its name.
 """
 
 import os
@@ -11,6 +14,7 @@ import subprocess
 import sys
 import time
 from contextlib import suppress
+from pathlib import Path
 
 import psutil
 
@@ -18,6 +22,14 @@ VARIABLE = "HEADWAY_RUN"
 LABEL = "headway.run."
 PATIENCE_SECONDS = 1.5
 ROUNDS = 3
+
+
+def tagging(tags: list[str], folder: Path) -> dict[str, str]:
+    """The variables that tag Claude Code and all that it starts. It runs the file before each command."""
+    script = folder / (LABEL + ".".join(tags))
+    own = os.environ.get("CLAUDE_ENV_FILE")
+    script.write_text(f"exec 9<{shlex.quote(str(script))}\n" + (f". {shlex.quote(own)}\n" if own else ""))
+    return {VARIABLE: " ".join(tags), "CLAUDE_ENV_FILE": str(script)}
 
 
 def reap(tag: str, containers: bool = False) -> None:
@@ -37,7 +49,7 @@ def tagged(tag: str) -> list[psutil.Process]:
     found = set()
     for process in map(_process, psutil.pids()):
         with suppress(psutil.Error):
-            if process and process.pid != os.getpid() and tag in process.environ().get(VARIABLE, "").split():
+            if process and process.pid != os.getpid() and tag in _tags_of(process):
                 found |= {process, *process.children(recursive=True)}
     return list(found)
 
@@ -57,6 +69,17 @@ class Watchdog:
 
     def dismiss(self) -> None:
         self._shell.communicate(b"\n")
+
+
+def _tags_of(process: psutil.Process) -> list[str]:
+    # For some processes on macOS, psutil raises these in place of its own errors.
+    with suppress(SystemError, OSError):
+        if environment := process.environ():
+            return environment.get(VARIABLE, "").split()
+    with suppress(SystemError, OSError):
+        names = (os.path.basename(file.path) for file in process.open_files())
+        return [tag for name in names if name.startswith(LABEL) for tag in name.split(".")]
+    return []
 
 
 def _process(pid: int) -> psutil.Process | None:

@@ -1,15 +1,10 @@
 """Checking everything that Headway depends on. Each finding says how to fix it."""
 
-import json
-import os
 import shutil
-import subprocess
 from collections.abc import AsyncIterator, Iterator
 from contextlib import closing
-from importlib.util import find_spec
-from pathlib import Path
 
-from headway.app import agents, review
+from headway.app import agents, claude_checks, live_check, review
 from headway.app.installation import Installation
 from headway.config.secrets import SECRET_NAME, Secrets
 from headway.config.settings import Agent
@@ -21,65 +16,46 @@ from headway.project.alerts import alerts
 from headway.project.folder import Folder
 
 
-async def examine(installation: Installation) -> AsyncIterator[Finding]:
+async def examine(
+    installation: Installation, is_live: bool = False, channel: str | None = None
+) -> AsyncIterator[Finding]:
+    """A live check posts in `channel`, or else in each bot's first."""
     config = installation.config
     installation.secrets.prepare_environment()
     yield Finding("ok", "Config", str(config.file or "none, so one agent runs in this folder"))
     for warning in review.warnings(config):
         yield Finding("warning", "Config", warning)
     for finding in (
-        *_claude_code(installation),
+        *claude_checks.examine(list(config.agents.values())),
         *_folders(installation),
         _store(installation),
         *_secrets(installation),
     ):
         yield finding
+    if is_live:
+        yield claude_checks.call_model(next(iter(config.agents.values())))
     try:
         connectors = chat_connectors(config, installation.secrets)
     except HeadwayError as error:
         yield Finding("problem", "Tokens", str(error))
         return
+    if channel and not any(channel in each.channels for each in connectors):
+        yield Finding("problem", "Config", f"It lists no channel {channel}.")
     for connector in connectors:
         try:
             async for finding in connector.check():
                 yield finding
+            if is_live and (chosen := [each for each in connector.channels if channel in (None, each)]):
+                async for finding in live_check.exercise(connector, chosen[0]):
+                    yield finding
+            elif is_live and not channel:
+                yield Finding(
+                    "warning", connector.platform.title(), "No channel is listed, so nothing was posted."
+                )
         except HeadwayError as error:
             yield Finding("problem", connector.platform.title(), str(error))
         finally:
             await connector.stop()
-
-
-def _claude_code(installation: Installation) -> Iterator[Finding]:
-    sdk = find_spec("claude_agent_sdk")
-    bundled = Path(sdk.origin).with_name("_bundled") / "claude" if sdk and sdk.origin else None
-    program = str(bundled) if bundled and bundled.exists() else "claude"
-    try:
-        version = subprocess.run(
-            [program, "--version"], capture_output=True, text=True, timeout=30, check=True
-        )
-        login = json.loads(
-            subprocess.run([program, "auth", "status"], capture_output=True, timeout=30).stdout
-        )
-    except (OSError, ValueError, subprocess.SubprocessError) as error:
-        yield Finding("problem", "Claude Code", f"It does not run ({error}). Install Headway again.")
-        return
-    yield Finding("ok", "Claude Code", version.stdout.strip())
-    if login.get("loggedIn"):
-        yield Finding("ok", "Login", f"{login.get('authMethod')} (found, not tried against the API)")
-    else:
-        yield Finding(
-            "problem", "Login", f"There is none. Set ANTHROPIC_API_KEY, or run: {program} auth login"
-        )
-    has_login = any(os.environ.get(name) for name in ("ANTHROPIC_API_KEY", "CLAUDE_CODE_OAUTH_TOKEN"))
-    for agent in installation.config.agents.values():
-        if agent.docker.enabled and not (has_login or agent.docker.env):
-            fix = "Set ANTHROPIC_API_KEY or CLAUDE_CODE_OAUTH_TOKEN."
-            yield Finding(
-                "problem", "Login", f"{agent.name}'s container cannot see this machine's login. {fix}"
-            )
-        if agent.permission_mode == "bypassPermissions" and os.getuid() == 0 and not agent.docker.enabled:
-            fix = "Run Headway as another user, or choose another `permission_mode`."
-            yield Finding("problem", agent.name, f"Claude Code refuses bypassPermissions as root. {fix}")
 
 
 def _folders(installation: Installation) -> Iterator[Finding]:

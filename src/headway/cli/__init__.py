@@ -4,6 +4,10 @@ import sys
 
 
 def main() -> None:
+    if sys.platform == "win32":
+        sys.exit(
+            "Headway does not run on Windows itself. Run `wsl --install`, and install Headway inside WSL."
+        )
     # Claude Code runs these two all the time, and importing click would triple their cost.
     if sys.argv[1:] == ["statusline"]:
         from headway.plugin.statusline import main as run

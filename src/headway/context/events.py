@@ -51,6 +51,7 @@ class Called(NamedTuple):
     session_id: str | None = None
     at: float | None = None
     has_message: bool = True
+    is_closing: bool = False  # From `message_delta`, which may give all of the usage or only some.
 
 
 class Compacted(NamedTuple):
@@ -104,6 +105,9 @@ def decode(row: Row, now: float | None = None) -> Event | None:
     match row:
         case {"type": "stream_event", "event": {"type": "message_start", "message": dict(message)}}:
             return _call(message, row, now, has_message=False)
+        case {"type": "stream_event", "event": {"type": "message_delta", "usage": usage}}:
+            tokens = input_sum(usage)
+            return Called("", tokens, at=now, has_message=False, is_closing=True) if tokens else None
         case {"type": "system", "subtype": "init", "session_id": str(session_id), "model": str(model)}:
             return Began(session_id, model)
         case {"type": "attachment", "attachment": {"identity": {"modelId": str(model)}}}:
@@ -117,6 +121,9 @@ def decode(row: Row, now: float | None = None) -> Event | None:
 
 def input_sum(usage: object) -> int:
     """The size of a call's context. With a warm cache, `input_tokens` alone is nearly nothing."""
+    if isinstance(usage, dict) and isinstance(iterations := usage.get("iterations"), list):
+        # The top level then sums several passes, an advisor's among them.
+        usage = next((each for each in reversed(iterations) if _text(each, "type") == "message"), usage)
     total = 0
     for field in INPUT_FIELDS:
         total += _count(usage, field) or 0

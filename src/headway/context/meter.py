@@ -42,6 +42,7 @@ class Meter(NamedTuple):
 
     tokens: int | None = None
     estimated: bool = False
+    awaits_usage: bool = False  # Some API gateways give a call's usage only at its end.
     measured_at: float | None = None
     smallest_call: int | None = None
     largest_call: int = 0
@@ -71,6 +72,8 @@ class Meter(NamedTuple):
 
 def fold(meter: Meter, event: Event) -> Meter:
     match event:
+        case Called(is_closing=True) if not meter.awaits_usage and event.tokens <= (meter.tokens or 0):
+            return meter
         case Called():
             return _call(meter, event)
         case Prompted():
@@ -106,7 +109,7 @@ def _call(meter: Meter, call: Called) -> Meter:
     is_new = call.has_message and call.message_id != meter.last_message_id
     messages, last_id = meter.messages + is_new, call.message_id if is_new else meter.last_message_id
     if not call.tokens:
-        return _touch(meter, call.at, messages=messages, last_message_id=last_id)
+        return _touch(meter, call.at, messages=messages, last_message_id=last_id, awaits_usage=True)
     previous = None if meter.estimated else meter.tokens
     same_session = call.session_id is None or meter.session_id in (None, call.session_id)
     if meter.estimated and meter.compaction:
@@ -121,9 +124,12 @@ def _call(meter: Meter, call: Called) -> Meter:
         messages=messages,
         last_message_id=last_id,
         session_id=call.session_id or meter.session_id,
-        model=meter.model if meter.model_is_announced or meter.model == f"{call.model}[1m]" else call.model,
+        model=meter.model
+        if meter.model_is_announced or meter.model == f"{call.model}[1m]"
+        else call.model or meter.model,
         tokens=call.tokens,
         estimated=False,
+        awaits_usage=False,
         awaits_summary=False,
         turn_is_new=False,
         measured_at=call.at,

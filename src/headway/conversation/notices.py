@@ -1,5 +1,6 @@
 """What Headway says unasked. It goes to people, never to the model."""
 
+import time
 from collections.abc import Sequence
 
 from headway.agent.events import Cause, Failure
@@ -7,10 +8,10 @@ from headway.context.meter import Meter
 from headway.context.reading import Level, Reading
 from headway.conversation import words
 from headway.conversation.connector import short_tag
-from headway.conversation.reply import Button, Code, Line, Reply, mono, say, say_lines
+from headway.conversation.reply import Button, Code, Line, Moment, Reply, mono, say, say_lines
 from headway.project.news import News
 from headway.project.turn_changes import TurnChange
-from headway.store.records import Message, host_of
+from headway.store.records import Json, Message, host_of
 
 CONTEXT_BUTTONS = [
     Button(label="Checkpoint", command="!checkpoint"),
@@ -87,12 +88,23 @@ def compacted(meter: Meter) -> Reply:
     return say(f"🗜️ Context compacted: {sizes} · {words.plural(meter.compactions, 'compaction')} so far")
 
 
-def failed(failure: Failure, message: Message | None, with_detail: bool) -> Reply:
+def failed(failure: Failure, message: Message | None, with_detail: bool, rate_limit: Json | None) -> Reply:
+    """`rate_limit` is the subscription's state, as Claude Code last reported it."""
     if failure.cause is Cause.REFUSED:
         return say(f"❌ {failure.detail}")
     detail = failure.detail.strip()[:DETAIL_CHARACTERS] if with_detail else ""
     buttons = [_retry(message)] if message and failure.cause is not Cause.MAX_TURNS else []
-    return say("❌ ", *FAILURES[failure.cause], code=Code(text=detail) if detail else None, buttons=buttons)
+    line = (failure.cause is Cause.RATE_LIMIT and _used_up(rate_limit)) or FAILURES[failure.cause]
+    return say("❌ ", *line, code=Code(text=detail) if detail else None, buttons=buttons)
+
+
+def _used_up(rate_limit: Json | None) -> Line:
+    match rate_limit:
+        case {"status": "rejected", "resetsAt": int(at) | float(at), **others} if at > time.time():
+            kind = str(others.get("rateLimitType"))
+            span = "weekly " if kind.startswith("seven_day") else "five-hour " * (kind == "five_hour")
+            return [f"The subscription's {span}limit is used up. It resets: ", Moment(at=at)]
+    return []
 
 
 def retrying(status: int | None) -> Reply:

@@ -133,9 +133,15 @@ def postgres_settings(text: str) -> dict[str, Any]:
 
 def _postgres(text: str) -> Engine:
     settings = postgres_settings(text)
-    # A process that is paused inside a transaction must not hold its locks for long.
-    settings["options"] = f"{settings.get('options', '')} -c idle_in_transaction_session_timeout=5000"
     try:
-        return create_engine("postgresql+psycopg://", connect_args=settings, hide_parameters=True)
+        engine = create_engine("postgresql+psycopg://", connect_args=settings, hide_parameters=True)
     except ImportError:
         raise StoreError(NEEDS_EXTRA) from None
+    event.listen(engine, "connect", _limit_idle_transactions)
+    return engine
+
+
+def _limit_idle_transactions(connection: Any, _: object) -> None:
+    """A paused process must not hold its locks for long. PgBouncer refuses this as a start-up option."""
+    connection.execute("SET idle_in_transaction_session_timeout = 5000")
+    connection.commit()

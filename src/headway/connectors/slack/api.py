@@ -46,6 +46,7 @@ class Api:
         self._base = URL(f"{base}/" if base else AsyncWebClient.BASE_URL)
         # The default retry handler posts a second time after a lost response.
         self._client = AsyncWebClient(token, str(self._base), session=session, retry_handlers=[])
+        self._client.proxy = None  # It would take HTTPS_PROXY and ignore NO_PROXY. The session reads both.
 
     async def read(self, method: str, **arguments: Any) -> Json:
         given = {name: value for name, value in arguments.items() if value is not None}

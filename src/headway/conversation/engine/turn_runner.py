@@ -233,7 +233,9 @@ class TurnRunner:
             self._work.post(notices.interrupted(cut) if cut else notices.own_turn_interrupted(), place)
         elif failure.cause is not Cause.STOPPED:  # Whoever stopped it says so.
             with_detail = self._agent.on(place.platform).output.errors
-            self._work.post(notices.failed(failure, next(iter(turn.inputs), None), with_detail), place)
+            rate_limit = self._work.session.rate_limit if self._work.session else None
+            notice = notices.failed(failure, next(iter(turn.inputs), None), with_detail, rate_limit)
+            self._work.post(notice, place)
 
     def _cancel_sending(self) -> None:
         while self._sending:
