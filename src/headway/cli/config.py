@@ -21,13 +21,14 @@ def check(config_file: Path | None) -> None:
     """Validate the config, and print the resolved agents. Needs no network and no tokens."""
     from ruamel.yaml import YAML
 
-    from headway.app.review import warnings
+    from headway.app.review import require_repositories, warnings
     from headway.config.loader import FILE_NAMES, load_config
     from headway.config.secrets import Secrets, redacted
 
     loaded = load_config(config_file)
     if loaded.file is None:
         raise click.ClickException(f"There is no {FILE_NAMES[0]} here or above. `headway init` writes one.")
+    require_repositories(loaded)
     scrub = Secrets(loaded).scrub
     yaml = YAML()
     yaml.width = 10**6  # A secret that was folded over two lines would escape the scrub.

@@ -2,7 +2,7 @@
 
 from abc import abstractmethod
 from collections.abc import AsyncIterator
-from typing import Generic, Literal, NamedTuple, TypeVar
+from typing import Generic, Literal, NamedTuple, TypeVar, cast
 
 from headway.config.chat import PlatformSettings
 from headway.config.secrets import Secrets
@@ -26,6 +26,14 @@ class ChatConnector(Connector[PieceT], Generic[PieceT, SettingsT]):
         self.settings = settings
         self.channels = list(dict.fromkeys(each.id for chat in settings for each in chat.listed_channels))
         self._token = secrets.require(settings[0].bot_token_env)
+
+    def reconfigure(self, agents: list[Agent]) -> None:
+        super().reconfigure(agents)
+        if agents:  # In place, because the connector's parts hold these lists too.
+            self.settings[:] = [cast(SettingsT, each.platforms[self.platform]) for each in agents]
+            self.channels[:] = dict.fromkeys(
+                each.id for chat in self.settings for each in chat.listed_channels
+            )
 
     @abstractmethod
     def check(self) -> AsyncIterator[Finding]:

@@ -126,6 +126,9 @@ class Connector(ABC, Generic[PieceT]):
 
     # The rest is optional.
 
+    def reconfigure(self, agents: list[Agent]) -> None:
+        self.agents = agents
+
     async def find(self, address: Address, piece: PieceT, key: str, since: float) -> str | None:
         """After an unclear failure: the message that was posted under `key`, if there is one."""
         return None

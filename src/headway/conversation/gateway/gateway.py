@@ -43,14 +43,16 @@ class Gateway:
     ) -> None:
         self.connectors = connectors
         self.watchers: list[Watcher] = []
-        self._config = config
+        self.config = config
         self._store = store
         self._secrets = secrets
         self._tasks = Tasks()
         self._by_agent = {(name, each.platform): each for each in connectors for name in each.posts_for}
         self._drafts = Drafts(store, self._tasks, secrets.scrub_unfinished)
         self._status_lines = StatusLines(store)
-        self._sender = OutboxSender(store, self._connector_for, self._drafts, secrets.scrub)
+        self._sender = OutboxSender(
+            store, self._connector_for, self._drafts, secrets.scrub, lambda key: self.engine.wake(key)
+        )
         self._catch_ups = {
             each: CatchUp(each, config, store, partial(self._take, each), partial(self._skip, each))
             for each in connectors
@@ -72,11 +74,17 @@ class Gateway:
         for message in await self._store.run(inbox.with_status, Status.RUNNING, Status.QUEUED):
             self._show_status(message)
         for message in await self._store.run(inbox.with_status, Status.PREPARING, Status.QUEUED):
-            if message.address.agent not in self._config.agents:
+            if message.address.agent not in self.config.agents:
                 log.warning("A message waits in %s, but the config has no such agent.", message.conversation)
             elif message.status is Status.PREPARING and (connector := self._connector_for(message.address)):
                 self._tasks.start(self._prepare(connector, message))
         await self.deliver_pending()
+
+    def reconfigure(self, config: Config) -> None:
+        """It has the same agents, on the same platforms."""
+        self.config = config
+        for connector in self.connectors:
+            connector.reconfigure([config.agents[each.name] for each in connector.agents])
 
     async def deliver_pending(self) -> None:
         for conversation in await self._store.run(outbox.conversations_pending):
@@ -171,14 +179,14 @@ class Gateway:
         if (
             connector
             and is_wanted
-            and self._config.agents[address.agent].on(address.platform).output.typing_indicator
+            and self.config.agents[address.agent].on(address.platform).output.typing_indicator
         ):
             self._status_lines.follow(
                 connector, message.conversation, address if message.status is Status.RUNNING else None
             )
 
     async def _prepare(self, connector: AnyConnector, message: Message) -> None:
-        await prepare(self._store, connector, self._config.agents[message.address.agent], message)
+        await prepare(self._store, connector, self.config.agents[message.address.agent], message)
         self.changed(message.conversation, has_replies=bool(message.attachments))
         self.engine.wake(message.conversation)
 

@@ -13,7 +13,7 @@ from dataclasses import dataclass
 from sqlalchemy import Connection
 
 from headway.conversation.connector import AnyConnector, PlatformError, Refused, TryLater, Unclear
-from headway.conversation.gateway import long_answers
+from headway.conversation.gateway import long_answers, own_threads
 from headway.conversation.gateway.drafts import Drafts, piece_key
 from headway.conversation.gateway.long_answers import Posts
 from headway.conversation.notices import READ_EMOJI
@@ -72,7 +72,9 @@ class OutboxSender:
         connector_for: Callable[[Address], AnyConnector | None],
         drafts: Drafts,
         scrub: Callable[[str], str],
+        wake: Callable[[str], None],
     ) -> None:
+        self._wake = wake
         self._store = store
         self._connector_for = connector_for
         self._drafts = drafts
@@ -142,12 +144,17 @@ class OutboxSender:
             log.error("A reply to %s cannot be delivered: %s", outgoing.conversation, error, exc_info=trace)
             status = "failed"
 
+        thread = await own_threads.thread_under(connector, outgoing, reference)
+
         def record(db: Connection) -> None:
+            own_threads.claim(db, outgoing, thread)
             outbox.record(db, outgoing.key, sent, status, reference)
             if outgoing.key in deliveries and deliveries[outgoing.key].had_draft:
                 drafts.remove(db, outgoing.conversation, outgoing.key)
 
         await retry_while_store_down(lambda: self._store.run(record))
+        if outgoing.follow_up:
+            self._wake(outgoing.conversation)
         if status != "pending":
             deliveries.pop(outgoing.key, None)
 
