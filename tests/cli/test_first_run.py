@@ -60,7 +60,7 @@ async def test_the_doctor_names_each_problem_and_its_fix(world):
     found = await doctor(1)
     fixes = (
         "auth login",
-        "is no repository",
+        "is a home folder",
         "can read the tokens",
         "scopes: files:read",
         "/invite",

@@ -33,7 +33,7 @@ class FakeSlack(Server):
         self.statuses = {}  # The older kind of status line, which a post clears.
         self.mention_comes_first = False
         self.is_down = False
-        # Method -> what befalls its next calls: "429", "500", "500-after" or "drop" (done, but unanswered).
+        # For each method's next calls: "429", "500", "500-after", "hang" or "drop" (done, unanswered).
         self.faults = defaultdict(list)
         self.post_limit, self.edit_limit = Buckets(40, 1), Buckets(10, 50 / 60)
         self.on_post = lambda message: None
@@ -72,6 +72,8 @@ class FakeSlack(Server):
             "ts": self._ts(),
             **extra,
         }
+        if user is None:  # From a webhook.
+            del message["user"]
         for parent in self.channels[channel] if "thread_ts" in extra else []:
             if parent["ts"] == extra["thread_ts"]:
                 parent.update(thread_ts=parent["ts"], reply_count=parent.get("reply_count", 0) + 1)
@@ -183,6 +185,8 @@ class FakeSlack(Server):
             return web.json_response(
                 {"ok": False, "error": "ratelimited"}, status=429, headers={"Retry-After": "1"}
             )
+        if fault == "hang":
+            await asyncio.sleep(30)
         if fault == "500" or self.is_down:
             return web.Response(status=503, text="<html>Service unavailable</html>", content_type="text/html")
         try:

@@ -11,7 +11,7 @@ from headway.config.chat import Output
 from headway.config.settings import Agent
 from headway.conversation.reply import Reply
 from headway.errors import HeadwayError
-from headway.store.records import Address, Attachment
+from headway.store.records import Address, Attachment, Quote
 
 PieceT = TypeVar("PieceT")
 
@@ -56,11 +56,13 @@ class Incoming:
     is_direct: bool = False
     is_typed: bool = True  # False for a button or a slash command, which leave no message behind.
     is_click: bool = False
+    is_bot: bool = False  # This bot too. Such a message starts nothing, and can only be quoted.
     has_our_reaction: bool = False
     mentions_bot: bool = False
     is_for_someone_else: bool = False
     agent_tag: str | None = None
     attachments: list[Attachment] = field(default_factory=list)
+    quotes: list[Quote] = field(default_factory=list)  # What it replies to or forwards.
     reply_token: str | None = None
     private: bool = False
 
@@ -171,9 +173,16 @@ class Connector(ABC, Generic[PieceT]):
     async def download(self, attachment: Attachment, limit: int) -> bytes:
         raise Refused("files cannot be sent here")
 
-    async def history(self, address: Address, before: str, limit: int) -> list[Incoming]:
-        """What people wrote just before a message, oldest first."""
+    async def history(self, address: Address, before: str | None, after: float, limit: int) -> list[Incoming]:
+        """The latest of a thread's replies, or of a channel's own messages, oldest first.
+
+        `before` is a message's id. Anything up to the time `after` need not be fetched.
+        """
         return []
+
+    async def root(self, address: Address) -> Incoming | None:
+        """The message that a thread began with."""
+        return None
 
     async def missed(self, since: float, known: list[Address]) -> list[Incoming]:
         """What people wrote while we were not listening, oldest first."""

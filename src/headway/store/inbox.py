@@ -82,6 +82,11 @@ def by_turn(db: Connection, conversation: str, status: Status) -> list[list[Mess
     return list(turns.values())
 
 
+def statuses(db: Connection, keys: list[str]) -> dict[str, Status]:
+    rows = db.execute(select(inbox.c.key, inbox.c.status).where(inbox.c.key.in_(keys)))
+    return {row.key: Status(row.status) for row in rows}
+
+
 def was_asked_in(db: Connection, conversation: str, thread: str, before: float) -> bool:
     query = _MESSAGES.filter_by(conversation=conversation, thread=thread, kind=Kind.PROMPT)
     return any(first.sent_at <= before for first in _load(db, query.order_by(inbox.c.id).limit(1)))

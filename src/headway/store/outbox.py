@@ -57,4 +57,6 @@ def latest(db: Connection, conversation: str, limit: int) -> list[Outgoing]:
         .where(outbox.c.conversation == conversation)
         .order_by(outbox.c.created_at.desc())
     )
-    return [Outgoing.model_validate(body) for body in db.scalars(query.limit(limit))]
+    return [
+        Outgoing.model_validate(body) for body in db.scalars(query.limit(limit)) if not body.get("look_back")
+    ]

@@ -6,7 +6,15 @@ import time
 from enum import StrEnum
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import AliasChoices, BaseModel, ConfigDict, Field, PlainSerializer, PlainValidator
+from pydantic import (
+    AliasChoices,
+    BaseModel,
+    ConfigDict,
+    Field,
+    PlainSerializer,
+    PlainValidator,
+    model_validator,
+)
 
 from headway.context.meter import Meter
 from headway.context.reading import Level
@@ -62,6 +70,35 @@ class Attachment(Record):
     url: str | None = None
     platform_id: str | None = None
     key: str | None = None  # In the `files` table, once it is downloaded.
+    problem: str | None = None  # Why it was not.
+
+
+class Quote(Record):
+    """A message that the agent is shown as background. It is never a request."""
+
+    relation: Literal["root", "replied to", "forwarded", "earlier"] = "earlier"
+    speaker: str
+    text: str
+    at: float = 0
+    platform_id: str | None = None
+    is_bot: bool = False
+    attachments: list[Attachment] = []
+
+
+class Quoted(Record):
+    quotes: list[Quote] = []
+    has_more: bool = False  # The thread has older replies than these.
+    problem: str | None = None  # Why the earlier messages could not be read.
+
+
+class LookBack(Record):
+    """Which earlier messages of a thread or a channel to fetch."""
+
+    limit: int
+    before: str | None = None  # A message's id.
+    after: float = 0
+    with_root: bool = False
+    is_fresh: bool = True  # If not, the session has read the messages that it was sent.
 
 
 class Kind(StrEnum):
@@ -108,13 +145,22 @@ class Message(Record):
     lacks_thread: bool = False  # It was written in the open channel, where only threads have sessions.
     trigger: Trigger | None = None
     attachments: list[Attachment] = []
-    history_wanted: int = 0
-    history: list[tuple[float, str, str]] = []  # Time, speaker, text.
+    look_back: LookBack | None = None
+    quoted: Quoted = Quoted()
     bot_name: str | None = None
     connected_since: float | None = None
     status: Status = Status.QUEUED
     sent_at: float = Field(default_factory=time.time)  # By the platform's clock.
     received_at: float = Field(default_factory=time.time)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_first_release(cls, stored: Json) -> Json:
+        if not stored.get("history_wanted"):
+            return stored
+        quotes = [Quote(at=at, speaker=name, text=text) for at, name, text in stored.get("history", [])]
+        look_back = LookBack(limit=stored["history_wanted"], before=stored.get("platform_id"))
+        return {**stored, "look_back": look_back, "quoted": Quoted(quotes=quotes)}
 
     @property
     def job(self) -> str | None:
@@ -142,6 +188,7 @@ class Outgoing(Record):
     mention: str | None = None  # A person to notify. An edit notifies nobody, so a draft is then replaced.
     opens_thread: str | None = None  # A title. The thread under this post then belongs to its conversation.
     follow_up: Message | None = None  # It is put in that thread, once there is one.
+    look_back: LookBack | None = None  # It is no reply: the agent asks for these messages of its thread.
     pieces_sent: int = 0
     begun_at: float = Field(default_factory=time.time)  # A draft of it may have been posted since.
     created_at: float = Field(default_factory=time.time)
@@ -172,6 +219,7 @@ class Session(Record):
     warned: Level = Level.OK
     is_low: bool = False
     known_pins: list[str] = []
+    seen_until: dict[str, float] = {}  # For each thread, and under "" for the open channel.
     latest_request: str | None = None  # From an earlier release. It stands in for a lost transcript.
     memory_from: float | None = None  # The conversation's, when it began.
     grants: list[Json] = []  # What people allowed for this session.
@@ -339,6 +387,10 @@ def own_command(record: Conversation, text: str, occasion: str) -> Message:
         author="headway",
         is_click=True,
     )
+
+
+def message_key(address: Address, platform_id: str) -> str:
+    return f"{address.agent}:{address.platform}:{address.channel}:{platform_id}"
 
 
 def worker_name() -> str:

@@ -143,10 +143,24 @@ class DiscordConnector(ChatConnector[Piece, Discord]):
             raise Refused(f"the limit is {limit / 2**20:g} MiB a file")
         return content
 
-    async def history(self, address: Address, before: str, limit: int) -> list[Incoming]:
+    async def history(self, address: Address, before: str | None, after: float, limit: int) -> list[Incoming]:
+        messages = []
         with sorted_failures():
-            found = self._where_written(address, before).history(limit=limit, before=discord.Object(before))
-            return self._heard([message async for message in found][::-1])
+            async for each in self._channel(address).history(
+                limit=limit, before=discord.Object(before) if before else None
+            ):
+                if each.created_at.timestamp() <= after:
+                    break
+                if str(each.id) != address.thread:  # In a forum, the root is in its thread.
+                    messages.append(each)
+        return self._heard(messages[::-1])
+
+    async def root(self, address: Address) -> Incoming | None:
+        assert address.thread
+        with sorted_failures(), suppress(discord.NotFound):  # A thread need not hang under a message.
+            message = await self._where_written(address, address.thread).fetch_message(int(address.thread))
+            return incoming.from_message(message, int(self.bot_id))
+        return None
 
     async def missed(self, since: float, known: list[Address]) -> list[Incoming]:
         keys = {int(key) for each in known for key in (each.channel, each.thread) if key}
@@ -209,7 +223,11 @@ class DiscordConnector(ChatConnector[Piece, Discord]):
         return [heard for each in messages if (heard := incoming.from_message(each, int(self.bot_id)))]
 
     def _channel(self, address: Address) -> discord.PartialMessageable:
-        return self.bot.get_partial_messageable(int(address.thread or address.channel))
+        """Its guild is given, or the messages that are read from it would look like DMs."""
+        guild = getattr(self.bot.get_channel(int(address.channel)), "guild", None)
+        return self.bot.get_partial_messageable(
+            int(address.thread or address.channel), guild_id=guild and guild.id
+        )
 
     def _where_written(self, address: Address, message_id: str) -> discord.PartialMessageable:
         """A thread's first message is in the channel above it, except in a forum."""

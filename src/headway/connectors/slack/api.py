@@ -3,7 +3,7 @@
 import asyncio
 import os
 import warnings
-from collections.abc import AsyncIterator, Iterator
+from collections.abc import AsyncGenerator, Iterator
 from contextlib import contextmanager
 from typing import Any
 
@@ -56,7 +56,7 @@ class Api:
         given = {name: value for name, value in arguments.items() if value is not None}
         return await self._call(method, json=given)
 
-    async def messages(self, channel: str, thread: str | None, **bounds: str) -> AsyncIterator[Json]:
+    async def messages(self, channel: str, thread: str | None, **bounds: str) -> AsyncGenerator[Json, None]:
         """A channel's newest first, or a thread's oldest first. Waits out rate limits."""
         method, cursor = f"conversations.{'replies' if thread else 'history'}", None
         while True:

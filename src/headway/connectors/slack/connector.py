@@ -5,7 +5,7 @@ import logging
 import time
 from collections import deque
 from collections.abc import AsyncIterator, Iterator
-from contextlib import AbstractContextManager, contextmanager, suppress
+from contextlib import AbstractContextManager, aclosing, contextmanager, suppress
 from dataclasses import replace
 
 from headway.config.secrets import Secrets
@@ -191,20 +191,27 @@ class SlackConnector(ChatConnector[Piece, Slack]):
     async def download(self, attachment: Attachment, limit: int) -> bytes:
         return await self.api.download(attachment.url or "", limit)
 
-    async def history(self, address: Address, before: str, limit: int) -> list[Incoming]:
-        if address.thread in (None, before):
-            page = await self.api.read(
-                "conversations.history", channel=address.channel, latest=before, limit=limit
-            )
-            messages = page["messages"][:limit][::-1]
-        else:
-            thread = self.api.messages(address.channel, address.thread, latest=before)
-            messages = deque([each async for each in thread], maxlen=limit)
-        return [
-            each
-            for each in await self._heard(list(messages), address.channel)
-            if each.sent_at < float(before)
-        ]
+    async def history(self, address: Address, before: str | None, after: float, limit: int) -> list[Incoming]:
+        bounds = {"oldest": f"{after:.6f}"} if after else {}
+        found = self.api.messages(
+            address.channel, address.thread, **bounds, **({"latest": before} if before else {})
+        )
+        messages: deque[Json] = deque(maxlen=limit)
+        async with aclosing(found):
+            async for each in found:
+                if not address.thread:  # A channel's come newest first.
+                    messages.appendleft(each)
+                    if len(messages) == limit:
+                        break
+                elif each["ts"] != address.thread:
+                    messages.append(each)
+        return await self._heard(list(messages), address.channel)
+
+    async def root(self, address: Address) -> Incoming | None:
+        page = await self.api.read(
+            "conversations.replies", channel=address.channel, ts=address.thread, limit=1
+        )
+        return next(iter(await self._heard(page["messages"][:1], address.channel)), None)
 
     async def missed(self, since: float, known: list[Address]) -> list[Incoming]:
         channels = dict.fromkeys([*self.channels, *(each.channel for each in known)])

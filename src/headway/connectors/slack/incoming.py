@@ -4,10 +4,11 @@ import re
 from collections.abc import Mapping
 
 from headway.connectors.slack.api import Json
+from headway.connectors.slack.content import all_text
 from headway.conversation.connector import Incoming
-from headway.store.records import Attachment
+from headway.store.records import Attachment, Quote
 
-HEARD_SUBTYPES = (None, "file_share", "thread_broadcast")
+HEARD_SUBTYPES = (None, "file_share", "thread_broadcast", "bot_message")
 WRAPPED = re.compile(r"<((?:[@#!]|\w+:)[^<>|]+)(?:\|([^<>]*))?>")
 
 
@@ -40,25 +41,41 @@ def from_envelope(envelope: Json, bot: str, names: Mapping[str, str]) -> Incomin
 
 
 def from_message(message: Json, channel: str, bot: str, names: Mapping[str, str]) -> Incoming | None:
-    if (
-        message.get("subtype") not in HEARD_SUBTYPES
-        or message.get("bot_id")
-        or message.get("user") in (None, bot)
-    ):
+    author = message.get("user") or message.get("bot_id")
+    if message.get("subtype") not in HEARD_SUBTYPES or author is None:
         return None
-    text, mentions = re.subn(rf"<@{bot}(\|[^>]*)?>:? ?", "", message.get("text") or "")
+    is_bot = bool(message.get("bot_id")) or author == bot
+    written = all_text(message) if is_bot else message.get("text") or ""
+    text, mentions = re.subn(rf"<@{bot}(\|[^>]*)?>:? ?", "", written)
     thread = message.get("thread_ts")
+    shared = (
+        each for each in message.get("attachments", []) if each.get("is_share") or each.get("is_msg_unfurl")
+    )
     return Incoming(
         id=message["ts"],
         channel=channel,
-        author=message["user"],
+        author=author,
+        author_name=message.get("username") or message.get("bot_profile", {}).get("name") if is_bot else None,
         text=_unwrap(text, names),
         thread=None if thread == message["ts"] else thread,
         sent_at=float(message["ts"]),
+        is_bot=is_bot,
         mentions_bot=mentions > 0,
-        is_for_someone_else=text.lstrip().startswith("<@"),
+        is_for_someone_else=text.lstrip().startswith(("<@", "<!subteam^")),
         has_our_reaction=any(bot in each["users"] for each in message.get("reactions", [])),
         attachments=list(map(attachment, message.get("files", []))),
+        quotes=[] if is_bot else [_shared(each, names) for each in shared],
+    )
+
+
+def _shared(share: Json, names: Mapping[str, str]) -> Quote:
+    """A forwarded message, or one whose link was pasted."""
+    content = {name: share.get(name) for name in ("text", "message_blocks", "blocks", "attachments")}
+    return Quote(
+        relation="forwarded",
+        speaker=share.get("author_name") or share.get("author_subname") or "someone",
+        text=_unwrap(all_text(content), names),
+        attachments=list(map(attachment, share.get("files", []))),
     )
 
 

@@ -32,7 +32,7 @@ from headway.conversation.engine.slots import Reservation, Slots
 from headway.conversation.engine.spend_tracker import SpendTracker
 from headway.conversation.engine.state import Machine, Phase, State
 from headway.conversation.engine.steps import StepQueue
-from headway.conversation.engine.tools import tools_for
+from headway.conversation.engine.tools import thread_tool, tools_for
 from headway.conversation.engine.transcript_store import TranscriptStore
 from headway.conversation.engine.turn_runner import TurnRunner
 from headway.conversation.engine.unit_of_work import UnitOfWork
@@ -186,7 +186,8 @@ class Engine:
             tag=sha256(f"{self._store.location} {record.id}".encode()).hexdigest()[:24],
             tools=tools_for(
                 workspace, host.state_dir, secrets, memory, lambda *file: listener.send_file(*file)
-            ),
+            )
+            + [thread_tool(lambda before: listener.read_thread(before))] * (platform in agent.platforms),
             transcripts=transcripts if self._worker else None,
             pool=self._pool,
             is_idle=lambda: machine.state.phase is Phase.IDLE,

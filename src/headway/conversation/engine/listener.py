@@ -12,7 +12,7 @@ from headway.agent.events import Cause, Failure
 from headway.agent.launch import Request, Verdict
 from headway.context import events as context
 from headway.conversation import notices
-from headway.conversation.engine import events
+from headway.conversation.engine import events, quotes
 from headway.conversation.engine.answer import Answer
 from headway.conversation.engine.approvals import Approvals, Asking
 from headway.conversation.engine.context_monitor import ContextMonitor
@@ -144,6 +144,14 @@ class Listener:
 
         file = File(name=name, key=uuid.uuid4().hex)
         await self._steps.call(post)
+
+    async def read_thread(self, before: str | None) -> str:
+        state = self._machine.state
+        origin = state.turn.origin if state.turn else state.latest_origin
+        assert origin
+        quoted = await quotes.from_gateway(self._steps, self._work, origin.address, before)
+        blocks = await self._prompts.quoting(origin.message, quoted)
+        return str(blocks[0]["text"]) if blocks else "There is nothing more to read in this thread."
 
     def ended(self, problem: str | None) -> None:
         self._steps.submit(partial(self._ended, problem))

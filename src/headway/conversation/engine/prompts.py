@@ -1,4 +1,4 @@
-"""What the agent is sent with a message: the brief or new pins, history, files, and who is speaking."""
+"""What the agent is sent with a message: the brief or new pins, quotes, files, and who is speaking."""
 
 import asyncio
 import base64
@@ -14,6 +14,7 @@ from headway.context.events import Row
 from headway.context.messages import GOAL, Kind, as_data
 from headway.conversation import words
 from headway.conversation.connector import short_tag
+from headway.conversation.engine import quotes
 from headway.conversation.engine.memory import Memory
 from headway.conversation.engine.sessions import Sessions
 from headway.conversation.engine.unit_of_work import UnitOfWork
@@ -24,7 +25,7 @@ from headway.project.folder import IGNORE_ITSELF
 from headway.project.news import News
 from headway.project.pins import pin_news
 from headway.store import files
-from headway.store.records import Address, Message, PendingBrief, Session
+from headway.store.records import Address, Attachment, Message, PendingBrief, Quoted, Session
 
 INLINE_IMAGE_BYTES = 3 << 20  # In base64, that stays under the API's 5 MB.
 IMAGE_SIGNATURES = {b"\x89PNG\r\n": "image/png", b"\xff\xd8\xff": "image/jpeg", b"GIF8": "image/gif"}
@@ -89,6 +90,9 @@ class Prompts:
                 self._work.change(restores_told_at=prompt.restores[-1].at if prompt.restores else time.time())
             if prompt.own_text is None:
                 self._sessions.count_prompt()
+                self._work.change_session(
+                    seen_until=quotes.seen_with(prompt.message, self._work.session or prompt.session)
+                )
                 self.memory.keep_words(
                     prompt.message, prompt.id, Kind.STEERING if is_steering else Kind.PROMPT
                 )
@@ -110,11 +114,10 @@ class Prompts:
         blocks += [_as_block(as_data("headway-news", each)) for each in prompt.news]
         if prompt.own_text is not None:
             return blocks + list(map(_as_block, prompt.own_text))
-        message, reset_at = prompt.message, self._work.record.reset_at
-        earlier = [f"{name}: {text}" for at, name, text in message.history if at > reset_at]
-        if earlier and prompt.session.meter.prompts == 0:
-            lines = ["<channel-history>", "Written here earlier. It is background, not a request.", *earlier]
-            blocks.append(_as_block("\n".join([*lines, "</channel-history>"])))
+        message = prompt.message
+        blocks += await self.quoting(
+            message, quotes.unseen(message, prompt.session, self._work.record.reset_at)
+        )
         name = message.author_name
         speaker = f"[{words.one_line(name, 80)} ({message.author}) writes]\n" if name else ""
         return [
@@ -123,8 +126,19 @@ class Prompts:
             _as_block(speaker + (message.text or "(no text)")),
         ]
 
+    async def quoting(self, message: Message, quoted: Quoted) -> list[Row]:
+        """A block of text, if there is anything to quote, and then images. Files are saved with `message`."""
+        paths: dict[str | None, str] = {}
+        images = []
+        for file in (file for quote in quoted.quotes for file in quote.attachments):
+            if saved := await self._save(message, file, short_tag(file.key or "")):
+                paths[file.key] = str(saved[0])
+                images += _as_image(saved[1])
+        text = quotes.block(quoted, lambda file: paths.get(file.key))
+        return [_as_block(text), *images] if text else []
+
     def discard_attachments(self, message: Message) -> None:
-        if message.attachments and self._rules.cleanup_after_processing:
+        if self._rules.cleanup_after_processing:
             shutil.rmtree(self._attachment_folder(message), ignore_errors=True)
 
     def _add(self, prompt: Prompt) -> Prompt:
@@ -134,18 +148,27 @@ class Prompts:
     async def _attachments(self, message: Message) -> list[Row]:
         blocks = []
         for number, attachment in enumerate(message.attachments, 1):
-            content = await self._work.query(files.get, attachment.key) if attachment.key else None
-            name = re.sub(r"[^\w.-]+", "_", attachment.name).encode()[-200:].decode(errors="ignore")
-            if content is None:
-                blocks.append(_as_block(f"[The attached file {name} could not be fetched.]"))
-                continue
-            path = self._attachment_folder(message) / f"{number}-{name}"
-            await asyncio.to_thread(_save, path, content)
-            blocks += [_as_block(f"[Attached file, saved as {path}]"), *_as_image(content)]
+            if saved := await self._save(message, attachment, str(number)):
+                blocks += [_as_block(f"[Attached file, saved as {saved[0]}]"), *_as_image(saved[1])]
+            else:
+                blocks.append(
+                    _as_block(f"[The attached file {_safe_name(attachment)} could not be fetched.]")
+                )
         return blocks
+
+    async def _save(self, message: Message, attachment: Attachment, prefix: str) -> tuple[Path, bytes] | None:
+        if (content := await self._work.query(files.get, attachment.key) if attachment.key else None) is None:
+            return None
+        path = self._attachment_folder(message) / f"{prefix}-{_safe_name(attachment)}"
+        await asyncio.to_thread(_save, path, content)
+        return path, content
 
     def _attachment_folder(self, message: Message) -> Path:
         return self._workspace().path / self._rules.download_dir / short_tag(message.key)
+
+
+def _safe_name(attachment: Attachment) -> str:
+    return re.sub(r"[^\w.-]+", "_", attachment.name).encode()[-200:].decode(errors="ignore")
 
 
 def _as_block(text: str) -> Row:

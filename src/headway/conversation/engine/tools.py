@@ -70,6 +70,16 @@ def tools_for(
     ]
 
 
+def thread_tool(read: Callable[[str | None], Awaitable[str]]) -> Tool:
+    return Tool(
+        "read_thread",
+        "Read the chat thread that you are answering in: its first message and people's latest replies, with "
+        "their files. For older replies, give the id of the oldest one that you have as `before`.",
+        {"before": TEXT},
+        lambda given: read(given.get("before") or None),
+    )
+
+
 def _shown(state: Json | None) -> str:
     """Without the `session` block: the model is not told how full its context is."""
     return NO_STATE if state is None else to_text({key: state[key] for key in state if key != "session"})

@@ -8,11 +8,20 @@ from sqlalchemy import Connection
 from headway.conversation import notices
 from headway.conversation.commands.table import WITHOUT_A_SESSION, Order, command_of, parse
 from headway.conversation.connector import AnyConnector, Incoming, Receipt
-from headway.conversation.gateway import own_threads
+from headway.conversation.gateway import own_threads, quoting
 from headway.conversation.gateway.routing import Route
 from headway.conversation.reply import Reply, say
 from headway.store import conversations, inbox, outbox
-from headway.store.records import Conversation, Kind, Message, OpenRequest, Outgoing, Status
+from headway.store.records import (
+    Conversation,
+    Kind,
+    Message,
+    OpenRequest,
+    Outgoing,
+    Quoted,
+    Status,
+    message_key,
+)
 
 MAX_CHARACTERS = 100_000
 MAX_WAITING = 100
@@ -23,7 +32,7 @@ CLOCK_SKEW_SECONDS = 2
 
 def as_message(connector: AnyConnector, incoming: Incoming, route: Route) -> Message:
     message = Message(
-        key=f"{route.agent.name}:{connector.platform}:{incoming.channel}:{incoming.id}",
+        key=message_key(route.address, incoming.id),
         conversation=route.conversation,
         kind=Kind.PROMPT,
         address=route.address,
@@ -33,6 +42,7 @@ def as_message(connector: AnyConnector, incoming: Incoming, route: Route) -> Mes
         link=connector.link_to(incoming) if incoming.is_typed else None,
         is_click=incoming.is_click,
         attachments=incoming.attachments,
+        quoted=Quoted(quotes=list(map(quoting.bounded, incoming.quotes))),
         bot_name=connector.bot_name,
         connected_since=connector.connected_since,
         sent_at=incoming.sent_at,
@@ -43,7 +53,7 @@ def as_message(connector: AnyConnector, incoming: Incoming, route: Route) -> Mes
         case None, _:
             pass
         case ("steer" | "later" as timing, text), _:
-            is_empty = not (text or incoming.attachments)
+            is_empty = not (text or incoming.attachments or incoming.quotes)
             message.kind = Kind.COMMAND if is_empty else Kind.PROMPT
             message.timing, message.text = timing, route.text if is_empty else text
         case ("run", text), _:
@@ -81,9 +91,10 @@ def admit(db: Connection, route: Route, message: Message, scrub: Callable[[str],
         return Receipt.DUPLICATE
     if record is None:
         begin_conversation(db, route)
-    is_fresh = record is None or record.expires_at < time.time()
-    if message.kind is Kind.PROMPT and is_fresh and route.venue.context_messages:
-        message.history_wanted, message.status = route.venue.context_messages, Status.PREPARING
+    if message.kind is Kind.PROMPT and message.platform_id and not message.is_repository_command:
+        message.look_back = quoting.look_back_for(route.venue, message, record, loaded[1] if loaded else None)
+        if message.look_back or message.quoted.quotes:
+            message.status = Status.PREPARING
     if refusal := _refusal(db, route, message):
         message.text, message.status = message.text[:MAX_CHARACTERS], Status.DONE
     if not inbox.add(db, message):

@@ -129,7 +129,7 @@ class CatchUp:
             if each.bot_name == connector.bot_name or each.address.agent not in self._other_agents
         }
         return await self._without_old(
-            [each for each in written if (each.channel, each.id) not in seen], note
+            [each for each in written if not each.is_bot and (each.channel, each.id) not in seen], note
         )
 
     async def _without_old(self, missed: list[Incoming], note: Json) -> list[Incoming]:

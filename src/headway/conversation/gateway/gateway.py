@@ -15,7 +15,7 @@ from headway.conversation.gateway.admission import admit, as_message, remark_on
 from headway.conversation.gateway.catch_up import CatchUp
 from headway.conversation.gateway.drafts import Drafts
 from headway.conversation.gateway.outbox_sender import OutboxSender
-from headway.conversation.gateway.preparation import prepare
+from headway.conversation.gateway.preparation import answer_look_back, prepare
 from headway.conversation.gateway.routing import Route, route
 from headway.conversation.gateway.status_lines import StatusLines
 from headway.conversation.reply import say
@@ -23,7 +23,7 @@ from headway.conversation.signals import EngineWaker, Measurement, Progress
 from headway.conversation.tasks import Tasks
 from headway.store import inbox, outbox
 from headway.store.database import Store, StoreUnavailable
-from headway.store.records import Address, Kind, Message, Status
+from headway.store.records import Address, Kind, Message, Outgoing, Status
 
 log = logging.getLogger(__name__)
 
@@ -51,7 +51,12 @@ class Gateway:
         self._drafts = Drafts(store, self._tasks, secrets.scrub_unfinished)
         self._status_lines = StatusLines(store)
         self._sender = OutboxSender(
-            store, self._connector_for, self._drafts, secrets.scrub, lambda key: self.engine.wake(key)
+            store,
+            self._connector_for,
+            self._drafts,
+            secrets.scrub,
+            lambda key: self.engine.wake(key),
+            self._look_back,
         )
         self._catch_ups = {
             each: CatchUp(each, config, store, partial(self._take, each), partial(self._skip, each))
@@ -102,6 +107,8 @@ class Gateway:
     # For the connectors.
 
     async def receive(self, connector: AnyConnector, incoming: Incoming) -> Receipt:
+        if incoming.is_bot:
+            return Receipt.IGNORED
         catch_up = self._catch_ups.get(connector) if incoming.is_typed else None
         if catch_up:
             await catch_up.wait()
@@ -189,6 +196,9 @@ class Gateway:
         await prepare(self._store, connector, self.config.agents[message.address.agent], message)
         self.changed(message.conversation, has_replies=bool(message.attachments))
         self.engine.wake(message.conversation)
+
+    async def _look_back(self, connector: AnyConnector, request: Outgoing) -> None:
+        await answer_look_back(self._store, connector, self.config.agents[request.address.agent], request)
 
     async def _complain(self, connector: AnyConnector, message: Message) -> None:
         """Past the outbox, which is what has failed."""

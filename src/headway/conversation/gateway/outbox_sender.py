@@ -6,7 +6,7 @@ Each conversation has its own line, so one that is stuck holds up no other.
 import asyncio
 import logging
 import time
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from dataclasses import dataclass
 
@@ -73,7 +73,9 @@ class OutboxSender:
         drafts: Drafts,
         scrub: Callable[[str], str],
         wake: Callable[[str], None],
+        look_back: Callable[[AnyConnector, Outgoing], Awaitable[None]],
     ) -> None:
+        self._look_back = look_back
         self._wake = wake
         self._store = store
         self._connector_for = connector_for
@@ -161,6 +163,9 @@ class OutboxSender:
     async def _begin(self, connector: AnyConnector, outgoing: Outgoing) -> Delivery:
         # Scrubbed again, because a worker does not have the chat tokens to look for.
         reply = Reply.model_validate(Reply.model_validate(outgoing.reply).scrubbed(self._scrub))
+        if outgoing.look_back:
+            await self._look_back(connector, outgoing)
+            return Delivery(outgoing, reply, NOTHING)
         if outgoing.replaces:
             return await self._begin_revision(connector, outgoing, reply.changed(file=None))
         if outgoing.reacts_to:

@@ -9,6 +9,9 @@ from headway.conversation.commands.table import parse
 from headway.conversation.connector import LOCAL_PLATFORMS, Incoming, short_tag
 from headway.store.records import Address, conversation_id
 
+THREAD_MESSAGES = 30
+GROUP_DM_MESSAGES = 10
+
 
 @dataclass(frozen=True)
 class Venue:
@@ -18,6 +21,7 @@ class Venue:
     scope: Scope = "channel"
     context_messages: int = 0
     title: str | None = None
+    thread_messages: int = 0
 
 
 @dataclass(frozen=True)
@@ -38,11 +42,18 @@ def route(platform: str, agents: list[Agent], incoming: Incoming) -> Route | Non
     if not venues:
         return None
     agent, venue, text = _choose(venues, incoming)
-    if agent is None or not admits(agent, platform, incoming.author) or not (text or incoming.attachments):
+    # A bare mention in a thread points at the thread.
+    has_content = (
+        text or incoming.attachments or incoming.quotes or (incoming.mentions_bot and incoming.thread)
+    )
+    if agent is None or not (has_content and is_permitted(agent, platform, incoming)):
         return None
     command = parse(text)
-    is_called = venue.mode == "auto" or incoming.mentions_bot or command is not None
-    if not is_called and (incoming.is_for_someone_else or (venue.scope, incoming.thread) == ("thread", None)):
+    is_named = incoming.mentions_bot or command is not None
+    is_called = venue.mode == "auto" or is_named
+    if incoming.is_for_someone_else and not is_named and (incoming.thread or not is_called):
+        return None
+    if not is_called and (venue.scope, incoming.thread) == ("thread", None):
         return None
     thread = incoming.thread
     if venue.scope == "thread" and thread is None and command is None:
@@ -59,8 +70,12 @@ def route(platform: str, agents: list[Agent], incoming: Incoming) -> Route | Non
     return Route(agent, key, address, text, venue, venue.scope == "thread" and thread is None, is_called)
 
 
-def admits(agent: Agent, platform: str, user: str) -> bool:
-    return platform in LOCAL_PLATFORMS or agent.admits(platform, user)
+def is_permitted(agent: Agent, platform: str, incoming: Incoming) -> bool:
+    if platform in LOCAL_PLATFORMS:
+        return True
+    chat = agent.platforms.get(platform)
+    is_let_in = chat and (not incoming.is_direct or chat.dm_for(incoming.author))
+    return bool(is_let_in) and not incoming.is_bot and agent.admits(platform, incoming.author)
 
 
 def _choose(venues: list[tuple[Agent, Venue]], incoming: Incoming) -> tuple[Agent | None, Venue, str]:
@@ -86,7 +101,10 @@ def _venue(agent: Agent, platform: str, incoming: Incoming) -> Venue | None:
         return None
     if incoming.is_direct:
         title = f"DM with {incoming.author_name or incoming.author}"
-        return Venue(dm.mode, title=title) if (dm := chat.dm_for(incoming.author)) else None
+        if (dm := chat.dm_for(incoming.author)) is None:
+            return None
+        unheard = GROUP_DM_MESSAGES * (dm.mode == "mention")
+        return Venue(dm.mode, context_messages=unheard, title=title, thread_messages=THREAD_MESSAGES)
     if (channel := chat.channel_at(incoming.channel, incoming.thread, incoming.guild)) is None:
         return None
     return Venue(
@@ -94,4 +112,5 @@ def _venue(agent: Agent, platform: str, incoming: Incoming) -> Venue | None:
         channel.scope or chat.scope or agent.scope,
         channel.context_messages,
         channel.name,
+        THREAD_MESSAGES if channel.context_messages else 0,
     )
