@@ -18,7 +18,9 @@ class Posts(NamedTuple):
 
 def posts_of(connector: AnyConnector, reply: Reply, address: Address) -> Posts:
     pieces = connector.render(reply, address)
-    if len(pieces) <= MAX_POSTS or not reply.markdown or reply.file or reply.only_closes_draft:
+    if reply.only_closes_draft:  # A draft is one message, which shows the end.
+        return Posts(pieces[-1:], [])
+    if len(pieces) <= MAX_POSTS or not reply.markdown or reply.file:
         return Posts(pieces, [])
     note = (
         f"📄 This goes on for {len(reply.markdown):,} characters in all. The whole of it is in {FILE_NAME}."

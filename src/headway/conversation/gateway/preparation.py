@@ -83,7 +83,7 @@ async def _download_quoted(
     connector: AnyConnector, rules: Attachments, quoted: Quoted, key: str
 ) -> dict[str, bytes]:
     """They share one message's allowance. What is pointed at comes first, and then the newest."""
-    by_need = sorted(quoted.quotes[::-1], key=lambda each: each.relation == "earlier")
+    by_need = sorted(quoted.quotes, key=lambda each: (each.relation == "earlier", -each.at))
     return await _download(
         connector, rules, [file for each in by_need for file in each.attachments], f"{key}/quoted"
     )
