@@ -11,6 +11,7 @@ from typing import Any, cast
 import claude_agent_sdk as sdk
 from claude_agent_sdk.types import PermissionUpdate
 
+from headway.agent import login, reaper
 from headway.agent.events import OWN_MCP_SERVER
 from headway.agent.launch import Launch, Listener, Request, Tool, granted_rules
 from headway.agent.reaper import VARIABLE
@@ -48,6 +49,8 @@ def build_options(
     agent = launch.agent
     identity = f"\n\n{agent.identity}".rstrip()
     own_tools = [f"mcp__{OWN_MCP_SERVER}__{tool.name}" for tool in launch.tools]
+    borrowed = login.borrowed_settings(agent, launch.folder)
+    tagging = {VARIABLE: " ".join(tags)} if agent.docker.enabled else reaper.tagging(tags, scratch)
     return sdk.ClaudeAgentOptions(
         cwd=launch.folder,
         model=launch.model,
@@ -64,13 +67,14 @@ def build_options(
         disallowed_tools=[*agent.denied_tools, *OWN_TIMERS],
         add_dirs=[path for grant in launch.grants for path in grant.get("directories", [])],
         setting_sources=list(agent.setting_sources),
+        settings=login.write_settings(borrowed, scratch) if borrowed else None,
         plugins=[{"type": "local", "path": str(plugin.path)} for plugin in agent.plugins],
         mcp_servers={
             OWN_MCP_SERVER: sdk.create_sdk_mcp_server(OWN_MCP_SERVER, tools=list(map(_tool, launch.tools)))
         },
         extra_args=_configured_servers(agent, scratch),
         # The eager flush asks for the transcript to be written at once, in case a kill follows.
-        env={VARIABLE: " ".join(tags), "CLAUDE_CODE_EAGER_FLUSH": "1", "CLAUDE_CODE_DISABLE_CRON": "1"},
+        env={**tagging, "CLAUDE_CODE_EAGER_FLUSH": "1", "CLAUDE_CODE_DISABLE_CRON": "1"},
         can_use_tool=_permission_callback(listener, heard_of),
         hooks=_hooks(listener, heard_of, report_costs, agent.brief.max_percent),
         include_partial_messages=True,

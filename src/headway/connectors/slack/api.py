@@ -3,7 +3,7 @@
 import asyncio
 import os
 import warnings
-from collections.abc import AsyncIterator, Iterator
+from collections.abc import AsyncGenerator, Iterator
 from contextlib import contextmanager
 from typing import Any
 
@@ -46,6 +46,7 @@ class Api:
         self._base = URL(f"{base}/" if base else AsyncWebClient.BASE_URL)
         # The default retry handler posts a second time after a lost response.
         self._client = AsyncWebClient(token, str(self._base), session=session, retry_handlers=[])
+        self._client.proxy = None  # It would take HTTPS_PROXY and ignore NO_PROXY. The session reads both.
 
     async def read(self, method: str, **arguments: Any) -> Json:
         given = {name: value for name, value in arguments.items() if value is not None}
@@ -55,7 +56,7 @@ class Api:
         given = {name: value for name, value in arguments.items() if value is not None}
         return await self._call(method, json=given)
 
-    async def messages(self, channel: str, thread: str | None, **bounds: str) -> AsyncIterator[Json]:
+    async def messages(self, channel: str, thread: str | None, **bounds: str) -> AsyncGenerator[Json, None]:
         """A channel's newest first, or a thread's oldest first. Waits out rate limits."""
         method, cursor = f"conversations.{'replies' if thread else 'history'}", None
         while True:

@@ -346,8 +346,9 @@ class TurnRunner:
             self._work.post(notices.interrupted(cut) if cut else notices.own_turn_interrupted(), place)
         elif failure.cause is not Cause.STOPPED:  # Whoever stopped it says so.
             with_detail = self._agent().on(place.platform).output.errors
+            rate_limit = self._work.session.rate_limit if self._work.session else None
             self._work.post(
-                notices.failed(failure, next(iter(turn.inputs), None), with_detail),
+                notices.failed(failure, next(iter(turn.inputs), None), with_detail, rate_limit),
                 place,
                 mention=self._person_to_notify(turn),
             )
