@@ -12,10 +12,22 @@ ONE = "/api/conversations/coder:web:main"
 GUARDED = [
     *(
         ("GET", path)
-        for path in ("/metrics", "/api/agents", "/api/events", "/api/file", "/api/conversations")
+        for path in (
+            "/metrics",
+            "/api/agents",
+            "/api/events",
+            "/api/file",
+            "/api/conversations",
+            "/api/search",
+            "/api/work",
+            "/api/waiting",
+        )
     ),
-    *(("GET", ONE + path) for path in ("", "/project", "/messages", "/checkpoints/a")),
-    *(("POST", ONE + path) for path in ("/messages", "/checkpoints/a/restore")),
+    *(
+        ("GET", ONE + path)
+        for path in ("", "/project", "/messages", "/checkpoints/a", "/history", "/turns/a")
+    ),
+    *(("POST", ONE + path) for path in ("/messages", "/checkpoints/a/restore", "/turns/a/undo")),
 ]
 
 
@@ -43,7 +55,7 @@ async def test_bad_requests_get_a_reason(world):
         (f"{ONE}/messages", '{"text": 5}', 400),
         (f"{ONE}/messages", '{"text": " "}', 400),
         ("/api/conversations/coder:slack:C1/messages", '{"text": "a"}', 404),
-        (f"{ONE}/checkpoints/a/restore", "", 404),
+        ("/api/conversations/coder:slack:C1/checkpoints/a/restore", "", 404),
     ):
         response = await world.request("POST", path, data=body, headers={"Content-Type": "application/json"})
         assert (response.status, bool((await response.json())["error"])) == (status, True)
@@ -88,3 +100,23 @@ async def test_with_no_config_one_agent_is_served_and_the_token_is_printed_once(
     response = await world.request("GET", "/api/agents", headers={"Authorization": f"Bearer {token}"})
     assert [each["folder"] for each in json.loads(await response.text())["agents"]] == [str(world.root)]
     assert (await gateway.stop(), gateway.output.count(token)) == (0, 1)
+    assert (world.root / ".headway/web-token").stat().st_mode & 0o777 == 0o600
+    for options, is_kept in (([], True), (["--new-token"], False)):
+        gateway = await world.spawn("start", "--web-port", "0", *options)
+        assert (token in gateway.output, await gateway.stop()) == (is_kept, 0)
+
+
+async def test_the_filter_forgives_spacing_case_accents_and_order(world):
+    person = await world.start("web")
+    await person.ask("!pin First a command", "Pinned")
+    await person.ask("Übersetzung of bulk-217")
+    for query, total in {
+        "bulk-217 ": 1,
+        "übersetzung": 1,
+        "bulk UBERSETZUNG": 1,
+        "bulk-218": 0,
+        "%": 0,
+    }.items():
+        assert (await (await world.request("GET", "/api/conversations", params={"q": query})).json())[
+            "total"
+        ] == total

@@ -18,7 +18,7 @@ def move_to_database(local: Installation, url: str) -> dict[str, int]:
         closing(open_store(url)) as target,
     ):
         counts = copy(source, target) | {"transcripts": 0}
-        for conversation, session, _ in source.run_here(conversations.most_urgent):
+        for conversation, session, *_ in source.run_here(conversations.most_urgent):
             agent = local.config.agents.get(conversation.address.agent)
             if not (agent and session) or target.run_here(transcripts.load, session.id, ""):
                 continue

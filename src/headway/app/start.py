@@ -2,7 +2,6 @@
 
 import json
 import logging
-import secrets
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 
@@ -19,6 +18,8 @@ from headway.errors import HeadwayError
 from headway.store.database import Store
 
 log = logging.getLogger(__name__)
+
+SAFE_TOKEN = 16
 
 
 async def run(
@@ -44,8 +45,10 @@ async def serving(
         log.warning("%s", warning)
     chosen = hidden.get(WEB_TOKEN) and hidden.require(WEB_TOKEN)
     if chosen and len(chosen) < SHORTEST:
-        raise HeadwayError(f"{WEB_TOKEN} is too short to guard anything. Use 16 characters or more.")
-    hidden.add(token := chosen or secrets.token_urlsafe(24))
+        raise HeadwayError(f"{WEB_TOKEN} is too short to guard anything. It needs {SHORTEST} characters.")
+    if chosen and len(chosen) < SAFE_TOKEN:
+        log.warning("%s is short enough to be guessed. Use %d characters or more.", WEB_TOKEN, SAFE_TOKEN)
+    hidden.add(token := chosen or (installation.state.web_token() if config.web.enabled else ""))
 
     def new_connectors(store: Store) -> list[AnyConnector]:
         found: list[AnyConnector] = [

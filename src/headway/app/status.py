@@ -72,14 +72,9 @@ def of_this_folder(window: int | None, session_id: str | None) -> Facts:
 def reply_for(described: list[Facts]) -> Reply:
     """One in full, or several as a table."""
     if len(described) == 1:
-        conversation = described[0].conversation
-        return status_reply(
-            replace(described[0], title=" · ".join(filter(None, [conversation.id, conversation.title])))
-            if conversation
-            else described[0],
-            in_chat=False,
-        )
-    width = max(len(each.conversation.id) for each in described if each.conversation)
+        title = " · ".join(filter(None, map(described[0].to_json().get, ("id", "title"))))
+        return status_reply(replace(described[0], title=title or described[0].title), in_chat=False)
+    width = max(len(each.to_json()["id"]) for each in described)
     tips = dict.fromkeys(f"💡 {tip.text}: {tip.command}" for each in described for tip in each.tips)
     return Reply(code=Code(text="\n".join([*(_row(each, width) for each in described), *tips])))
 
@@ -98,20 +93,16 @@ def _session(meter: Meter, window: int | None) -> Session:
 
 
 def _row(facts: Facts, width: int) -> str:
-    assert facts.conversation and facts.link
-    reading = None if facts.is_expired else facts.reading
+    about, reading = facts.to_json(), None if facts.is_expired else facts.reading
+    unmeasured = "no active session" if facts.is_expired or not facts.session else "N/A"
     parts = [
-        facts.conversation.title and f"“{facts.conversation.title}”",
-        words.gauge_line(reading)
-        if reading
-        else "no active session"
-        if facts.is_expired or not facts.session
-        else "N/A",
+        about["title"] and f"“{about['title']}”",
+        words.gauge_line(reading) if reading else unmeasured,
         reading and HEADLINES.get(reading.level),
         "stale" * bool(reading and facts.is_stale),
-        facts.conversation.state if facts.link.connected else "not running",
+        about["activity"],
         f"{facts.queued} queued" * bool(facts.queued),
-        facts.workspace and facts.workspace.branch,
+        facts.workspace and (facts.workspace.path if facts.plain else facts.workspace.branch),
         facts.project and facts.project.phase_title,
     ]
-    return f"{facts.conversation.id:<{width}}  {' · '.join(map(str, filter(None, parts)))}"
+    return f"{about['id']:<{width}}  {' · '.join(map(str, filter(None, parts)))}"

@@ -44,7 +44,7 @@ ENV_EXAMPLE = """\
 # SLACK_BOT_TOKEN=       # xoxb-…
 # SLACK_APP_TOKEN=       # xapp-…
 # DISCORD_BOT_TOKEN=
-# HEADWAY_WEB_TOKEN=     # By default, each start makes a new one.
+# HEADWAY_WEB_TOKEN=     # By default, the first start makes one and keeps it.
 """
 NEXT_STEPS = """
 Next:

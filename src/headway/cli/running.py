@@ -41,6 +41,7 @@ def chat(agent: str | None, config_file: Path | None, state_dir: Path | None) ->
     "--web-port", type=click.IntRange(0, 65535), metavar="PORT", help="By default 3232. 0 picks a free one."
 )
 @click.option("--no-web", is_flag=True, help="Serve no web page.")
+@click.option("--new-token", is_flag=True, help="Replace the web page's token, which locks open pages out.")
 @locating.database
 @click.option("--no-agents", is_flag=True, help="Leave the turns to workers. Needs --database.")
 @click.option("--no-schedules", is_flag=True, help="Run no schedules, and take no webhooks.")
@@ -51,6 +52,7 @@ def start(
     state_dir: Path | None,
     web_port: int | None,
     no_web: bool,
+    new_token: bool,
     database: str | None,
     no_agents: bool,
     no_schedules: bool,
@@ -63,10 +65,17 @@ def start(
     """
     from headway.app import logs, start
     from headway.app.installation import Installation
+    from headway.config.secrets import WEB_TOKEN
+    from headway.store.state_dir import GATEWAY
 
     installation = Installation.find(config_file, state_dir, database)
     if no_agents and not installation.database:
         raise HeadwayError("--no-agents needs --database: workers find their work in PostgreSQL.")
+    if new_token:
+        if installation.secrets.get(WEB_TOKEN):
+            raise HeadwayError(f"{WEB_TOKEN} sets the token. Change it there.")
+        with installation.state.claim(GATEWAY, "headway start"):
+            installation.state.web_token(renew=True)
     config = installation.config
     port = config.web.port if web_port is None else web_port
     web = config.web.model_copy(

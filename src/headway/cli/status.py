@@ -24,6 +24,9 @@ from headway.cli.options import as_json, print_json
 @click.option(
     "--here", is_flag=True, help="Show this folder's latest session, even where a gateway has some."
 )
+@click.option(
+    "--all", "with_plain", is_flag=True, help="Also list this machine's sessions that use the plugin."
+)
 @click.option("--session", metavar="ID", help="Like --here, for this Claude Code session.")
 @locating.config_file
 @locating.state_dir
@@ -33,6 +36,7 @@ def status(
     transcript: Path | None,
     window: int | None,
     here: bool,
+    with_plain: bool,
     session: str | None,
     config_file: Path | None,
     state_dir: Path | None,
@@ -44,12 +48,15 @@ def status(
     """
     from headway.app import status as gather
     from headway.connectors.terminal import ansi
-    from headway.conversation.status import listing
+    from headway.conversation.status import listing, plain_sessions
 
     if transcript:
         described = [gather.of_transcript(transcript, window)]
         data = described[0].to_json()
-    elif not (here or session) and (described := gather.of_conversations(config_file, state_dir, database)):
+    elif not (here or session) and (
+        described := gather.of_conversations(config_file, state_dir, database)
+        + (plain_sessions.described() if with_plain else [])
+    ):
         data = listing.to_json(described, len(described))
     else:
         described = [gather.of_this_folder(window, session)]

@@ -19,7 +19,7 @@ from headway.store.records import Json, Session
 def export_sessions(store: Store, folder: Path, warn: Callable[[str], None]) -> list[Path]:
     by_file: defaultdict[tuple[str, str], Json] = defaultdict(dict)
     listed = store.run_here(conversations.most_urgent)
-    for conversation, session, _ in sorted(listed, key=lambda each: -each.conversation.updated_at):
+    for conversation, session, *_ in sorted(listed, key=lambda each: -each.conversation.updated_at):
         address = conversation.address
         if session is None or address.platform not in PLATFORMS:
             continue

@@ -39,6 +39,12 @@ def digest_of(session: str, transcript: str, in_haste: bool = False) -> Digest:
     )
 
 
+def first_request(session: str) -> str | None:
+    """As far as the hooks have read, with no look at the transcript."""
+    said = _messages((memo.recall(session, memo.DIGEST) or {}).get("messages", []))
+    return next((each.text for each in said if each.kind is Kind.PROMPT), memo.recall(session, memo.REQUEST))
+
+
 def take_over(session: str, earlier: str, transcript: str) -> None:
     digest = digest_of(earlier, transcript)
     memo.remember(

@@ -2,6 +2,7 @@
 
 import json
 import os
+from collections.abc import Iterator
 from contextlib import suppress
 from typing import NamedTuple
 
@@ -47,6 +48,11 @@ def newest_first(folder: Folder) -> list[Session]:
     # An earlier release kept only the id and the request.
     key = str(read_newer(folder, CURRENT).get("sessionId"))
     return [Session(key, find_transcript(key) or "", folder.root)] if memo.recall(key, memo.REQUEST) else []
+
+
+def everywhere() -> Iterator[Session]:
+    """On this machine, the newest first."""
+    return filter(None, map(load, memo.sessions_with(memo.TURN)))
 
 
 def previous(folder: Folder, own: str | None) -> Session | None:

@@ -7,7 +7,8 @@ turn's checkpoint.
 """
 
 import os
-from collections.abc import Collection
+import time
+from collections.abc import Collection, Sequence
 from contextlib import suppress
 from typing import NamedTuple
 
@@ -23,6 +24,7 @@ from headway.project.saving import Saver
 from headway.project.snapshots import Snapshot
 
 REQUEST_CHARACTERS = 60
+PATHS_KEPT = 20
 
 
 class TurnChange(NamedTuple):
@@ -31,6 +33,7 @@ class TurnChange(NamedTuple):
     added: int
     deleted: int
     lost_project: bool = False
+    paths: Sequence[str] = ()  # The first few.
 
     def __str__(self) -> str:
         counts = f"{self.changed:,} changed, {self.added:,} added, {self.deleted:,} deleted"
@@ -91,11 +94,16 @@ def finish_locked(folder: Folder, saver: Saver, name: str, was_cut: bool) -> Tur
     deleted = sum(after is None for _, after in differences.values())
     lost = len(details.get("unsaved", {}))
     change = TurnChange(
-        checkpoint.name, len(differences) - added - deleted, added, deleted + lost, lost_project
+        checkpoint.name,
+        len(differences) - added - deleted,
+        added,
+        deleted + lost,
+        lost_project,
+        [printable(each) for each in list(differences)[:PATHS_KEPT]],
     )
     if has_changed := any(change[1:]):
         is_unsure = details.get("unsure") or (was_cut and turn["tree"] and turn["ranCommands"])
-        saver.history.amend(checkpoint, change=change._asdict(), unsure=bool(is_unsure))
+        saver.history.amend(checkpoint, change=change._asdict(), unsure=bool(is_unsure), endedAt=time.time())
     else:
         saver.history.remove(checkpoint)
     folder.store.remove(name)

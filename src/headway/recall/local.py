@@ -42,7 +42,7 @@ class LocalIndex:
     def close(self) -> None:
         self.store.close()
 
-    def refresh(self) -> None:
+    def refresh(self, scrub: Scrub = str) -> None:
         """Index what is new. Old messages are dropped only once their transcript is gone too."""
         store, secrets = self.store, cache(known_secrets)
         with self._lock():
@@ -50,7 +50,7 @@ class LocalIndex:
                 erase_for_good(store, forgotten)
             for path in finding.transcripts(finding.roots(self._folder)):
                 try:
-                    index_transcript(store, path.stem, path, lambda text: secrets()(text))
+                    index_transcript(store, path.stem, path, lambda text: secrets()(scrub(text)))
                 except OSError as error:
                     warn_on_stderr(f"Skipped {path}: {error.strerror}.")
             sources = store.run_here(bookmarks.sources)
@@ -86,9 +86,9 @@ class LocalIndex:
 
 
 @contextmanager
-def refreshed(folder: Path) -> Iterator[LocalIndex]:
+def refreshed(folder: Path, scrub: Scrub = str) -> Iterator[LocalIndex]:
     with closing(LocalIndex(folder)) as index:
-        index.refresh()
+        index.refresh(scrub)
         yield index
 
 

@@ -1,15 +1,18 @@
 """Queries on conversations, their sessions and their charts."""
 
 import time
+from collections import defaultdict
 from collections.abc import Collection
 from typing import NamedTuple
 
-from sqlalchemy import ColumnElement, Connection, bindparam, case, func, or_, select
+from sqlalchemy import ColumnElement, Connection, bindparam, case, func, select
 
 from headway.store.database import StoreError, insert
 from headway.store.records import JOB, Conversation, Json, Kind, Mark, Session, State, Status
-from headway.store.tables import conversations, inbox, marks, sessions
+from headway.store.tables import conversations, inbox, marks, sessions, spending
+from headway.store.terms import has_words
 
+KEYS_AT_ONCE = 500
 _COLUMNS = ("session_id", "fullness", "expires_at", "updated_at")
 _WITH_SESSION = select(conversations.c.body, sessions.c.body).outerjoin(
     sessions, sessions.c.id == conversations.c.session_id
@@ -28,6 +31,7 @@ class Listed(NamedTuple):
     conversation: Conversation
     session: Session | None
     queued: int
+    cost: float | None = None
 
 
 def ensure(db: Connection, conversation: Conversation) -> None:
@@ -98,8 +102,35 @@ def add_mark(db: Connection, key: str, mark: Mark) -> None:
 
 
 def marks_of(db: Connection, key: str, limit: int) -> list[Json]:
-    query = select(marks.c.body).where(marks.c.conversation == key).order_by(marks.c.at.desc()).limit(limit)
-    return list(db.scalars(query))[::-1]
+    """For the chart."""
+    query = select(marks.c.body).where(marks.c.conversation == key, marks.c.kind != "turn")
+    return list(db.scalars(query.order_by(marks.c.at.desc()).limit(limit)))[::-1]
+
+
+def turns_between(db: Connection, key: str, start: float, end: float) -> list[Json]:
+    query = (
+        select(marks.c.body)
+        .filter_by(conversation=key, kind="turn")
+        .where(marks.c.at >= start, marks.c.at < end)
+    )
+    return list(db.scalars(query))
+
+
+def costs(db: Connection, keys: list[str]) -> dict[str, float]:
+    """Over all of each conversation's sessions. Only those know what an earlier release spent."""
+    found: defaultdict[str, float] = defaultdict(float)
+    for start in range(0, len(keys), KEYS_AT_ONCE):
+        some = keys[start : start + KEYS_AT_ONCE]
+        for key, body in db.execute(
+            select(sessions.c.conversation, sessions.c.body).where(sessions.c.conversation.in_(some))
+        ):
+            found[key] += (body["meter"].get("spend") or {}).get("cost", 0)
+        recorded = select(spending.c.conversation, func.sum(spending.c.usd)).where(
+            spending.c.conversation.in_(some)
+        )
+        for key, usd in db.execute(recorded.group_by(spending.c.conversation)):
+            found[key] = max(found[key], usd)
+    return found
 
 
 def most_urgent(db: Connection, limit: int | None = None, matching: str = "") -> list[Listed]:
@@ -110,14 +141,17 @@ def most_urgent(db: Connection, limit: int | None = None, matching: str = "") ->
         live_fullness.desc(),
         conversations.c.updated_at.desc(),
     )
-    keys = select(conversations.c.id).where(_matches(matching)).order_by(*order).limit(limit)
+    keys = select(conversations.c.id).where(_matches(db, matching)).order_by(*order).limit(limit)
     rows = db.execute(_WITH_SESSION.where(conversations.c.id.in_(keys)).order_by(*order)).all()
-    queued = queue_depths(db)
-    return [Listed(*_records(body, session), queued.get(body["id"], 0)) for body, session in rows]
+    queued, spent = queue_depths(db), costs(db, [body["id"] for body, _ in rows])
+    return [
+        Listed(*_records(body, session), queued.get(body["id"], 0), spent.get(body["id"]) or None)
+        for body, session in rows
+    ]
 
 
 def count(db: Connection, matching: str = "") -> int:
-    return db.scalar(select(func.count()).select_from(conversations).where(_matches(matching))) or 0
+    return db.scalar(select(func.count()).select_from(conversations).where(_matches(db, matching))) or 0
 
 
 def queue_depths(db: Connection) -> dict[str, int]:
@@ -179,13 +213,13 @@ def with_worktrees(
     ]
 
 
-def _matches(text: str) -> ColumnElement[bool]:
-    columns = (conversations.c.id, conversations.c.title)
-    if text:
-        return or_(*(column.icontains(text, autoescape=True) for column in columns))
-    return (conversations.c.platform != JOB) | (
-        conversations.c.state != State.IDLE
-    )  # `headway jobs` has those.
+def _matches(db: Connection, text: str) -> ColumnElement[bool]:
+    """In Python, because the databases do not agree on case and accents."""
+    if not text.strip():  # `headway jobs` lists the single runs that have ended.
+        return (conversations.c.platform != JOB) | (conversations.c.state != State.IDLE)
+    rows = db.execute(select(conversations.c.id, conversations.c.title))
+    keys = [key for key, title in rows if has_words(f"{key} {title or ''}", text)]
+    return conversations.c.id.in_(bindparam("matching", keys, expanding=True, literal_execute=True))
 
 
 def _columns(body: Json) -> Json:

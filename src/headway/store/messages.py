@@ -100,6 +100,20 @@ def in_order(
     return _whole(db, _openings(scope).order_by(*order).offset(skip).limit(limit), cut)
 
 
+def count(db: Connection, scope: Scope, before: str | None = None) -> int | None:
+    """Of all the messages, or of those before the one with this id. None if there is no such message."""
+    query = select(func.count()).where(scope.condition(), passages.c.start == 0)
+    if before:
+        if (
+            found := db.execute(
+                _openings(scope).where(passages.c.id == storable(before)).order_by(*IN_ORDER)
+            ).first()
+        ) is None:
+            return None
+        query = query.where(tuple_(*IN_ORDER) < (found.at, found.position))
+    return db.scalar(query)
+
+
 def around(db: Connection, key: str, scope: Scope, each_side: int = 2, cut: int = 500) -> Surroundings | None:
     """A message in full, and its neighbours cut to `cut` characters."""
     wanted = _openings(scope).where(passages.c.id == storable(key))

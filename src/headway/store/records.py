@@ -339,6 +339,7 @@ class Conversation(Record):
     folder: str | None = None  # The worktree that the agent has entered.
     worktree: Worktree | None = None  # Its own, which Headway made.
     link: str | None = None  # To its first message.
+    has_failed: bool = False  # Its last turn.
     job: str | None = None  # The run that it is busy with.
     agent_news: list[str] = []  # What the agent is told with its next prompt.
     restores_told_at: float = 0  # The agent knows of the restores up to then.
@@ -366,12 +367,26 @@ class Conversation(Record):
 
 
 class Mark(Record):
-    """A point on a conversation's chart."""
+    """A point on a conversation's chart, or the end of a turn in its history."""
 
-    kind: Literal["call", "compaction", "handoff", "reset"]
+    kind: Literal["call", "compaction", "handoff", "reset", "turn"]
     at: float = Field(default_factory=time.time)
     tokens: int | None = None
     label: str | None = None
+    cost_usd: float | None = None
+    changes: list[Json] = []  # What the turn did to the files.
+
+    @classmethod
+    def between(cls, before: Meter, after: Meter, at: float) -> list["Mark"]:
+        """For one step of the meter."""
+        found = []
+        if after.compactions > before.compactions:
+            found.append(
+                cls(kind="compaction", at=at, tokens=after.compaction.before if after.compaction else None)
+            )
+        if not after.estimated and (after.tokens != before.tokens or before.estimated):
+            found.append(cls(kind="call", at=at, tokens=after.tokens))
+        return found
 
 
 class JobStatus(StrEnum):

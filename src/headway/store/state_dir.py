@@ -3,6 +3,7 @@
 import fcntl
 import os
 import re
+import secrets
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
@@ -14,6 +15,7 @@ from headway.store.database import FILE_NAME, StoreError
 NAME = ".headway"
 GATEWAY = "gateway"
 REPORT = "reload.json"  # The running gateway's process id, and how its last reload went.
+WEB_TOKEN_FILE = "web-token"
 IGNORE_ALL = "*\n"
 SECOND_GATEWAY = (
     "Stop that one first, or add your agent to its config. "
@@ -91,6 +93,19 @@ class StateDir:
         for name in ("objects", "refs"):
             (marker / name).mkdir(parents=True)
         (marker / "HEAD").write_text("ref: refs/heads/unused\n")
+
+    def web_token(self, renew: bool = False) -> str:
+        """It is kept, so that an open page comes back after a restart."""
+        self.create()
+        path = self.path / WEB_TOKEN_FILE
+        try:
+            if renew or not (path.exists() and re.fullmatch(rb"[\w-]{16,}", path.read_bytes().strip())):
+                path.unlink(missing_ok=True)
+                path.touch(0o600)
+                path.write_text(secrets.token_urlsafe(24) + "\n")
+            return path.read_text().strip()
+        except OSError as error:
+            raise StoreError(f"Cannot keep the page's token in {path}: {error.strerror}.") from error
 
     def is_claimed(self, role: str) -> bool:
         try:

@@ -186,6 +186,7 @@ spending = Table(
     Column("person_name", Text, nullable=False),
     Column("usd", Double, nullable=False),
     Index("ix_spending_day", "agent", "day"),
+    Index("ix_spending_conversation", "conversation"),
 )
 
 # The threads under Headway's own posts that belong to a conversation of their own: forks, and runs' results.

@@ -71,6 +71,12 @@ def folded(text: str) -> str:
     return " ".join(_unaccented(COLOUR.sub("", text)).casefold().split())
 
 
+def has_words(text: str, wanted: str) -> bool:
+    """In any order, and as parts of words too."""
+    text = folded(text)
+    return all(word in text for word in folded(wanted).split())
+
+
 @lru_cache(maxsize=20_000)
 def _of_name(name: str) -> tuple[str, ...]:
     """`vendorBlob.tar` gives vendorblobtar, vendorblob, vendor, blob and tar."""

@@ -125,6 +125,7 @@ CREATE TABLE spending (
 	usd DOUBLE NOT NULL,
 	PRIMARY KEY (turn, day, model)
 );
+CREATE INDEX ix_spending_conversation ON spending (conversation);
 CREATE INDEX ix_spending_day ON spending (agent, day);
 CREATE TABLE threads (
 	place TEXT NOT NULL,

@@ -11,7 +11,6 @@ from headway.connectors.terminal.connector import TerminalConnector
 from headway.context.reading import read
 from headway.conversation import words
 from headway.conversation.commands.table import COMMANDS
-from headway.conversation.status.view import STATES
 from headway.store import conversations
 from headway.store.database import Store
 from headway.store.records import State
@@ -70,4 +69,5 @@ class Prompt:
         return ANSI("\n".join([*draft, "> "]))
 
     def _toolbar(self) -> str:
-        return " · ".join(filter(None, [self._terminal.agents[0].name, self._gauge, STATES.get(self._state)]))
+        state = {State.WORKING: "working", State.WAITING: "waiting for you"}.get(self._state)
+        return " · ".join(filter(None, [self._terminal.agents[0].name, self._gauge, state]))

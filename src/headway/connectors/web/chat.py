@@ -27,16 +27,21 @@ class Chat:
         self,
         config: Config,
         store: Store,
+        drafts: dict[str, Json],
         receive: Callable[[str, Incoming], Awaitable[Receipt]],
         answer: Callable[[Json], web.Response],
     ) -> None:
         self._config = config
         self._store = store
+        self._drafts = drafts
         self._receive = receive
         self._answer = answer
 
     async def history(self, request: web.Request) -> web.Response:
-        return self._answer({"messages": await self._store.run(_history, self._conversation(request)[0])})
+        stored = await self._store.run(_history, conversation := self._conversation(request)[0])
+        return self._answer(
+            {"messages": stored, "draft": self._drafts.get(conversation), "is_cut": len(stored) == HISTORY}
+        )
 
     async def send(self, request: web.Request) -> web.Response:
         """Takes JSON, or a form with files. Sending the same `id` again runs nothing twice."""
@@ -46,6 +51,11 @@ class Chat:
                 await request.json() if request.content_type == "application/json" else await request.post()
             )
             text, key = given.get("text", ""), given.get("id") or uuid.uuid4().hex
+        except web.HTTPRequestEntityTooLarge:
+            limit = f"{RULES.max_files_per_message} files of {RULES.max_file_size_mb:g} MiB each"
+            raise web.HTTPRequestEntityTooLarge(
+                MAX_REQUEST_BYTES, text=f"A message can have {limit}."
+            ) from None
         except (ValueError, AttributeError):
             text = key = None
         if not (isinstance(text, str) and isinstance(key, str) and re.fullmatch(r"[\w-]{1,64}", key)):

@@ -4,16 +4,19 @@ import asyncio
 import errno
 import json
 import time
+from dataclasses import replace
 from pathlib import Path
 
 from aiohttp import web
+from aiohttp.typedefs import Handler
 
 from headway.config.loader import Config
 from headway.config.secrets import Secrets
-from headway.connectors.web import chat, guard, rendering
+from headway.config.settings import Agent
+from headway.connectors.web import changes, chat, details, guard, overview, rendering
 from headway.connectors.web.events import Events
 from headway.connectors.web.metrics import Metrics
-from headway.connectors.web.views import Views
+from headway.connectors.web.sources import Sources, View
 from headway.conversation.connector import (
     AnyConnector,
     ConnectError,
@@ -58,8 +61,9 @@ class WebConnector(Connector[Json]):
         self._others = others
         self._events = Events()
         self._metrics = Metrics(list(config.agents))
-        self._views = views = Views(config, store, state, self._answer)
-        chats = chat.Chat(config, store, self._receive, self._answer)
+        self._sources = Sources(config, store, state, secrets.scrub)
+        self._drafts: dict[str, Json] = {}  # By conversation, for a page that opens in mid-turn.
+        chats, view = chat.Chat(config, store, self._drafts, self._receive, self._answer), self._handler
         app = web.Application(
             middlewares=[guard.guard(config.web, token)], client_max_size=chat.MAX_REQUEST_BYTES
         )
@@ -71,14 +75,20 @@ class WebConnector(Connector[Json]):
                 web.static("/static", STATIC, name="static"),
                 web.get("/healthz", self._health, name="health"),
                 web.get("/metrics", self._scrape),
-                web.get("/api/agents", views.agents),
+                web.get("/api/agents", view(overview.agents)),
                 web.get("/api/events", self._events.stream),
                 web.get("/api/file", chats.file),
-                web.get("/api/conversations", views.overview),
-                web.get(one, views.conversation),
-                web.get(f"{one}/project", views.project),
-                web.get(f"{one}/checkpoints/{{name}}", views.checkpoint),
-                web.post(f"{one}/checkpoints/{{name}}/restore", views.restore),
+                web.get("/api/conversations", view(overview.conversation_list)),
+                web.get("/api/waiting", view(overview.waiting)),
+                web.get("/api/search", view(overview.search)),
+                web.get("/api/work", view(overview.work)),
+                web.get(one, view(details.conversation)),
+                web.get(f"{one}/project", view(details.project)),
+                web.get(f"{one}/history", view(details.history)),
+                web.get(f"{one}/checkpoints/{{name}}", view(changes.checkpoint)),
+                web.post(f"{one}/checkpoints/{{name}}/restore", view(changes.restore)),
+                web.get(f"{one}/turns/{{name}}", view(changes.turn)),
+                web.post(f"{one}/turns/{{name}}/undo", view(changes.undo)),
                 web.get(f"{one}/messages", chats.history),
                 web.post(f"{one}/messages", chats.send),
             ]
@@ -106,7 +116,11 @@ class WebConnector(Connector[Json]):
         self._events.close()
         if self._runner.server:
             await self._runner.cleanup()
-        self._views.workspaces.close()
+        self._sources.workspaces.close()
+
+    def reconfigure(self, agents: list[Agent]) -> None:
+        super().reconfigure(agents)
+        self._sources.config = replace(self._sources.config, agents={each.name: each for each in agents})
 
     def render(self, reply: Reply, address: Address) -> list[Json]:
         return [rendering.render(reply)]
@@ -114,6 +128,10 @@ class WebConnector(Connector[Json]):
     async def post(self, address: Address, piece: Json, key: str) -> str:
         conversation = conversation_id(address.agent, self.platform, address.channel)
         entry = {"key": key.rpartition("#")[0], "at": time.time(), "reply": piece}
+        if piece["is_draft"]:
+            self._drafts[conversation] = entry
+        elif self._drafts.get(conversation, {}).get("key") == entry["key"]:
+            del self._drafts[conversation]
         self._events.publish({"type": "reply", "conversation": conversation, "entry": entry})
         return key
 
@@ -143,6 +161,12 @@ class WebConnector(Connector[Json]):
         if receipt is Receipt.STORED:
             self._events.publish({"type": "said", "conversation": conversation})
         return receipt
+
+    def _handler(self, view: View) -> Handler:
+        async def handle(request: web.Request) -> web.Response:
+            return self._answer(await view(self._sources, request))
+
+        return handle
 
     def _answer(self, data: Json) -> web.Response:
         return web.json_response(text=self._secrets.scrub(json.dumps(data)))

@@ -77,7 +77,7 @@ class Metrics:
     def scrape(self, db: Connection) -> bytes:
         for gauge in (self._tokens, self._window, self._used):
             gauge.clear()
-        for conversation, session, _ in conversations.most_urgent(db, FULLEST):
+        for conversation, session, *_ in conversations.most_urgent(db, FULLEST):
             if session and conversation.expires_at > time.time() and (reading := read(session.meter)):
                 labels = (conversation.address.agent, conversation.id)
                 self._tokens.labels(*labels).set(reading.tokens)

@@ -10,7 +10,11 @@ Node = str | Json
 
 
 def render(reply: Reply) -> Json:
-    return {**reply.to_json(), "markdown": _children(parse(reply.markdown)) if reply.markdown else []}
+    return {**reply.to_json(), "markdown": markdown(reply.markdown)}
+
+
+def markdown(text: str) -> list[Node]:
+    return _children(parse(text)) if text else []
 
 
 def render_message(message: Message) -> Json:

@@ -7,6 +7,7 @@ from headway.context.reading import read
 from headway.conversation import words
 from headway.conversation.commands.call import Call
 from headway.conversation.reply import Line, Link, Reply, Section, mono, say, say_lines
+from headway.conversation.status.facts import activity_of
 from headway.errors import HeadwayError
 from headway.project.worktrees import Removal
 from headway.store import conversations
@@ -106,12 +107,12 @@ def _removed(removal: Removal, reason: str) -> Reply:
 
 
 def _line(listed: Listed) -> Line:
-    record, session, queued = listed
+    record, session, queued, _ = listed
     reading = read(session.meter) if session and record.expires_at > time.time() else None
     title, branch = record.title or "The channel itself", record.workspace and record.workspace.branch
     if record.worktree and not (record.worktree.exists and branch):
         branch = record.worktree.branch
-    state = "queued" if queued and record.state is State.IDLE else record.state
+    state = "queued" if queued and record.state is State.IDLE else activity_of(record)
     left = (
         f"{'~' * reading.estimated}{reading.percent_remaining}% of the context left"
         if reading

@@ -26,6 +26,7 @@ async def recover(work: UnitOfWork) -> bool:
     if record.state is not State.IDLE and not turns:
         work.post(notices.own_turn_interrupted(), record.address)
     report_lost_tasks(work, record.background_places or [record.address] * record.background_tasks)
+    work.change(has_failed=record.has_failed or bool(turns))
     if record.job:
         work.stage(
             jobs.change_while_active,

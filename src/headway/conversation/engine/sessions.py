@@ -59,10 +59,12 @@ class Sessions:
     def name_after(self, first: Message) -> None:
         """A channel keeps its own name, and so does a run."""
         record = self._work.record
-        if record.is_new and first.kind is Kind.PROMPT and not first.trigger:
+        if (record.is_new or not record.title) and first.kind is Kind.PROMPT and not first.trigger:
             is_channel = record.id == first.address.channel_id and first.address.platform != "web"
             title = words.one_line(self._work.scrub(first.text), TITLE_CHARACTERS)
-            self._work.change(link=first.link, title=record.title if is_channel else title or record.title)
+            self._work.change(
+                link=record.link or first.link, title=record.title if is_channel else title or record.title
+            )
 
     def follow_to(self, cwd: str) -> Path:
         """Returns the conversation's folder, now that Claude Code is in `cwd`."""
@@ -112,11 +114,9 @@ class Sessions:
         assert self._work.session
         before = self._work.session.meter
         self._work.change_session(meter=(meter := fold(before, event)))
-        if was_compacted := meter.compactions > before.compactions:
-            self._work.mark(Mark(kind="compaction", tokens=meter.compaction and meter.compaction.before))
-        if not meter.estimated and (meter.tokens != before.tokens or before.estimated):
-            self._work.mark(Mark(kind="call", tokens=meter.tokens))
-        return was_compacted
+        for mark in Mark.between(before, meter, time.time()):
+            self._work.mark(mark)
+        return meter.compactions > before.compactions
 
     def follow(self, frame: context.Row, decoded: list[events.Event]) -> None:
         if frame.get("type") in ("assistant", "user"):
@@ -147,7 +147,7 @@ class Sessions:
         self._use(None)
         work.change(session_id=None, pending_brief=owed if with_brief else None)
         if not with_brief:
-            work.change(folder=None, memory_from=time.time())
+            work.change(folder=None, memory_from=time.time(), has_failed=False)
 
     def resume(self, session: Session) -> None:
         current, since = self._work.session, self._work.record.remembers_since

@@ -33,7 +33,7 @@ from headway.conversation.reply import Reply, say
 from headway.errors import HeadwayError
 from headway.project import triggers
 from headway.store.conversations import Superseded
-from headway.store.records import Message
+from headway.store.records import Mark, Message
 
 log = logging.getLogger(__name__)
 
@@ -321,6 +321,14 @@ class TurnRunner:
         answer.post(
             turn.places, footer or None, failure is None and bool(turn.inputs), files.buttons, mention
         )
+        ended = Mark(
+            kind="turn",
+            label=ending,
+            cost_usd=self._spend.of_turn,
+            changes=[each._asdict() for each in changes],
+        )
+        self._work.mark(ended)
+        self._work.change(has_failed=failure is not None and failure.cause is not Cause.STOPPED)
         for message in turn.inputs:
             self._prompts.discard_attachments(message)
         action = (

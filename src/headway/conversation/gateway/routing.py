@@ -4,7 +4,6 @@ from dataclasses import dataclass, replace
 
 from headway.config.chat import Mode, Scope
 from headway.config.settings import Agent
-from headway.conversation import words
 from headway.conversation.commands.table import parse
 from headway.conversation.connector import LOCAL_PLATFORMS, Incoming, short_tag
 from headway.store.records import Address, conversation_id
@@ -95,8 +94,7 @@ def _choose(venues: list[tuple[Agent, Venue]], incoming: Incoming) -> tuple[Agen
 
 def _venue(agent: Agent, platform: str, incoming: Incoming) -> Venue | None:
     if platform in LOCAL_PLATFORMS:
-        is_named_by_text = platform == "web" and parse(incoming.text) is None
-        return Venue(title=words.one_line(incoming.text, 60) or None) if is_named_by_text else Venue()
+        return Venue()
     if (chat := agent.platforms.get(platform)) is None:
         return None
     if incoming.is_direct:

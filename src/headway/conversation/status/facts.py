@@ -8,7 +8,7 @@ from headway.config.settings import Agent
 from headway.context.meter import Meter
 from headway.context.reading import STALE_SECONDS, Reading, read
 from headway.project.summary import Summary, Tip, tips
-from headway.store.records import Conversation, GitSnapshot, Json, Session, Setup
+from headway.store.records import Conversation, GitSnapshot, Json, Session, Setup, State
 
 
 @dataclass(frozen=True)
@@ -30,6 +30,8 @@ class Facts:
     queued: int = 0
     asked_at: float = 0
     is_cold: bool = False  # No process is running, and the next may have another configuration.
+    cost: float | None = None  # Of the whole conversation.
+    plain: Json | None = None  # For a session of plain Claude Code, what a conversation would tell.
 
     @property
     def is_expired(self) -> bool:
@@ -69,7 +71,7 @@ class Facts:
         )
 
     def to_json(self) -> Json:
-        facts: Json = {}
+        facts: Json = self.plain or {}
         if conversation := self.conversation:
             facts = {
                 "id": conversation.id,
@@ -79,6 +81,8 @@ class Facts:
                 "running": bool(self.link and self.link.connected),
                 "queued": self.queued,
                 "worker": conversation.worker,
+                "activity": activity_of(conversation) if self.link and self.link.connected else "not running",
+                "cost_usd": self.cost and round(self.cost, 6),
                 "link": conversation.link,
                 "pending_model": self.pending_model,
                 "handoffs": [{**each.to_json(), "at": iso(each.at)} for each in conversation.handoffs],
@@ -123,6 +127,15 @@ class Facts:
             "last_compaction": last and {**last._asdict(), "at": iso(last.at)},
             "handoff_at": self.handoff_at,
         }
+
+
+def activity_of(record: Conversation) -> str:
+    """Its state, in words."""
+    if record.open_request:
+        return "waiting for an answer" if record.open_request.is_question else "waiting for approval"
+    if record.state is State.WORKING or record.background_tasks:
+        return "working" if record.state is State.WORKING else "working in the background"
+    return "last turn failed" if record.has_failed else "idle"
 
 
 def iso(at: float | None) -> str | None:

@@ -24,7 +24,7 @@ async def describe(
     # A worker's folder is on its own machine. What it last reported is all that we know.
     here = {
         record.id: workspaces.of(agent, record)
-        for record, _, _ in listed
+        for record, *_ in listed
         if (agent := config.agents.get(record.address.agent))
         and record.runs_here
         and agent.folder.is_dir()
@@ -34,13 +34,13 @@ async def describe(
     distinct = set(here.values())
     seen = dict(zip(distinct, await asyncio.gather(*(each.look(patience) for each in distinct)), strict=True))
     described = []
-    for conversation, session, queued in listed:
+    for conversation, session, queued, cost in listed:
         agent, workspace = config.agents.get(conversation.address.agent), here.get(conversation.id)
         snapshot, project = seen[workspace] if workspace else (conversation.workspace, None)
         title, is_chat = conversation.address.agent, conversation.address.platform == "terminal"
         link = Link(state.is_claimed(chat_role(title)) if is_chat else gateway_is_running)
         described.append(
-            Facts(title, session, conversation, agent, link, snapshot, project, queued, asked_at)
+            Facts(title, session, conversation, agent, link, snapshot, project, queued, asked_at, cost=cost)
         )
     return described
 

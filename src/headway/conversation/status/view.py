@@ -6,13 +6,12 @@ from headway.context.reading import Reading
 from headway.conversation import words
 from headway.conversation.notices import CONTEXT_BUTTONS, HEADLINES, warning_lines
 from headway.conversation.reply import Line, Moment, Mono, Reply, Section, mono, say
-from headway.conversation.status.facts import Facts
-from headway.store.records import Session, State
+from headway.conversation.status.facts import Facts, activity_of
+from headway.store.records import Session
 
 NO_SESSION = "No active session in this channel."
 HANDOFFS_SHOWN = 3
 LONGEST_PACE = 100  # Turns. A guess beyond this says nothing.
-STATES = {State.WORKING: "working", State.WAITING: "waiting for approval"}
 
 
 def status_reply(facts: Facts, in_chat: bool = True) -> Reply:
@@ -75,10 +74,11 @@ def _session(facts: Facts, session: Session) -> list[Line]:
     is_open = facts.conversation is not None and not session.ended
     until = time.time() if is_open else meter.active_at
     prompts = f" ({words.plural(meter.prompts, 'prompt')})" if meter.prompts else ""
+    activity = facts.conversation and activity_of(facts.conversation)
     running = is_open and facts.link and facts.link.connected
     return _facts(
         ("ID", session.id and mono(session.id)),
-        ("State", running and facts.conversation and STATES.get(facts.conversation.state)),
+        ("State", running and activity != "idle" and activity),
         ("Background tasks", running and facts.conversation and facts.conversation.background_tasks),
         ("Queued", facts.queued),
         ("Ended by", session.ended),

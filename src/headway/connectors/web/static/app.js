@@ -2,8 +2,10 @@
 
 import { get, listen, setToken, signals, takeTokenFromLink } from "./api.js";
 import { conversation } from "./conversation.js";
-import { h, show } from "./dom.js";
+import { h, show, throttled } from "./dom.js";
 import { overview } from "./overview.js";
+import { countInTab, nameTab } from "./tab.js";
+import { work } from "./work.js";
 
 const [view, link, offline] = ["view", "link", "offline"].map((id) => document.getElementById(id));
 let leaving = new AbortController();
@@ -14,10 +16,17 @@ function route() {
   if (!fleet) return;
   leaving.abort();
   leaving = new AbortController();
+  const { signal } = leaving;
   const on = (type, listener) =>
-    signals.addEventListener(type, (event) => listener(event.detail), { signal: leaving.signal });
-  const id = /^#\/c\/(.+)/.exec(location.hash)?.[1];
-  show(view, id ? conversation(decodeURIComponent(id), on) : overview(fleet, on));
+    type === "leave"
+      ? signal.addEventListener("abort", listener)
+      : signals.addEventListener(type, (event) => listener(event.detail), { signal });
+  const [, id, at] = /^#\/c\/([^/]+)(?:\/(.+))?/.exec(location.hash) ?? [];
+  document.querySelector("dialog")?.remove();
+  nameTab(null);
+  if (id) show(view, conversation(decodeURIComponent(id), at && decodeURIComponent(at), fleet.limits, on));
+  else show(view, location.hash === "#/work" ? work(on) : overview(fleet, view, on));
+  if (location.hash.length > "#/".length) view.scrollTop = 0;
   (view.querySelector("textarea") ?? view).focus({ preventScroll: true });
 }
 
@@ -49,7 +58,7 @@ function askForToken() {
         { class: "muted" },
         "Open the link that ",
         h("code", {}, "headway start"),
-        " printed. Each start makes a new one, unless HEADWAY_WEB_TOKEN is set.",
+        " printed. The token is also in .headway/web-token, unless HEADWAY_WEB_TOKEN sets it.",
       ),
       h("label", { for: "token" }, "Or paste the token"),
       field,
@@ -64,6 +73,7 @@ signals.addEventListener("hello", async () => {
   fleet = await get("agents");
   document.getElementById("fleet").textContent = fleet.title ?? "";
   route();
+  countWaiting();
 });
 signals.addEventListener("lost", () => setLink(false));
 signals.addEventListener("store", ({ detail: problem }) => {
@@ -71,6 +81,8 @@ signals.addEventListener("store", ({ detail: problem }) => {
   if (problem) setTimeout(() => signals.dispatchEvent(new CustomEvent("tick")), 2000);
 });
 signals.addEventListener("locked", askForToken);
+const countWaiting = throttled(async () => fleet && countInTab((await get("waiting")).waiting), 300);
+for (const type of ["changed", "hello", "tick"]) signals.addEventListener(type, countWaiting);
 addEventListener("hashchange", route);
 setInterval(() => signals.dispatchEvent(new CustomEvent("tick")), 15_000); // For what changes with no event.
 

@@ -12,13 +12,17 @@ const NAMES = {
   checkpoint: "Checkpoint",
 };
 
-export function chart({ marks, checkpoints, window, compactsAt }) {
+export function chart({ marks, checkpoints, context }) {
+  const { window, compacts_at: compactsAt, tokens: now = 0, estimated } = context ?? {};
   const calls = marks.filter((mark) => mark.kind === "call" && mark.tokens);
   if (!calls.length) return h("p", { class: "muted" }, "The chart begins with the agent's first answer.");
+  const count = calls.length;
+  // A compaction, a reset or a resume changes the size with no call. The chart ends where the gauge is.
+  if (estimated || now !== calls.at(-1).tokens) calls.push({ at: marks.at(-1).at, tokens: now, estimated });
   const top = Math.max(window ?? 0, ...calls.map((call) => call.tokens));
   const x = (index) => LEFT + ((WIDTH - LEFT - RIGHT) * (index + 0.5)) / calls.length;
   const y = (tokens) => HEIGHT - BOTTOM - ((HEIGHT - BOTTOM - TOP) * tokens) / top;
-  const between = (at) => x(calls.findLastIndex((call) => call.at <= at) + 0.5);
+  const between = (at) => x(calls.slice(0, count).findLastIndex((call) => call.at <= at) + 0.5);
   const rule = (kind, tokens) =>
     svg("line", { class: kind, x1: LEFT, x2: WIDTH - RIGHT, y1: y(tokens), y2: y(tokens) });
   const label = (text, left, baseline, anchor) =>
@@ -28,7 +32,7 @@ export function chart({ marks, checkpoints, window, compactsAt }) {
   const events = [...marks.filter((mark) => SIGNS[mark.kind]), ...saved].filter(
     (event) => event.at >= calls[0].at,
   );
-  const summary = `Context over ${calls.length} model calls, now ${number(calls.at(-1).tokens)} tokens`;
+  const summary = `Context over ${count} model calls, now ${sizeOf(calls.at(-1))}`;
   return [
     svg(
       "svg",
@@ -46,8 +50,8 @@ export function chart({ marks, checkpoints, window, compactsAt }) {
       calls.map((call, index) =>
         svg(
           "circle",
-          { class: calls.length > 40 ? "dot dense" : "dot", cx: x(index), cy: y(call.tokens), r: 3 },
-          tip(`${number(call.tokens)} tokens`, call),
+          { class: `dot ${call.estimated ? "estimate" : count > 40 ? "dense" : ""}`, cx: x(index), cy: y(call.tokens), r: 3 },
+          tip(sizeOf(call), call),
         ),
       ),
       events.map((event) => mark(event, between(event.at), y(0))),
@@ -60,6 +64,7 @@ export function chart({ marks, checkpoints, window, compactsAt }) {
       Object.keys(SIGNS).map((kind) =>
         h("span", {}, h("b", { class: kind }, SIGNS[kind]), ` ${NAMES[kind]}`),
       ),
+      estimated && h("span", {}, h("b", { class: "handoff" }, "○"), " Estimate"),
     ),
   ];
 }
@@ -75,6 +80,8 @@ function mark(event, left, floor) {
   );
 }
 
+const sizeOf = ({ tokens, estimated }) =>
+  tokens ? `${estimated ? "~" : ""}${number(tokens)} tokens${estimated ? " (estimate)" : ""}` : "no active session";
 const tip = (text, { at }) => svg("title", {}, `${text} · ${moment(at)}`);
 const short = (tokens) => tokens.toLocaleString("en-US", { notation: "compact" });
 const time = (at) =>

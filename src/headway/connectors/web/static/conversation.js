@@ -1,4 +1,4 @@
-// One conversation: its gauge, its chat if it is a web one, and what is known of its context and its work.
+// One conversation: its gauge, its chat or history, and what is known of its context and its work.
 
 import { get, pathOf } from "./api.js";
 import { chart } from "./chart.js";
@@ -7,48 +7,46 @@ import { checkpointList } from "./checkpoints.js";
 import { h, show, showChanged, throttled } from "./dom.js";
 import {
   branch,
+  card,
   dollars,
   gauge,
   levelBadge,
   liveContext,
   moment,
+  muted,
   nameOf,
   number,
   sized,
   stateBadge,
 } from "./figures.js";
+import { history } from "./history.js";
+import { nameTab } from "./tab.js";
 
-const muted = (...text) => h("p", { class: "muted" }, text);
-const card = (title, body) => h("section", { class: "card panel" }, h("h2", {}, title), body);
+const CHECKPOINTS = 50;
+const PARTS = ["pins", "brief", "summary", "checkpoints"];
 
-export function conversation(id, on) {
-  const [agent, platform] = id.split(":");
-  const [header, graph, filling, pins, brief, sessions, saved] = Array.from({ length: 7 }, () => h("div"));
-  let facts = {
-    id,
-    agent,
-    platform,
-    state: "idle",
-    running: true,
-    marks: [],
-    breakdown: [],
-    pins: [],
-    sessions: [],
-  };
-  let project = { pins: [], checkpoints: [] };
+/** A part of the project has a `value` or a `problem`, and neither until it has loaded. */
+const loaded = (part, build) =>
+  !part ? muted("Loading…") : part.problem ? h("p", { class: "error" }, part.problem) : build(part.value);
+
+export function conversation(id, at, limits, on) {
+  const platform = id.split(":")[1];
+  const isReadOnly = platform === "claude-code";
+  const [header, graph, filling, pins, kept, sessions, saved] = Array.from({ length: 7 }, () => h("div"));
+  let [facts, project, checkpoints] = [null, {}, CHECKPOINTS];
 
   function draw() {
-    const { window, compacts_at: compactsAt } = facts.context ?? {};
+    if (!page.isConnected) return;
+    const context = liveContext(facts);
+    nameTab(`${nameOf(facts)} · ${facts.agent}`);
     showChanged(header, { ...facts, marks: null }, summary);
-    showChanged(graph, { marks: facts.marks, checkpoints: project.checkpoints, window, compactsAt }, chart);
-    showChanged(filling, liveContext(facts) ? facts.breakdown : [], breakdown);
+    showChanged(graph, { marks: facts.marks, checkpoints: project.checkpoints?.value?.listed ?? [], context }, chart);
+    showChanged(filling, [context ? facts.breakdown : [], context?.estimated], breakdown);
     showChanged(pins, [project.pins, facts.pins], pinList);
-    showChanged(brief, project.brief ?? project.problem, (text) =>
-      project.brief ? h("pre", { tabindex: 0 }, text) : muted(text ?? "There is nothing to tell yet."),
-    );
+    showChanged(kept, [project.summary, project.brief], memory);
     showChanged(sessions, [facts.sessions, facts.session?.id], sessionList);
-    showChanged(saved, [project.checkpoints, project.problem], () =>
-      project.problem ? muted(project.problem) : checkpointList(id, project.checkpoints, refreshProject),
+    showChanged(saved, [project.checkpoints], ([part]) =>
+      loaded(part, (value) => checkpointList(id, value, isReadOnly, moreCheckpoints, refreshProject)),
     );
   }
 
@@ -56,28 +54,26 @@ export function conversation(id, on) {
     try {
       facts = await get(pathOf(id));
     } catch (error) {
-      if (error.status === 404 && platform !== "web")
-        show(
-          page,
-          h(
-            "div",
-            { class: "card empty" },
-            h("h1", {}, error.message),
-            h("a", { href: "#/" }, "See them all"),
-          ),
-        );
-      else if (error.status === 404) draw(); // A chat in which nothing has been said yet.
+      const back = h("a", { href: "#/" }, "See them all");
+      if (error.status === 404) show(page, h("div", { class: "card empty" }, h("h1", {}, error.message), back));
       return;
     }
     draw();
     refreshProject();
   }, 150);
+
   const refreshProject = throttled(async () => {
-    project = await get(`${pathOf(id)}/project`).catch((error) =>
-      error.status ? { pins: [], checkpoints: [], problem: error.message } : project,
+    project = await get(`${pathOf(id)}/project?checkpoints=${checkpoints}`).catch((error) =>
+      error.status ? Object.fromEntries(PARTS.map((name) => [name, { problem: error.message }])) : project,
     );
     draw();
   }, 1500);
+
+  function moreCheckpoints() {
+    checkpoints += CHECKPOINTS;
+    refreshProject();
+  }
+
   on("changed", (event) => event.conversation === id && refresh());
   for (const type of ["hello", "tick"]) on(type, refresh);
 
@@ -85,37 +81,38 @@ export function conversation(id, on) {
     "div",
     { class: "details" },
     card("Context over time", graph),
-    card("What fills the window", filling),
-    card("Pins and the brief", [
-      pins,
-      h("details", {}, h("summary", {}, "What the agent is told when its context is gone"), brief),
-    ]),
+    !isReadOnly && card("What fills the window", filling),
+    card("What the agent keeps", kept),
+    card("Pins", pins),
     card("Checkpoints", saved),
-    card("Sessions", sessions),
+    !isReadOnly && card("Sessions", sessions),
   );
-  const page = h("div", {
-    class: `conversation ${platform === "web" ? "with-chat" : ""}`,
-    "data-tab": "chat",
-  });
-  show(page, header, platform === "web" && [tabs(page), chat(id, on)], details);
-  document.title = `${nameOf(facts)} · ${agent} · Headway`;
+  const names = [platform === "web" && "Chat", "History", "Details"].filter(Boolean);
+  const page = h("div", { class: `conversation ${platform === "web" ? "with-chat" : ""}` });
+  const panes = [platform === "web" && chat(id, limits, on), history(id, at, isReadOnly, on), details];
+  show(page, header, tabs(page, names, at ? "History" : names[0]), panes);
   refresh();
   return page;
 }
 
-function tabs(page) {
-  const choose = ({ currentTarget: chosen }) => {
-    page.dataset.tab = chosen.value;
-    for (const each of buttons) each.setAttribute("aria-pressed", each === chosen);
+function tabs(page, names, first) {
+  const choose = (name) => {
+    page.dataset.tab = name.toLowerCase();
+    for (const each of buttons) each.setAttribute("aria-pressed", each.value === name);
   };
-  const buttons = ["Chat", "Details"].map((name, index) =>
-    h(
-      "button",
-      { type: "button", value: name.toLowerCase(), "aria-pressed": String(!index), onclick: choose },
-      name,
-    ),
-  );
+  const buttons = names.map((name) => h("button", { type: "button", value: name, onclick: () => choose(name) }, name));
+  choose(first);
   return h("div", { class: "tabs" }, buttons);
+}
+
+function memory([summaryPart, briefPart]) {
+  const text = (title, content) => h("div", {}, h("h3", {}, title), h("pre", { tabindex: 0 }, content));
+  return h(
+    "div",
+    { class: "kept" },
+    loaded(summaryPart, (found) => found && text(`Claude Code's summary, ${moment(found.at)}`, found.text)),
+    loaded(briefPart, (brief) => text("Headway's brief, as it is now", brief)),
+  );
 }
 
 function summary(facts) {
@@ -124,7 +121,8 @@ function summary(facts) {
     facts.platform,
     facts.configuration?.model,
     facts.worker,
-    dollars(facts.session?.cost_usd),
+    dollars(facts.cost_usd),
+    facts.read_only && "read-only",
   ];
   return h(
     "div",
@@ -146,7 +144,7 @@ function summary(facts) {
   );
 }
 
-function breakdown(parts) {
+function breakdown([parts, isEstimate]) {
   if (!parts.length) return muted("This shows once the agent has answered.");
   const whole = parts.reduce((sum, [, tokens]) => sum + tokens, 0);
   const row = ([name, tokens]) =>
@@ -163,34 +161,30 @@ function breakdown(parts) {
     );
   return [
     h("table", { class: "parts" }, parts.map(row)),
-    muted("The total is measured. Its split is Claude Code's estimate."),
+    muted(
+      isEstimate
+        ? "All of this is an estimate, until the next model call."
+        : "The total is measured. Its split is Claude Code's estimate.",
+    ),
   ];
 }
 
 function pinList([shared, own]) {
-  if (!shared.length && !own.length)
-    return muted(
-      "Nothing is pinned. ",
-      h("code", {}, "!pin TEXT"),
-      " keeps a rule through every compaction.",
-    );
+  const items = (pins, scope) => pins.map((pin) => h("li", {}, pin, scope && h("span", { class: "muted" }, scope)));
+  const hint = muted("Nothing is pinned. ", h("code", {}, "!pin TEXT"), " keeps a rule through every compaction.");
   return [
-    h(
-      "ol",
-      { class: "pins" },
-      own.map((pin) => h("li", {}, pin)),
-    ),
-    h(
-      "ul",
-      { class: "pins" },
-      shared.map((pin) => h("li", {}, pin, h("span", { class: "muted" }, " (whole project)"))),
+    h("ol", { class: "pins" }, items(own)),
+    loaded(shared, ({ project, channel }) =>
+      own.length + project.length + channel.length
+        ? h("ul", { class: "pins" }, items(channel, " (whole channel)"), items(project, " (whole project)"))
+        : hint,
     ),
   ];
 }
 
 function sessionList([sessions, current]) {
   if (!sessions.length) return muted("The first message starts a session.");
-  const row = ({ id, tokens, ended, active_at: at }) =>
+  const row = ({ id, tokens, estimated, ended, active_at: at }) =>
     h(
       "li",
       {},
@@ -204,7 +198,7 @@ function sessionList([sessions, current]) {
       h(
         "span",
         { class: "muted" },
-        [tokens && `${number(tokens)} tokens`, at && moment(at)].filter(Boolean).join(" · "),
+        [tokens && `${estimated ? "~" : ""}${number(tokens)} tokens`, at && moment(at)].filter(Boolean).join(" · "),
       ),
     );
   return h("ul", { class: "listing" }, sessions.map(row));

@@ -3,13 +3,18 @@
 import { h } from "./dom.js";
 
 const LEVELS = { ok: "✓ OK", filling: "◑ Filling up", warning: "▲ Warning", critical: "■ Critical" };
-const STATES = { idle: "Idle", working: "Working", waiting: "Waiting for approval" };
 
 export const number = (value) => value.toLocaleString("en-US");
-export const dollars = (cost) => (cost == null ? "" : cost < 0.005 ? "under $0.01" : `$${cost.toFixed(2)}`);
+export const dollars = (cost) => (cost == null ? "" : cost > 0 && cost < 0.005 ? "under $0.01" : `$${cost.toFixed(2)}`);
 export const dateOf = (at) => new Date(typeof at === "number" ? at * 1000 : at);
 export const moment = (at) => dateOf(at).toLocaleString([], { dateStyle: "medium", timeStyle: "short" });
-export const nameOf = (facts) => facts.title ?? facts.id.split(":").slice(2).join(" / ");
+export const plural = (count, noun) => `${number(count)} ${noun}${count === 1 ? "" : "s"}`;
+export const capitalised = (text) => text[0].toUpperCase() + text.slice(1);
+export const nameOf = ({ id, title, platform }) =>
+  title ?? (platform === "web" ? "New chat" : id.split(":").slice(2).join(" / "));
+export const linkTo = (id, at) => `#/c/${encodeURIComponent(id)}${at ? `/${encodeURIComponent(at)}` : ""}`;
+export const muted = (...text) => h("p", { class: "muted" }, text);
+export const card = (title, ...body) => h("section", { class: "card panel" }, h("h2", {}, title), body);
 export const liveContext = (facts) => (facts.session?.expired ? null : facts.context);
 
 export function sized(element, property, share) {
@@ -72,9 +77,9 @@ export function levelBadge(facts) {
   return level && h("span", { class: `badge ${level}` }, LEVELS[level]);
 }
 
-export function stateBadge({ state, queued, running }) {
-  const label = (running ? STATES[state] : "Not running") + (queued ? ` · ${queued} queued` : "");
-  return h("span", { class: `state ${state}` }, label);
+export function stateBadge({ state, activity, queued }) {
+  const kind = ["last turn failed", "interrupted"].includes(activity) ? "failed" : state;
+  return h("span", { class: `state ${kind}` }, capitalised(activity) + (queued ? ` · ${queued} queued` : ""));
 }
 
 export function branch({ workspace }) {

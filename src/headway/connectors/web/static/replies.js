@@ -11,8 +11,13 @@ const TAGS = new Set(
 );
 
 export function replyParts(reply, send) {
-  const button = ({ label, command, danger }) =>
-    h("button", { type: "button", class: danger ? "danger" : "", onclick: () => send(command) }, label);
+  const button = ({ label, command, danger }) => {
+    const hint = "Reason for denying (optional)";
+    const reason = command.startsWith("!deny ") && h("input", { placeholder: hint, "aria-label": hint });
+    const onclick = () => send(`${command} ${reason?.value ?? ""}`.trim());
+    if (reason) reason.addEventListener("keydown", (event) => event.key === "Enter" && !event.isComposing && onclick());
+    return [h("button", { type: "button", class: danger ? "danger" : "", onclick }, label), reason];
+  };
   return [
     reply.title && h("h3", {}, [reply.icon, reply.title].filter(Boolean).join(" ")),
     reply.sections.map(({ title, lines }) =>
@@ -24,7 +29,7 @@ export function replyParts(reply, send) {
       ),
     ),
     reply.code && codeBlock(reply.code.text, reply.code.language),
-    reply.markdown.length > 0 && h("div", { class: "markdown" }, reply.markdown.map(node)),
+    reply.markdown.length > 0 && markdown(reply.markdown),
     reply.file &&
       h(
         "p",
@@ -39,6 +44,8 @@ export function replyParts(reply, send) {
     reply.buttons.length > 0 && h("div", { class: "actions" }, reply.buttons.map(button)),
   ];
 }
+
+export const markdown = (tree) => h("div", { class: "markdown" }, tree.map(node));
 
 export function codeBlock(text, language) {
   const kinds = { "+": "added", "-": "removed", "@": "muted" };

@@ -47,6 +47,7 @@ def upgrade() -> None:
         ),
         sa.Column("usd", sa.Double, nullable=False),
         sa.Index("ix_spending_day", "agent", "day"),
+        sa.Index("ix_spending_conversation", "conversation"),
     )
     op.create_table(
         "threads",
