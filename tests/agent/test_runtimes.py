@@ -6,12 +6,13 @@ import shlex
 import shutil
 import subprocess
 import sys
+from functools import partial
 from pathlib import Path
 
 import psutil
 import pytest
 
-from headway.agent import container_host, reaper
+from headway.agent import container, container_host, reaper
 from headway.config.settings import Agent
 from headway.demo.model import Step
 from headway.errors import HeadwayError
@@ -161,6 +162,16 @@ async def test_a_container_commits_reads_its_certificates_and_cannot_see_the_sta
     assert "A certificate" in world.sent()
 
 
+async def test_a_container_commits_in_its_conversation_s_worktree(request, world, engine):
+    request.addfinalizer(partial(os.umask, os.umask(0)))  # Under root, the container's user is another.
+    script = "echo more >> app.py; git commit --quiet --all --message=Inside"
+    world.model.plan(Step(tools=[("Bash", {"command": script})]))
+    person = await world.start(isolation="worktree", allowed_tools=["Bash"], **engine)
+    await person.ask("Go")
+    assert "Inside" in git(world.repo, "log", "--all", "--format=%s"), world.sent()[-600:]
+    assert (world.repo / "app.py").read_text() == "print('hello')\n"
+
+
 @pytest.mark.parametrize(
     ("ours", "owner", "is_rootless", "expected"),
     [
@@ -212,3 +223,13 @@ def test_a_process_that_psutil_fails_on_is_still_found(monkeypatch, tmp_path):
         child = subprocess.Popen(["sleep", "20"], stdin=inherited)
     reaper.reap(tag)
     assert child.wait() < 0
+
+
+@pytest.mark.skipif(os.getuid() != 0, reason="only root's containers run as another user")
+def test_the_doctor_warns_of_a_folder_that_the_container_cannot_write(repo):
+    os.environ["PATH"] = ""  # So that no engine is asked.
+    agent = Agent(name="coder", working_directory=str(repo), docker={"enabled": True})
+    assert "cannot write" in container.write_problem(agent)
+    os.chown(repo, 1002, 1002)
+    assert container.write_problem(agent) is None
+    assert "worktree" in container.write_problem(agent.model_copy(update={"isolation": "worktree"}))

@@ -50,7 +50,8 @@ async def test_a_message_is_answered_and_the_status_is_exact(world, person):
 async def test_a_long_answer_arrives_whole(world, person):
     lines = [f"line{number} = {number}" for number in range(500)]
     world.model.plan(Step("Start.\n\n```python\n" + "\n".join(lines) + "\n```\n\nThe end."))
-    await person.ask("Go", "The end.")
+    await person.say("Go")
+    await until(lambda: "The end." in person.text and "Writing…" not in person.text)
     assert re.findall(r"line\d+ = \d+", person.text) == lines
     assert all(message.count("```") % 2 == 0 for message in person.messages)
 

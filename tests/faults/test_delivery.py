@@ -113,7 +113,7 @@ async def test_a_huge_answer_is_its_beginning_and_a_file(world, platform):
 
 async def test_a_long_answer_is_posted_whole_where_files_are_refused(world):
     world.discord.takes_files = False
-    person = await world.start("discord")
+    person = await world.start("discord", chat={"discord": {"output": {"progress_indicator": False}}})
     world.model.plan(Step(" ".join(WORDS * 2) + " The end"))
     await person.ask("Go", "The end")
     assert re.findall(r"\bw\d+", person.text) == WORDS * 2 and "Missing Permissions" in person.text

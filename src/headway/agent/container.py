@@ -79,12 +79,12 @@ def write_launcher(launch: Launch, scratch: Path, tags: list[str], program: str 
 def write_problem(agent: Agent) -> str | None:
     """Only under root, which the container never runs as."""
     folder, docker = agent.folder.stat(), agent.docker
-    is_root_s_alone = os.getuid() == folder.st_uid == 0 and not folder.st_mode & 0o002
-    if not is_root_s_alone or docker.user or docker.workspace_mode == "ro" or _is_rootless():
+    is_root_s = agent.isolation == "worktree" or (folder.st_uid == 0 and not folder.st_mode & 0o002)
+    if os.getuid() or not is_root_s or docker.user or docker.workspace_mode == "ro" or _is_rootless():
         return None
     return (
-        f"Its container runs as user {container_host.NOT_ROOT}, who cannot write {agent.folder}. "
-        "Give that folder to another user and run Headway as that user, or set `docker.user`."
+        "Its container does not run as root, so it cannot write a folder or a worktree that is root's. "
+        f"Give {agent.folder} to another user and run Headway as that user, or set `docker.user`."
     )
 
 
