@@ -196,8 +196,10 @@ async def test_a_gateway_that_lost_its_lock_delivers_nothing(world, person, post
     await world.spawn("start", "--state-dir", "second")
     first.child.send_signal(signal.SIGCONT)
     await until(lambda: "Another gateway has taken" in first.output)
+    world.model.plan(Step("re: m0. " + "Slowly. " * 20, pace=0.1))  # Long enough for a draft.
     for number in range(3):
-        await person.ask(f"m{number}", f"re: m{number}.")
+        await person.ask(f"!later m{number}", f"re: m{number}.")
+        await until(lambda: "Writing…" not in person.text)
     assert len(person.messages) == 3
 
 

@@ -99,12 +99,18 @@ async def test_a_request_shows_its_outcome_and_a_double_click_acts_once(world, p
     allow = person.buttons["Allow"]
     await asyncio.gather(person.click(allow), person.click(allow))
     await person.sees("Tagged.")
-    assert len(person.messages) == 2 and "✅ Allowed" in person.messages[0] and not person.buttons
+    assert (
+        len(person.without_tool_lines) == 2
+        and "✅ Allowed" in person.without_tool_lines[0]
+        and not person.buttons
+    )
     await person.ask("Again", "asks to use")
     await person.click(allow)
     await person.ask("!stop", "Stopped")
     await person.sees("No longer open")
-    assert len(person.messages) == 4 and not person.buttons and git(world.repo, "tag") == "approved\n"
+    assert (
+        len(person.without_tool_lines) == 4 and not person.buttons and git(world.repo, "tag") == "approved\n"
+    )
 
 
 @rich_only

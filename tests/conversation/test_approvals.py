@@ -163,4 +163,4 @@ async def test_a_request_that_a_crash_cut_loses_its_buttons(world):
     await gateway.kill()
     await world.start()
     await until(lambda: list(person.buttons) == ["Retry"])
-    assert "No longer open" in person.messages[0]
+    assert "No longer open" in person.without_tool_lines[0]

@@ -19,6 +19,11 @@ class Person:
     def text(self):
         return "\n".join(self.messages)
 
+    @property
+    def without_tool_lines(self):
+        """On a slow machine, a draft with only a tool's line is posted before the request to use it."""
+        return [each for each in self.messages if "🔧" not in each]
+
     async def sees(self, text, times=1, seconds=30):
         """Returns the last message that has `text`."""
         await until(
