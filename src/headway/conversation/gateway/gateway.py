@@ -137,7 +137,11 @@ class Gateway:
             watcher.changed(conversation)
 
     def progress(self, progress: Progress) -> None:
-        if self._started and (connector := self.connector_for(progress.address)):
+        if (
+            self._started
+            and self.may_deliver.is_set()
+            and (connector := self.connector_for(progress.address))
+        ):
             self._drafts.show(connector, progress)
 
     def measured(self, measurement: Measurement) -> None:
