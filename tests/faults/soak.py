@@ -33,7 +33,8 @@ COMMANDS = ("!recall app", "!undo", "!confirm", "!status short")
 
 
 def answered(person):
-    final = "\n".join(each for each in person.messages if "Writing…" not in each and "cut short" not in each)
+    unfinished = ("Writing…", "cut short", "answer was interrupted", "✓ Write")
+    final = "\n".join(each for each in person.messages if not any(sign in each for sign in unfinished))
     return [name for names in re.findall(r"re: ([m\d ]+)\.", final) for name in names.split()]
 
 

@@ -11,6 +11,8 @@ import aiohttp
 from tests.peers import discord, slack
 from tests.support.waiting import until
 
+DRAFT = "Writing…"
+
 
 class Person:
     """`messages` is what the bot's messages show now, oldest first."""
@@ -35,7 +37,10 @@ class Person:
         """Returns the new message that has `expecting`."""
         before = self.text.count(expecting)
         await self.say(text, **options)
-        return await self.sees(expecting, before + 1)
+        await self.sees(expecting, before + 1)
+        if expecting == "Okay.":  # On a slow machine, a draft says it before the turn has ended.
+            await until(lambda: not any(DRAFT in each and expecting in each for each in self.messages))
+        return await self.sees(expecting)
 
     async def press(self, label):
         """The latest button with this label."""
