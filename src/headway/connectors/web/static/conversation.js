@@ -106,12 +106,12 @@ function tabs(page, names, first) {
 }
 
 function memory([summaryPart, briefPart]) {
-  const text = (title, content) => h("div", {}, h("h3", {}, title), h("pre", { tabindex: 0 }, content));
+  const text = (title, when, content) => h("div", {}, h("h3", {}, title), h("div", { class: "muted" }, when), h("pre", { tabindex: 0 }, content));
   return h(
     "div",
     { class: "kept" },
-    loaded(summaryPart, (found) => found && text(`Claude Code's summary, ${moment(found.at)}`, found.text)),
-    loaded(briefPart, (brief) => text("Headway's brief, as it is now", brief)),
+    loaded(summaryPart, (found) => found && text("Claude Code's summary", moment(found.at), found.text)),
+    loaded(briefPart, (brief) => text("Headway's brief", "As it is now", brief)),
   );
 }
 

@@ -11,7 +11,7 @@ const kept = { query: "", limit: PAGE, scroll: 0, found: null, hits: null };
 
 export function overview(fleet, scroller, on) {
   const [list, said] = [h("div", { class: "card" }), h("div")];
-  const label = "Search titles and all that was said";
+  const label = "Search everything";
   const search = h("input", { type: "search", placeholder: label, "aria-label": label, value: kept.query });
   const showMore = () => {
     kept.limit += PAGE;

@@ -12,7 +12,7 @@ const TAGS = new Set(
 
 export function replyParts(reply, send) {
   const button = ({ label, command, danger }) => {
-    const hint = "Reason for denying (optional)";
+    const hint = "Reason for denying";
     const reason = command.startsWith("!deny ") && h("input", { placeholder: hint, "aria-label": hint });
     const onclick = () => send(`${command} ${reason?.value ?? ""}`.trim());
     if (reason) reason.addEventListener("keydown", (event) => event.key === "Enter" && !event.isComposing && onclick());
