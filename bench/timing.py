@@ -28,7 +28,7 @@ async def exchange(world, text, channel="C1", expecting=""):
         post["channel"] == channel and expecting in post["text"] and posted.set()
     )
     await world.slack.say(text, channel)
-    await posted.wait()
+    await asyncio.wait_for(posted.wait(), 120)
 
 
 def compared(work, ours, baseline, named, target):

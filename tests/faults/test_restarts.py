@@ -61,7 +61,8 @@ async def test_a_restored_store_runs_nothing_again(world, platform, made_by):
     await person.ask("Before")
     if made_by == "backup":
         world.model.plan(Step("Okay. Working", hold=(hold := asyncio.Event())))
-        await person.ask("Running")
+        await person.say("Running")
+        await person.sees("Working")
         await person.ask("!later Waiting", "Queued")
         await headway_async("backup", "--to", copy, cwd=world.root, env=world.env)
         hold.set()

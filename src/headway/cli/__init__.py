@@ -1,6 +1,10 @@
 """The `headway` command."""
 
+import gc
+import os
 import sys
+from collections.abc import Callable
+from functools import partial
 
 
 def main() -> None:
@@ -9,14 +13,34 @@ def main() -> None:
             "Headway does not run on Windows itself. Run `wsl --install`, and install Headway inside WSL."
         )
     # Claude Code runs these two all the time, and importing click would triple their cost.
-    if sys.argv[1:] == ["statusline"]:
-        from headway.plugin.statusline import main as run
-    elif sys.argv[1:] == ["hook"] or (
-        sys.argv[1:3] == ["hook", "--part"] and "".join(sys.argv[3:]).isdecimal()
-    ):
-        from headway.plugin.hooks import main as hook
+    match sys.argv[1:]:
+        case ["statusline"]:
+            _run_briefly(_status_line)
+        case ["hook"]:
+            _run_briefly(partial(_hook, 1))
+        case ["hook", "--part", number] if number.isdecimal():
+            _run_briefly(partial(_hook, int(number)))
+        case _:
+            from headway.cli import root
 
-        return hook(int("".join(sys.argv[3:]) or 1))
-    else:
-        from headway.cli.root import main as run
-    return run()
+            root.main()
+
+
+def _run_briefly(work: Callable[[], None]) -> None:
+    """Collecting garbage and taking the interpreter down in order would be a fifth of the whole run."""
+    gc.disable()
+    work()
+    sys.stdout.flush()
+    os._exit(0)
+
+
+def _status_line() -> None:
+    from headway.plugin import statusline
+
+    statusline.main()
+
+
+def _hook(part: int) -> None:
+    from headway.plugin import hooks
+
+    hooks.main(part)

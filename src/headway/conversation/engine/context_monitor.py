@@ -71,10 +71,15 @@ class ContextMonitor:
     def record(self, action: str | None = None, active: bool = True) -> None:
         """Bring the project's session files up to date."""
         if session := self._work.session:
-            folder, key, meter = self._workspace().folder, session.id, session.meter
+            key, meter = session.id, session.meter
             self._workspace().write_later(
-                lambda _: record_session(
-                    folder, key, read(meter), started_at=meter.started_at, action=action, active=active
+                lambda project: record_session(
+                    project.folder,
+                    key,
+                    read(meter),
+                    started_at=meter.started_at,
+                    action=action,
+                    active=active,
                 )
             )
 

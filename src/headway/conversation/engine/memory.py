@@ -61,12 +61,9 @@ class Memory:
             filter(None, [message.text, *(f"[Attached: {each.name}]" for each in message.attachments)])
         )
         speaker, author = message.author_name or USER, message.author if message.author_name else None
-        self._add(
-            [
-                said.Message(
-                    prompt_id, self._work.session.id, time.time(), speaker, kind, text, author, message.link
-                )
-            ]
+        session = self._work.session.id
+        self._work.index(
+            said.Message(prompt_id, session, time.time(), speaker, kind, text, author, message.link)
         )
 
     def keep_frame(self, frame: Row, turn: Turn | None) -> None:
@@ -85,23 +82,12 @@ class Memory:
             if message.kind is Kind.TOOL_OUTPUT and SPILLED.search(message.text, 0, SPILL_NOTICE):
                 self._steps.spawn(partial(self._in_thread, partial(self._add_spilled, message)))
             else:
-                self._add([message])
+                self._work.index(message)
 
     def keep_interruption(self) -> None:
         if session := self._work.session:
-            key = str(uuid.uuid4())
-            self._add(
-                [
-                    said.Message(
-                        key,
-                        session.id,
-                        time.time(),
-                        said.SYSTEM,
-                        Kind.INTERRUPTION,
-                        "The turn was cut short.",
-                    )
-                ]
-            )
+            key, text = str(uuid.uuid4()), "The turn was cut short."
+            self._work.index(said.Message(key, session.id, time.time(), said.SYSTEM, Kind.INTERRUPTION, text))
 
     # Called beside the loop.
 
@@ -130,9 +116,6 @@ class Memory:
         memory = await self.query(messages.recollection, await self.scope())
         memory = memory if with_note else memory._replace(handoff_note=None)
         return await briefing.brief(self._agent(), self._workspace(), self._work.record, memory, pins, owed)
-
-    def _add(self, found: list[said.Message]) -> None:
-        self._work.stage_soon(messages.add, self._work.record.id, found, self._work.scrub)
 
     def _add_spilled(self, message: said.Message) -> None:
         """It can be megabytes, which the store's own thread should not wait for."""

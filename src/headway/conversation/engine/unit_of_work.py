@@ -11,10 +11,11 @@ from typing import Any, Concatenate, ParamSpec, TypeVar
 
 from sqlalchemy import Connection
 
+from headway.context import messages as said
 from headway.context.reading import Reading, read
 from headway.conversation.reply import Reply
 from headway.conversation.tasks import retry_while_store_down
-from headway.store import conversations, inbox, outbox
+from headway.store import conversations, inbox, messages, outbox
 from headway.store.database import Store
 from headway.store.records import Address, Conversation, Mark, Message, Outgoing, Session, Status
 
@@ -43,6 +44,7 @@ class UnitOfWork:
         self._record, self._session = self._saved = record, session
         self.scrub = scrub
         self._staged: list[Callable[[Connection], object]] = []
+        self._said: list[said.Message] = []
         self._has_replies = False
         self._writer = asyncio.current_task()
 
@@ -106,12 +108,18 @@ class UnitOfWork:
     def mark(self, mark: Mark) -> None:
         self.stage_soon(conversations.add_mark, self._record.id, mark)
 
+    def index(self, message: said.Message) -> None:
+        """For recall. A commit adds them all in one go."""
+        self._save_within(SOON_SECONDS)
+        self._said.append(message)
+
     async def commit(self) -> bool:
         """Returns whether there were replies among the writes."""
         self._derive()
         record, session = self._record, self._session
 
         def write(db: Connection) -> None:
+            messages.add(db, record.id, self._said, self.scrub)
             for each in self._staged:
                 each(db)
             if session and session is not self._saved[1]:
@@ -121,7 +129,7 @@ class UnitOfWork:
 
         await self.query(write)
         had_replies, self._has_replies = self._has_replies, False
-        self._staged, self._saved, self.save_at = [], (record, session), None
+        self._staged, self._said, self._saved, self.save_at = [], [], (record, session), None
         return had_replies
 
     async def query(
