@@ -14,7 +14,7 @@ BENCHMARKS = [
     turns.against_release,
     turns.first_turn,
     turns.cluster_turn,
-    turns.start_up,
+    turns.idle_memory,
     commands.small_status,
     commands.large_status,
     commands.many_conversations,

@@ -2,6 +2,7 @@
 
 import asyncio
 import subprocess
+import sys
 import time
 from contextlib import AsyncExitStack
 from functools import partial
@@ -47,18 +48,32 @@ async def warm_turn(world):
 
 async def against_release(world):
     (source := world.root / "release").mkdir()
-    unpack = f"git archive {RELEASE} src | tar -x -C {source}"
+    unpack = f"git archive {RELEASE} src | tar -x -C {source} && {sys.executable} -m compileall -q {source}"
     if subprocess.run(unpack, shell=True, cwd=Path(__file__).parents[1], capture_output=True).returncode:
         yield f"| Warm turn against {RELEASE} | skipped: this checkout lacks that commit | | | |"
         return
+    release = ("--state-dir", "other"), world.env | {"PYTHONPATH": str(source / "src")}
+    world.configure("slack", "web")
+    starts = [(await start_time(world, (), world.env), await start_time(world, *release)) for _ in range(7)]
+    ours, then = map(median, zip(*starts, strict=True))
+    yield compared("Start to connected, with Slack and the web page", ours, then, f"release {RELEASE}", None)
     world.configure()
     await world.spawn("start")
-    await world.spawn("start", "--state-dir", "other", env=world.env | {"PYTHONPATH": str(source / "src")})
+    await world.spawn("start", *release[0], env=release[1])
     links = list(world.slack.sockets)
     works = [partial(through, world, links, index, "Hello", "Okay") for index in (0, 1)]
     await medians(5, *works)
     ours, then = await medians(100, *works, pause=SETTLE)
     yield compared("Warm turn with no tool", ours, then, f"release {RELEASE}", 1.05)
+
+
+async def start_time(world, arguments, env):
+    began = time.perf_counter()
+    starting = asyncio.create_task(world.spawn("start", *arguments, env=env))
+    await until(lambda: world.slack.sockets)
+    taken = (time.perf_counter() - began) * 1000
+    await (await starting).stop()
+    return taken
 
 
 def through(world, links, index, text, expecting):
@@ -125,16 +140,7 @@ async def words_kept(world):
     yield f"| {title} | {kept} of {len(said)} | | | All |"
 
 
-async def start_up(world):
-    world.configure("slack", "web")
-    times = []
-    for _ in range(7):
-        began = time.perf_counter()
-        starting = asyncio.create_task(world.spawn("start"))
-        await until(lambda: world.slack.sockets)
-        times.append((time.perf_counter() - began) * 1000)
-        await (await starting).stop()
-    yield alone("Start to connected, with Slack and the web page", median(times), "ms", 1000)
+async def idle_memory(world):
     for title, platforms in (("Slack", ["slack"]), ("Slack and Discord", ["slack", "discord"])):
         world.configure(*platforms, "web")
         gateway = await world.spawn("start")

@@ -3,7 +3,7 @@
 import re
 from pathlib import Path
 
-from headway.context.transcript import claude_home
+from headway.context.locating import claude_home
 from tests.support.transcripts import SESSION, call, prompt
 
 

@@ -4,8 +4,8 @@ from dataclasses import dataclass
 from enum import StrEnum
 from typing import Any
 
+from headway.context import Row
 from headway.context.activity import blocks
-from headway.context.events import Row
 
 OWN_MCP_SERVER = "headway"
 

@@ -9,7 +9,8 @@ from pydantic import BaseModel, ValidationError
 
 from headway.config.loader import Config
 from headway.config.settings import Agent
-from headway.context.events import Limits, Row
+from headway.context import Row
+from headway.context.events import Limits
 from headway.errors import HeadwayError
 
 Arguments = TypeVar("Arguments", bound=BaseModel)

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from headway.config.settings import Agent
-from headway.context.transcript import claude_home
+from headway.context.locating import claude_home
 
 HELPERS = ("apiKeyHelper", "awsAuthRefresh", "awsCredentialExport", "gcpAuthRefresh")
 CREDENTIALS = (

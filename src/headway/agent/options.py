@@ -16,7 +16,7 @@ from headway.agent.events import OWN_MCP_SERVER
 from headway.agent.launch import Launch, Listener, Request, Tool, granted_rules
 from headway.agent.reaper import VARIABLE
 from headway.config.settings import Agent
-from headway.context.events import Row
+from headway.context import Row
 from headway.context.reading import LARGE_WINDOW
 from headway.errors import HeadwayError
 from headway.project.brief import budget_of, most_parts

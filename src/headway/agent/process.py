@@ -22,8 +22,9 @@ from headway.agent import container
 from headway.agent.events import costs_of
 from headway.agent.launch import Launch, Listener, RepositoryCommand, StartFailed, TranscriptGone
 from headway.agent.reaper import reap
+from headway.context import Row
 from headway.context.activity import blocks
-from headway.context.events import Called, Limits, Row, decode
+from headway.context.events import Called, Limits, decode
 
 if TYPE_CHECKING:
     from claude_agent_sdk import ClaudeSDKClient

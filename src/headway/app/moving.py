@@ -3,7 +3,7 @@
 from contextlib import closing
 
 from headway.app.installation import Installation
-from headway.context.transcript import find_transcript
+from headway.context.locating import find_transcript
 from headway.store import conversations, transcripts
 from headway.store.copying import copy
 from headway.store.schema import open_store

@@ -9,8 +9,9 @@ from dataclasses import replace
 from pathlib import Path
 
 from headway.app.installation import Installation
+from headway.context.locating import SESSION_VARIABLE, find_transcript, transcripts
 from headway.context.meter import Meter
-from headway.context.transcript import SESSION_VARIABLE, find_transcript, measure, transcripts
+from headway.context.transcript import measure
 from headway.conversation import words
 from headway.conversation.notices import HEADLINES
 from headway.conversation.reply import Code, Reply

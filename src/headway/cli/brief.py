@@ -5,7 +5,7 @@ import os
 import click
 
 from headway.cli.options import project_path
-from headway.context.transcript import SESSION_VARIABLE, find_transcript, transcripts
+from headway.context.locating import SESSION_VARIABLE, find_transcript, transcripts
 from headway.project.folder import Folder
 
 

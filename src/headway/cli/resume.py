@@ -6,7 +6,7 @@ import textwrap
 import click
 
 from headway.cli.options import project_path
-from headway.context.transcript import SESSION_VARIABLE
+from headway.context.locating import SESSION_VARIABLE
 from headway.plugin import sessions
 from headway.project import resuming
 from headway.project.folder import Folder

@@ -23,7 +23,7 @@ from headway.config.settings import (
 from headway.config.unattended import Webhooks
 from headway.config.validation import ACCESS_LISTS, Validator
 from headway.config.yaml_file import merge, read_mapping
-from headway.context.transcript import claude_home
+from headway.context.locating import claude_home
 
 FILE_NAMES = ("headway.yaml", "headway.yml", "herdctl.yaml", "herdctl.yml")
 DEFAULT_AGENT = "claude"

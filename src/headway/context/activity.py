@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from headway.context.events import Row
+from headway.context import Row
 
 EDITING_TOOLS = {
     "Edit": "file_path",

@@ -7,7 +7,7 @@ reads both. The types are named tuples because dataclasses would double the stat
 from datetime import datetime
 from typing import Any, NamedTuple
 
-Row = dict[str, Any]
+from headway.context import Row
 
 NUMBER = (int, float)
 INPUT_FIELDS = ("input_tokens", "cache_creation_input_tokens", "cache_read_input_tokens")

@@ -9,7 +9,7 @@ import os
 import shutil
 from collections.abc import Iterable, Iterator
 
-from headway.context.events import Row
+from headway.context import Row
 from headway.context.transcript import rows
 
 ROW_START = b'{"parentUuid":'

@@ -9,7 +9,8 @@ from collections.abc import Iterator
 from enum import StrEnum
 from typing import NamedTuple
 
-from headway.context.events import NOT_PROMPT_FLAGS, NOT_PROMPT_OPENINGS, Row, _text, _time
+from headway.context import Row
+from headway.context.events import NOT_PROMPT_FLAGS, NOT_PROMPT_OPENINGS, _text, _time
 
 
 class Kind(StrEnum):

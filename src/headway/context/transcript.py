@@ -1,14 +1,14 @@
-"""Finding Claude Code's transcripts and feeding them to the meter, in constant memory."""
+"""Feeding Claude Code's transcripts to the meter, in constant memory."""
 
 import json
 import os
 import re
 from collections.abc import Iterable, Iterator
 
-from headway.context.events import Called, Compacted, Row, decode
+from headway.context import Row
+from headway.context.events import Called, Compacted, decode
+from headway.context.locating import StrPath
 from headway.context.meter import Meter, fold
-
-StrPath = str | os.PathLike[str]
 
 # Most of a transcript's bytes are tool results and progress, and a short search is far cheaper than a parse.
 # Whichever of these comes first tells those rows from an agent's message that only quotes one.
@@ -17,8 +17,6 @@ SIGN_WITHIN = 1000
 READ_BUFFER = 1 << 18
 REMEMBERED_ROWS = 20_000
 TAIL_BLOCK = 1 << 16
-FOLDER_NAME_LIMIT = 200
-SESSION_VARIABLE = "CLAUDE_CODE_SESSION_ID"  # Claude Code sets it for its tools and hooks.
 
 _parse = json.JSONDecoder().raw_decode
 
@@ -75,35 +73,6 @@ def lines_backwards(path: StrPath) -> Iterator[bytes]:
                 unfinished = []
             unfinished.append(first)
         yield b"".join(reversed(unfinished))
-
-
-def claude_home() -> str:
-    return os.environ.get("CLAUDE_CONFIG_DIR") or os.path.expanduser("~/.claude")
-
-
-def folder_name(folder: StrPath) -> str:
-    """As Claude Code names the place for a folder's transcripts. It counts in UTF-16."""
-    dashed = re.sub(r"[^A-Za-z0-9]", lambda found: "-" * (1 + (found[0] > "\uffff")), os.fspath(folder))
-    return dashed[:FOLDER_NAME_LIMIT]
-
-
-def transcripts(folder: StrPath, home: StrPath | None = None) -> list[str]:
-    """The transcripts of the sessions that ran in `folder`, newest first."""
-    from glob import escape, glob
-
-    name = folder_name(os.path.realpath(folder))
-    name += "*" * (len(name) == FOLDER_NAME_LIMIT)  # Claude Code adds a hash to a name that it cut.
-    pattern = os.path.join(escape(os.fspath(home or claude_home())), "projects", name, "*.jsonl")
-    return sorted(glob(pattern), key=os.path.getmtime, reverse=True)
-
-
-def find_transcript(session_id: str, home: StrPath | None = None) -> str | None:
-    """In any project's folder, since a transcript moves when its session enters a worktree."""
-    from glob import escape, glob
-
-    name = escape(os.path.basename(f"{session_id}.jsonl"))
-    found = glob(os.path.join(escape(os.fspath(home or claude_home())), "projects", "*", name))
-    return max(found, key=os.path.getmtime, default=None)
 
 
 def _may_move_the_meter(line: bytes) -> bool:

@@ -7,9 +7,10 @@ from sqlalchemy import Connection
 
 from headway.config.loader import Config
 from headway.config.settings import Agent
+from headway.context.locating import find_transcript
 from headway.context.meter import Meter
 from headway.context.reading import read
-from headway.context.transcript import find_transcript, measure
+from headway.context.transcript import measure
 from headway.herdctl.session_files import FOLDER, PLATFORMS, Entry, read_entries
 from headway.store import conversations, notes
 from headway.store.database import Store

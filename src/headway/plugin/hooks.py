@@ -10,14 +10,9 @@ import time
 from collections.abc import Callable
 
 from headway.context.activity import describe_call
-from headway.context.events import NOT_PROMPT_OPENINGS
-from headway.context.meter import Meter
-from headway.context.reading import Reading, read
-from headway.context.transcript import measure_tail, rows
-from headway.plugin import memo, windows
-from headway.project import location, pins, triggers
+from headway.plugin import memo
+from headway.project import location, pins
 from headway.project.folder import Folder, Json, ProjectError
-from headway.project.recovery import estimate, record_session
 from headway.project.state import dig
 from headway.project.turns import TurnRecorder
 
@@ -99,6 +94,7 @@ class Hook:
         return self._answer(next(iter(parts), None), told)
 
     def _prompted(self, prompt: str) -> Json:
+        from headway.context.events import NOT_PROMPT_OPENINGS
         from headway.project import news
 
         first, *rest = prompt.split(maxsplit=1) or [""]
@@ -178,6 +174,8 @@ class Hook:
                 ) from error
 
     def _before_compaction(self) -> None:
+        from headway.project import triggers
+
         memo.drop(self._session, memo.PARTS)
         memo.remember(self._session, memo.DUE, True)
         self._digest()
@@ -196,6 +194,8 @@ class Hook:
         action = "Answered a message" if self._event == "Stop" else "A turn failed"
         low = self._observe(action + f", after {call}" * bool(call))
         if is_handoff:
+            from headway.project import triggers
+
             memo.remember(self._session, memo.HANDOFF, {"takenBy": None})
             memo.remember(self._session, memo.DUE, True)
             self._checkpoint(triggers.HANDOFF)
@@ -226,32 +226,9 @@ class Hook:
         )
 
     def _observe(self, action: str | None) -> str | None:
-        """Keep the project's session files current. Returns a warning, if the context has just become low."""
-        reading, notice = self._reading(), None
-        is_low = bool(reading and reading.is_low)
-        if reading and is_low and not memo.recall(self._session, "low"):
-            record_session(self._folder, self._session, reading)
-            memo.remember(self._session, "low", True)
-            self._checkpoint(triggers.LOW_CONTEXT)
-            notice = f"Headway: {reading.percent_remaining}% of the context remains. A checkpoint is saved."
-        elif not is_low:
-            memo.remember(self._session, "low", None)
-        record_session(
-            self._folder, self._session, reading, action=action, active=self._event != "SessionEnd"
-        )
-        return notice
+        from headway.plugin.observing import observe
 
-    def _reading(self) -> Reading | None:
-        if not os.path.isfile(self._transcript):
-            return None
-        size = dig(self._given, "context_window", "context_window_size")
-        window = windows.expected(self._session, str(self._given.get("model")), size)
-        if size:  # Only some events carry it.
-            memo.remember(self._session, windows.TOPIC, {"size": size, "window": window})
-        if reading := read(measure_tail(self._transcript, Meter(model_window=window))):
-            return reading
-        with open(self._transcript, "rb") as file:
-            return estimate(sum(len(str(dig(row, "message", "content") or "")) for row in rows(file)))
+        return observe(self._folder, self._given, action, self._checkpoint)
 
     def _working_folder(self) -> Folder:
         from headway.project.git_status import working_folder

@@ -13,7 +13,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from headway import __version__
-from headway.context.transcript import claude_home
+from headway.context.locating import claude_home
 from headway.errors import HeadwayError
 from headway.plugin import memo
 from headway.project.folder import Json, parse_object, replace_file, to_text

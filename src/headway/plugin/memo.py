@@ -9,7 +9,7 @@ import time
 from contextlib import suppress
 from typing import Any
 
-from headway.context.transcript import claude_home
+from headway.context.locating import claude_home
 
 KEPT_SECONDS = 30 * 86400
 

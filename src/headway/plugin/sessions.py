@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from typing import NamedTuple
 
-from headway.context.transcript import claude_home, find_transcript
+from headway.context.locating import claude_home, find_transcript
 from headway.plugin import memo
 from headway.project.folder import Folder
 from headway.project.recovery import CURRENT, read_newer

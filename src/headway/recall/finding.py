@@ -6,7 +6,8 @@ from contextlib import suppress
 from itertools import islice
 from pathlib import Path
 
-from headway.context.transcript import FOLDER_NAME_LIMIT, claude_home, folder_name, rows
+from headway.context.locating import FOLDER_NAME_LIMIT, claude_home, folder_name
+from headway.context.transcript import rows
 from headway.project.folder import ProjectError
 from headway.project.git import git
 

@@ -15,8 +15,9 @@ from zlib import crc32
 
 from sqlalchemy import Connection
 
+from headway.context.locating import StrPath
 from headway.context.messages import Kind, Message, Reader, without_injected
-from headway.context.transcript import StrPath, rows
+from headway.context.transcript import rows
 from headway.store import bookmarks, messages
 from headway.store.bookmarks import Bookmark
 from headway.store.database import Store

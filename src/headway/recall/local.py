@@ -13,7 +13,7 @@ from functools import cache
 from hashlib import blake2s
 from pathlib import Path
 
-from headway.context.transcript import claude_home
+from headway.context.locating import claude_home
 from headway.plugin import digest
 from headway.project.forgotten import forgotten_file, forgotten_ids
 from headway.project.location import data_home

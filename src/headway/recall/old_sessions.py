@@ -5,8 +5,8 @@ from pathlib import Path
 
 from sqlalchemy import Connection, select
 
+from headway.context.locating import find_transcript
 from headway.context.messages import USER, Kind, Message
-from headway.context.transcript import find_transcript
 from headway.recall.indexing import index_mirrored, index_transcript
 from headway.store import bookmarks, messages
 from headway.store.database import Store

@@ -14,7 +14,7 @@ from mcp.server.stdio import stdio_server
 
 from headway import __version__
 from headway.agent.launch import Tool
-from headway.context.transcript import claude_home
+from headway.context.locating import claude_home
 from headway.errors import HeadwayError
 from headway.plugin import memo
 from headway.recall.local import refreshed

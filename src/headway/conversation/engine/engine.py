@@ -12,7 +12,7 @@ from headway.agent.reaper import Watchdog, reap
 from headway.config.loader import Config
 from headway.config.secrets import Secrets
 from headway.config.settings import Agent
-from headway.context.transcript import find_transcript
+from headway.context.locating import find_transcript
 from headway.conversation.commands.running import run_command
 from headway.conversation.engine.answer import Answer
 from headway.conversation.engine.approvals import Approvals

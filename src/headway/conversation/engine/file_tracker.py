@@ -5,7 +5,7 @@ import time
 from collections.abc import Iterator
 from functools import partial
 
-from headway.context.events import Row
+from headway.context import Row
 from headway.conversation import notices
 from headway.conversation.engine.state import Machine
 from headway.conversation.engine.steps import StepQueue, Timer

@@ -10,6 +10,7 @@ from functools import partial
 from headway.agent import events as said
 from headway.agent.events import Cause, Failure
 from headway.agent.launch import Request, Verdict
+from headway.context import Row
 from headway.context import events as context
 from headway.conversation import notices
 from headway.conversation.engine import events, quotes
@@ -84,7 +85,7 @@ class Listener:
 
     # Called from the process's own task.
 
-    def hear(self, session_id: str, frame: context.Row) -> None:
+    def hear(self, session_id: str, frame: Row) -> None:
         measured, decoded = context.decode(frame, time.time()), said.decode(frame)
         self._steps.submit(partial(self._hear, session_id, frame, measured, decoded))
 
@@ -111,7 +112,7 @@ class Listener:
             await self._tracker.before_writing(request.tool, request.input)
         return decided
 
-    async def before_writing(self, tool: str, given: context.Row) -> None:
+    async def before_writing(self, tool: str, given: Row) -> None:
         await self._tracker.before_writing(tool, given)
 
     async def before_result(self) -> None:
@@ -177,7 +178,7 @@ class Listener:
         return self._work.session is not None and self._work.session.id == session_id
 
     def _hear(
-        self, session_id: str, frame: context.Row, measured: context.Event | None, decoded: list[said.Event]
+        self, session_id: str, frame: Row, measured: context.Event | None, decoded: list[said.Event]
     ) -> None:
         if self._machine.state.turn:
             self.answer.heard_at = time.time()

@@ -9,10 +9,10 @@ from pathlib import Path
 from typing import Any
 
 from headway.config.settings import CurrentAgent
+from headway.context import Row
 from headway.context import messages as said
-from headway.context.events import Row
+from headway.context.locating import find_transcript
 from headway.context.messages import PEOPLES_WORDS, USER, Kind, Reader
-from headway.context.transcript import find_transcript
 from headway.conversation import briefing
 from headway.conversation.engine.steps import StepQueue
 from headway.conversation.engine.turn import Purpose, Turn

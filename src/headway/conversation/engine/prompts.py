@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from headway.config.chat import Attachments
-from headway.context.events import Row
+from headway.context import Row
 from headway.context.messages import GOAL, Kind, as_data
 from headway.conversation import words
 from headway.conversation.connector import short_tag

@@ -5,6 +5,7 @@ import uuid
 from pathlib import Path
 
 from headway.agent import events
+from headway.context import Row
 from headway.context import events as context
 from headway.context.activity import Activity
 from headway.context.meter import Meter, fold
@@ -118,7 +119,7 @@ class Sessions:
             self._work.mark(mark)
         return meter.compactions > before.compactions
 
-    def follow(self, frame: context.Row, decoded: list[events.Event]) -> None:
+    def follow(self, frame: Row, decoded: list[events.Event]) -> None:
         if frame.get("type") in ("assistant", "user"):
             self._activity.see(frame)
             self._work.change_session(activity=self._activity.to_json())

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from headway.agent.launch import Tool
 from headway.config.secrets import Secrets
-from headway.context.events import Row
+from headway.context import Row
 from headway.conversation.engine.memory import Memory
 from headway.conversation.workspace import CurrentWorkspace
 from headway.errors import HeadwayError

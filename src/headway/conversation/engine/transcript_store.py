@@ -4,9 +4,9 @@ import asyncio
 from collections.abc import Callable
 from pathlib import Path
 
-from headway.context.events import Row
+from headway.context import Row
+from headway.context.locating import folder_name
 from headway.context.mending import mend_file, new_parents
-from headway.context.transcript import folder_name
 from headway.conversation.engine.unit_of_work import UnitOfWork
 from headway.errors import HeadwayError
 from headway.store import transcripts
