@@ -75,7 +75,7 @@ async def test_a_trigger_needs_no_gateway_and_its_hooks_get_herdctls_json(world)
     world.configure(
         "terminal",
         hooks={"after_run": after_run, "on_error": on_error},
-        allowed_tools=["Bash(env)"],
+        allowed_tools=["Bash(env)", "Bash(echo *)"],
         default_prompt="The usual",
     )
     output = "$(touch pwned) <!channel>"
@@ -103,6 +103,9 @@ async def test_a_trigger_needs_no_gateway_and_its_hooks_get_herdctls_json(world)
         and not (world.repo / "pwned").exists()
     )
     assert output in (await run(world, "job", first["job"]["id"])).stdout
+    world.model.planned.clear()
+    world.model.plan(bash("echo '{\"notify\": true,}' > metadata.json"), Step("Done"))
+    assert "Hooks were not given metadata.json: Expecting" in (await run(world, "trigger", "coder")).stdout
 
 
 async def test_a_cut_run_is_reported_and_not_rerun_and_runs_can_be_cancelled_or_time_out(world):

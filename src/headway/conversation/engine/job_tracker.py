@@ -103,10 +103,14 @@ class JobTracker:
 
     def _end(self) -> None:
         if job := self._work.record.job:
-            output = "\n\n".join(filter(None, [self._outcome.output, notices.denied_unasked(self._denied)]))
+            metadata, remarks = None, [notices.denied_unasked(self._denied)]
+            try:
+                metadata = self._metadata()
+            except (OSError, ValueError, RuntimeError) as error:
+                remarks.append(f"⚠️ Hooks were not given {self._agent().metadata_file}: {error}.")
             facts = {
-                "output": self._work.scrub(output),
-                "metadata": self._metadata(),
+                "output": self._work.scrub("\n\n".join(filter(None, [self._outcome.output, *remarks]))),
+                "metadata": metadata,
                 "session_id": self._work.record.session_id,
             }
             self._work.stage(
@@ -119,19 +123,14 @@ class JobTracker:
         return self._workspace().path / self._agent().metadata_file
 
     def _metadata(self) -> Json | None:
-        try:
-            path = self._metadata_file.resolve()
-            is_new = self._has_prompted and _signature(path) != self._metadata_before
-            if (
-                is_new
-                and path.is_relative_to(self._workspace().path)
-                and path.is_file()
-                and path.stat().st_size <= METADATA_BYTES
-            ):
-                return parse_object(self._work.scrub(path.read_text(encoding="utf-8-sig")))
-        except (OSError, ValueError, RuntimeError):
-            pass
-        return None
+        if not self._has_prompted or _signature(self._metadata_file) in (None, self._metadata_before):
+            return None
+        path = self._metadata_file.resolve()
+        if not (path.is_relative_to(self._workspace().path) and path.is_file()):
+            raise ValueError("it is not a file in the working directory")
+        if path.stat().st_size > METADATA_BYTES:
+            raise ValueError(f"it is larger than {METADATA_BYTES >> 20} MiB")
+        return parse_object(self._work.scrub(path.read_text(encoding="utf-8-sig")))
 
 
 def _signature(path: Path) -> object:
