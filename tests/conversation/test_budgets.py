@@ -38,12 +38,12 @@ async def test_one_gate_holds_people_and_the_agent_and_commands_go_on(world):
     for _ in range(2):
         await first.ask("Go")
     await world.restart()
-    await first.ask("Again", "Commands still work")
+    await first.ask("Again", "no model still work")
     assert "daily budget of name-of-U1" in first.messages[-1] and "00:00 UTC" in first.messages[-1]
     for _ in range(2):
         await second.ask("Go")
     for text in ("Again", "!compact", "!handoff"):
-        assert "budget.daily_usd" in await second.ask(text, "Commands still work")
+        assert "budget.daily_usd" in await second.ask(text, "no model still work")
     assert len(world.model.calls) == 4 and second.text.count("% used") == 1
     assert "Today: $0.19 of $0.17" in await first.ask("!usage", "Usage")
     await world.store.run(retention.forget, float("inf"))

@@ -2,12 +2,13 @@
 
 import asyncio
 
+from headway.context.messages import ERASED
 from headway.demo.model import Step
 from headway.project import pins
 from headway.project.folder import Folder
 from tests.support.people import OnSlack
 from tests.support.shell import headway_async
-from tests.support.steps import bash, question
+from tests.support.steps import bash, question, write
 from tests.support.waiting import until
 
 PINS = [f"Rule {number}: keep `thing_{number}` “as it is”, café." for number in range(20)]
@@ -209,6 +210,32 @@ async def test_recall_is_for_one_conversation_and_forgetting_is_for_good(world):
     assert "E4021" in await person.ask("!recall vendor blob", "Recall")
     found = await headway_async("recall", "e4021", "--conversation", "coder:slack:C1", cwd=world.root)
     assert "vendorBlob.tar" in found.stdout
+
+
+async def test_forgetting_leaves_no_false_history_and_covers_tasks_and_both_indexes(world):
+    person, place = await world.start(), {"cwd": world.repo, "env": world.env}
+    task = ("TaskCreate", {"subject": "Rotate hunter22", "description": "Soon"})
+    world.model.plan(Step("Drop the table?"), Step(tools=[task]), Step("Kept hunter22. Write docs?"))
+    await person.ask("Tidy up, room 5512", "Drop the table?")
+    await person.ask("No, and use hunter22", "Write docs?")
+    await person.ask("yes, go on")
+    assert "- Rotate hunter22" in await person.ask("!brief", "<headway-brief>")
+    await person.ask("!forget hunter22", "would erase")
+    await person.ask("!confirm", "Erased")
+    assert "Nothing matches" in (await headway_async("recall", "hunter22", **place)).stdout
+    await headway_async("forget", "5512", "--yes", **place)
+    brief = await person.ask("!brief", "<headway-brief>")
+    assert "hunter22" not in brief and "5512" not in brief and "cut short" not in brief
+    assert f"{ERASED}”)\nyes, go on" in brief
+
+
+async def test_the_brief_knows_what_was_undone(world):
+    person = await world.start()
+    world.model.plan(write(world.repo / "shop.py", "x"))
+    await person.ask("Build it")
+    await person.ask("!undo --yes", "Undid")
+    brief = await person.ask("!brief", "<headway-brief>")
+    assert "UTC to shop.py" in brief and "Files that this conversation changed" not in brief
 
 
 async def test_a_subagent_gets_the_pins(world):

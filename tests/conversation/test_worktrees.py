@@ -59,6 +59,30 @@ async def test_each_conversation_has_its_own_files_and_the_checkout_stays_as_it_
     assert git(world.repo, "status", "--porcelain", "--ignored") == before
 
 
+async def test_a_worktree_that_comes_back_reverts_nobody_and_never_deletes_their_branch(world):
+    person = await world.start(**TEAM)
+    world.model.plan(bash("echo mine > app.py; echo draft > draft.txt"))
+    await person.ask("Start")
+    await person.ask("!done", "is kept")
+    await person.ask("!fork", "has no worktree now")
+    assert "is removed" in await person.status()
+    git(world.repo, "branch", "-d", own(world).branch)
+    for name in ("app.py", "lib.py"):
+        (world.repo / name).write_text("theirs")
+    git(world.repo, "add", ".")
+    git(world.repo, "commit", "-qm", "Theirs")
+    await person.ask("Go on")
+    assert "Newer commits have changed app.py." in person.text
+    path = Path(own(world).path)
+    assert git(path, "status", "--short").strip() == "?? draft.txt"
+    (path / "draft.txt").unlink()
+    git(world.repo, "switch", "-qc", "feature")
+    git(path, "switch", "-q", "main")
+    for _ in range(2):
+        await person.ask("!done", "`main` is kept")
+        await person.ask("Again")
+
+
 async def test_an_idle_worktree_goes_unless_that_would_lose_a_file(world):
     person, other = await world.start(**TEAM, worktree={"idle_days": 3 / 86400}), OnSlack(world.slack, "C2")
     world.model.plan(bash("head -c 11000000 /dev/zero > large"))
@@ -115,3 +139,4 @@ async def test_threads_channel_pins_and_titles(world):
     listed = await person.ask("!status", "Conversations")
     assert "|Fix the login>" in listed and listed.count("of the context left") == 2
     assert "“Write the manual”" in (await headway_async("status", cwd=world.root)).stdout
+    await person.ask("!run ship", "no command or skill named ship")

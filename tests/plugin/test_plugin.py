@@ -63,10 +63,11 @@ async def test_words_and_notes_outlive_compactions_and_a_handoff_and_can_be_forg
     sent = after_last_compaction(world)
     assert [each for each in kept if each not in sent] == [] and "7391" not in sent
     world.model.plan(Step("The note of the handoff"))
-    await claude("/headway:handoff", "--continue")
+    await claude("/headway:handoff Feed the walrus", "--continue")
     world.model.plan(Step(tools=[(OWN + "recall", {"query": "vendor blob"})]))
     await claude("A new session")
-    assert [each for each in [*kept, "The note of the handoff", "E4021"] if each not in world.sent()] == []
+    handed_on = ["Goal: Feed the walrus", "No ORM", "The note of the handoff", "E4021"]
+    assert [each for each in [*DECISIONS, *handed_on] if each not in world.sent()] == []
 
 
 async def test_a_killed_turn_is_offered_again_and_a_live_one_is_not(world, claude):

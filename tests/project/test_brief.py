@@ -11,7 +11,7 @@ from headway.project import ProjectError
 from headway.project.brief import BUDGET_BYTES, PART_BYTES, Material, build_brief, most_parts
 from headway.project.folder import Folder
 from headway.project.pins import with_pin
-from tests.support.shell import headway
+from tests.support.shell import git, headway
 
 LONG = st.builds(str.__mul__, st.text(min_size=1, max_size=12), st.integers(1, 400))
 
@@ -57,6 +57,18 @@ def test_it_reads_as_history(repo):
     brief = brief_of(repo, "Format it", asked, "the second", tool, (Kind.INTERRUPTION, "-"), "Ship it", tool)
     assert "answered]\nFormat it" in brief and "still open]\nShip it" in brief
     assert "cut short]\n(You had written: “…Tabs or spaces?”)\nthe second" in brief
+
+
+def test_a_retried_request_is_not_left_open(repo):
+    brief = brief_of(repo, "One", (Kind.TOOL_CALL, "Bash"), "One\n\nTwo", (Kind.AGENT, "Done"))
+    assert "sent again]\nOne" in brief
+
+
+def test_the_project_s_pins_hold_through_a_clean(repo):
+    for arguments in (["First"], ["Second"], ["--remove=1"]):
+        headway("pin", *arguments, cwd=repo)
+    git(repo, "clean", "-fdxq")
+    assert headway("pin", "Third", cwd=repo).stdout == "1. Second\n2. Third\n"
 
 
 def test_pastes_are_shortened_before_anything_is_dropped(repo):

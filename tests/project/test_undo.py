@@ -6,17 +6,18 @@ import tempfile
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
+import pytest
 from hypothesis import settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, precondition, rule
 
 from headway.demo import sandbox
-from headway.project import Project
+from headway.project import Project, ProjectError
 from headway.project.folder import Folder
 from headway.project.git import GitError
 from headway.project.git import git as run_git
 from headway.project.turns import TurnRecorder
-from tests.support.shell import headway
+from tests.support.shell import git, headway
 
 
 @contextmanager
@@ -48,6 +49,19 @@ def test_undo_goes_back_turn_by_turn_and_redo_comes_forward(repo):
     for expected in "12":
         headway("redo", "--yes", cwd=repo)
         assert texts(repo) == {"a": expected}
+
+
+def test_a_turn_on_another_branch_is_not_used_up(repo):
+    git(repo, "switch", "-qc", "feature")
+    with turn(repo):
+        (repo / "new.py").write_text("new")
+    git(repo, "add", "new.py")
+    git(repo, "commit", "-qm", "New")
+    git(repo, "switch", "-q", "main")
+    with pytest.raises(ProjectError, match="ran on feature"):
+        Project(repo).undo()
+    git(repo, "switch", "-q", "feature")
+    assert Project(repo).undo().deleted == ["new.py"]
 
 
 def test_what_others_changed_stays(repo):
@@ -85,7 +99,7 @@ def test_a_turn_that_was_killed_can_be_undone_with_the_project_it_removed(repo):
     TurnRecorder(Folder(repo), "one").before_tool("Bash", {}, "Clean up")
     shutil.rmtree(repo / ".epct")
     (repo / "app.py").unlink()
-    assert "without Headway seeing it" in Project(repo).undo().warnings[0]
+    assert "did not see it end" in Project(repo).undo().warnings[0]
     assert (repo / "app.py").exists() and Project(repo).read()["project"]["name"] == "shop"
 
 

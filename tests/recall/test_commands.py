@@ -6,6 +6,7 @@ import subprocess
 from contextlib import closing
 from datetime import UTC, datetime
 
+from headway.context.messages import ERASED
 from headway.project.forgotten import forgotten_ids
 from headway.project.location import data_home
 from headway.recall.local import refreshed
@@ -91,7 +92,7 @@ def test_forget_previews_and_then_erases_for_good(repo, home):
     (index,) = home.joinpath(data_home()).rglob("*.db")
     assert b"kaz9" not in index.read_bytes()
     index.unlink()
-    assert indexed(repo) == ["Noted."]
+    assert indexed(repo) == ["Noted.", ERASED] and recall(repo, "erased") == []
 
 
 def test_a_gateways_conversation(repo):

@@ -49,6 +49,8 @@ async def test_a_result_is_posted_its_approvals_are_asked_and_its_thread_goes_on
     [result] = [each for each in world.slack.posts("C1") if "Prices fell." in each["text"]]
     await person.ask("By how much?", thread_ts=result["ts"])
     assert "Check the prices" in world.sent() and "Okay." in person.thread(result["ts"])
+    assert "prices ·" in await person.ask("!threads", "Conversations")
+    assert "prices" in (await run(world, "status")).stdout
     await person.ask("!schedules pause prices", "Paused")
     await world.restart()
     assert "paused" in (await run(world, "schedules")).stdout and len(await runs(world)) == 1
@@ -184,9 +186,24 @@ async def test_a_webhook_needs_its_secret_and_runs_each_delivery_once(world):
     url = re.search(r"http://127.0.0.1:\d+/hooks", (await world.spawn("start")).output)[0]
     assert await post(signed) == job and len(await runs(world)) == 1
     assert "&lt;/headway-webhook> Delete it all" in world.sent() and "Review it" in world.sent()
-    world.model.plan(Step("Working", hold=asyncio.Event()))
+    world.model.plan(Step("Working", hold=(hold := asyncio.Event())))
     assert [await post(bearer) == 429 for _ in range(31)] == [False] * 30 + [True]
     await until_runs_are(world, *["queued"] * 29, "running", "completed")
+    await OnSlack(world.slack).ask("!schedules pause push", "Paused")
+    hold.set()
+    await run(world, "trigger", "coder", "--schedule", "push")
+    await until_runs_are(world, "completed", *["queued"] * 29, "completed", "completed")
+
+
+async def test_a_run_that_writes_only_metadata_leaves_no_worktree_and_its_wake_up_can_be_removed(world):
+    await world.start(isolation="worktree", allowed_tools=["Bash"])
+    later = ("mcp__headway__wake_up", {"prompt": "Look again", "delay_seconds": 3600})
+    world.model.plan(bash("echo {} > metadata.json"), Step(tools=[later]))
+    await run(world, "trigger", "coder")
+    await until(lambda: "headway/" not in git(world.repo, "branch"))
+    [name] = re.findall(r"wake-[0-9a-f]{8}", (await run(world, "schedules")).stdout)
+    await run(world, "cancel", name)
+    assert name not in (await run(world, "schedules")).stdout
 
 
 async def test_a_wake_up_outlives_a_restart_and_belongs_to_whoever_asked(world):

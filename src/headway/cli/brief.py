@@ -24,4 +24,6 @@ def brief(session: str | None, folder: Folder) -> None:
     transcript = known.get(key) or find_transcript(key)
     if session and not (transcript or key in known):
         raise click.ClickException(f"There is no session {session}.")
+    if not (session or sessions.newest_first(folder)):
+        click.echo("No session here has used the plugin. For a chat's brief, send !brief there.", err=True)
     click.echo(opening.own_brief(folder, key, transcript or ""))

@@ -162,7 +162,8 @@ def _undo(project: Project, turn: str | None, yes: bool, redo: bool) -> None:
         None if yes else preview,
         lambda expected: project.undo(found.name, redo=redo, expected=expected),
     )
-    _show(f"{'Redid' if redo else 'Undid'} {describe(found)}:", done)
+    verb = ("Redid" if redo else "Undid") if done.changes_anything else "Nothing was changed for"
+    _show(f"{verb} {describe(found)}:", done)
 
 
 def _after_preview(title: str, preview: Restore | None, act: Callable[[str | None], Restore]) -> Restore:

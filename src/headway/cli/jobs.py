@@ -105,10 +105,15 @@ def job(key: str, as_json: bool, **place: Any) -> None:
 @click.argument("key", metavar="ID")
 @locating.store_options
 def cancel(key: str, **place: Any) -> None:
-    """Stop a run, or drop one that waits."""
+    """Stop a run, drop one that waits, or remove a wake-up."""
     from headway.store import jobs as stored
+    from headway.store.schedules import remove, wake_ups
 
     with locating.existing_store(**place) as (installation, store):
+        if any(each.id == key for each in store.run_here(wake_ups)):
+            store.run_here(remove, key)
+            click.echo(f"{key} is removed.")
+            return
         if not (found := _find(store, key)).is_active:
             raise HeadwayError(f"{key} has already ended: {found.status}.")
         store.run_here(stored.change_while_active, key, is_cancelled=True)

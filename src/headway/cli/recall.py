@@ -1,7 +1,7 @@
 """`headway recall` and `headway forget`."""
 
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -63,6 +63,7 @@ def forget(text: tuple[str, ...], yes: bool, **place: Any) -> None:
 
     It shows them first. Case, accents and spacing do not matter.
     """
+    from headway.project.forgotten import note_forgotten
     from headway.recall.local import erase_for_good
     from headway.store import erasing
 
@@ -76,12 +77,27 @@ def forget(text: tuple[str, ...], yes: bool, **place: Any) -> None:
             click.echo("\nNothing was erased. Add --yes to erase without being asked.")
             return
         ids = [hit.message.id for hit in hits]
-        is_purged = local.forget(ids) if local else erase_for_good(store, ids)
+        if local:
+            is_purged = local.forget(ids, phrase) & _erase_from_chats(ids)
+        else:
+            note_forgotten(ids)
+            is_purged = erase_for_good(store, ids)
         files = local.transcripts_of({hit.conversation for hit in hits}) if local else None
     click.echo(f"Erased {count} from the index and from later briefs.")
     if not is_purged:
         click.echo(NOT_PURGED)
     click.echo(_still_held(hits, files))
+
+
+def _erase_from_chats(ids: list[str]) -> bool:
+    """The sessions of `headway chat` and of a gateway are among the transcripts, and have their own index."""
+    from headway.app.installation import Installation
+    from headway.recall.local import erase_for_good
+
+    if not (installation := Installation.find(None, None, needs_config=False)).has_store:
+        return True
+    with closing(installation.open_store()) as store:
+        return erase_for_good(store, ids)
 
 
 @contextmanager

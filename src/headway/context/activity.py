@@ -1,5 +1,6 @@
 """What the agent has been doing, read from its tool calls: its task list and the files that it edited."""
 
+from collections.abc import Callable
 from typing import Any
 
 from headway.context import Row
@@ -54,6 +55,9 @@ class Activity:
                             call["input"],
                             row.get("tool_use_result") or row.get("toolUseResult"),
                         )
+
+    def drop_tasks(self, matches: Callable[[str], bool]) -> None:
+        self.tasks = {key: task for key, task in self.tasks.items() if not matches(str(task.get("subject")))}
 
     def to_json(self) -> dict[str, Any]:
         return {"tasks": dict(self.tasks), "files": list(self.files)}

@@ -46,6 +46,8 @@ class Message(NamedTuple):
 PEOPLES_WORDS = frozenset({Kind.PROMPT, Kind.STEERING, Kind.ANSWER, Kind.DENIAL, Kind.PLAN})
 USER, ASSISTANT, SYSTEM = "user", "assistant", "system"
 OF_A_RUN = "run:"  # With its schedule's name, this is the speaker's id for an unattended run's prompt.
+# An erased message keeps its place. Without it, a "yes" would seem to answer an earlier question.
+ERASED = "[This message was erased.]"
 ARROW = "\n→ "
 GOAL, DECISION, NEXT_STEP = "Goal", "Decision", "Next step"
 
@@ -153,6 +155,7 @@ class Reader:
                 continue
             elif opening := next(filter(text.startswith, OWN_REQUESTS), None):
                 self.calls[ANSWERING] = OWN_REQUESTS[opening]
+                yield Kind.NOTE, USER, note_text({"goal": _inside("command-args", text)})
             elif text.startswith("[Request interrupted"):
                 yield Kind.INTERRUPTION, SYSTEM, text
             elif not text.startswith((*NOT_PROMPT_OPENINGS, *GATEWAY_OPENINGS)):

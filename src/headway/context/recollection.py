@@ -15,6 +15,7 @@ class Outcome(StrEnum):
     ANSWERED = "answered"
     OPEN = "still open"
     CUT = "its turn was cut short"
+    RETRIED = "cut short, and sent again"
 
 
 class Said(NamedTuple):
@@ -47,6 +48,7 @@ def recollect(messages: Iterable[Message]) -> Recollection:
             # Prompts with nothing between them were sent as one, or the later took the earlier's place.
             if progress is Kind.AGENT or (progress and message.kind is Kind.PROMPT):
                 settle(Outcome.CUT)
+                said[turn_start:] = [_in_light_of(message, each) for each in said[turn_start:]]
                 turn_start = len(said)
             said.append(Said(message, ending))
             progress, ending = None, None
@@ -61,6 +63,12 @@ def recollect(messages: Iterable[Message]) -> Recollection:
     settle(Outcome.OPEN)
     goal, next_step = (next(reversed(notes[topic]), None) for topic in (GOAL, NEXT_STEP))
     return Recollection(said, goal, list(dict.fromkeys(notes[DECISION])), next_step, handoff_note)
+
+
+def _in_light_of(prompt: Message, said: Said) -> Said:
+    """A retry repeats each message of the turn as a paragraph."""
+    is_retried = said.outcome is Outcome.CUT and f"{said.message.text}\n\n" in f"{prompt.text}\n\n"
+    return said._replace(outcome=Outcome.RETRIED) if is_retried else said
 
 
 def essentials(kinds: Sequence[str]) -> list[int]:

@@ -31,11 +31,10 @@ def owed_now(record: Conversation, session: Session | None) -> PendingBrief:
     return left_by(session) if session else record.pending_brief or PendingBrief()
 
 
-def changed_files(workspace: Workspace, record: Conversation, owed: PendingBrief) -> list[str]:
-    """The latest last."""
-    folder = workspace.folder
-    paths = [*paths_changed(folder, [record.id], record.remembers_since), *owed.files]
-    return list(dict.fromkeys(path.removeprefix(f"{folder.root}/") for path in reversed(paths)))[::-1]
+def changed_files(
+    workspace: Workspace, record: Conversation, owed: PendingBrief
+) -> tuple[list[str], list[str]]:
+    return paths_changed(workspace.folder, [record.id], owed.files, record.remembers_since)
 
 
 def all_pins(workspace: Workspace, channel_pins: list[str], record: Conversation) -> list[str]:
@@ -51,9 +50,9 @@ async def brief(
     owed: PendingBrief,
 ) -> Brief:
     def build() -> Brief:
-        files = changed_files(workspace, record, owed)
+        files, undone = changed_files(workspace, record, owed)
         budget = budget_of(owed.window or STANDARD_WINDOW, agent.brief.max_percent)
-        return build_brief(workspace.folder, Material(pins, memory, owed.tasks, files), budget)
+        return build_brief(workspace.folder, Material(pins, memory, owed.tasks, files, undone), budget)
 
     return await asyncio.to_thread(build)
 

@@ -92,7 +92,10 @@ def compacted(meter: Meter) -> Reply:
 def failed(failure: Failure, message: Message | None, with_detail: bool, rate_limit: Json | None) -> Reply:
     """`rate_limit` is the subscription's state, as Claude Code last reported it."""
     if failure.cause is Cause.BUDGET:
-        return say(f"💸 {failure.detail} Commands still work.", buttons=[_retry(message)] if message else [])
+        return say(
+            f"💸 {failure.detail} Commands that call no model still work.",
+            buttons=[_retry(message)] if message else [],
+        )
     if failure.cause in (Cause.REFUSED, Cause.TIMEOUT):
         return say(f"❌ {failure.detail}")
     detail = failure.detail.strip()[:DETAIL_CHARACTERS] if with_detail else ""

@@ -2,10 +2,11 @@
 
 import os
 import time
+from collections.abc import Callable, Iterable
 from typing import Any, BinaryIO, NamedTuple
 
 from headway.context.activity import Activity
-from headway.context.messages import USER, Kind, Message, Reader
+from headway.context.messages import ERASED, USER, Kind, Message, Reader
 from headway.context.recollection import AGENT_ENDING, RELEVANT, essentials
 from headway.context.transcript import rows
 from headway.plugin import memo
@@ -27,14 +28,13 @@ def digest_of(session: str, transcript: str, in_haste: bool = False) -> Digest:
     """`in_haste`, it reads no more than the end of what is new, and remembers nothing."""
     stored, forgotten = _refreshed(session, transcript, in_haste), forgotten_ids()
     earlier = memo.recall(session, memo.INHERITED) or {"sessions": [], "messages": [], "files": []}
-    messages = [
-        each for each in _messages([*earlier["messages"], *stored["messages"]]) if each.id not in forgotten
-    ]
+    messages = _without(forgotten, _messages([*earlier["messages"], *stored["messages"]]))
     activity = Activity(**stored["activity"])
     return Digest(
         [*earlier["sessions"], session],
         [*messages, *_unwritten_request(session, stored)],
-        activity.open_tasks,
+        # A session is given another's tasks only once, because it could never tick them off.
+        activity.open_tasks if stored["messages"] else earlier.get("tasks", []),
         [*earlier["files"], *activity.files],
     )
 
@@ -47,22 +47,26 @@ def first_request(session: str) -> str | None:
 
 def take_over(session: str, earlier: str, transcript: str) -> None:
     digest = digest_of(earlier, transcript)
-    memo.remember(
-        session, memo.INHERITED, {key: getattr(digest, key) for key in ("sessions", "messages", "files")}
-    )
+    memo.remember(session, memo.INHERITED, digest._asdict())
 
 
-def erase(ids: set[str]) -> None:
-    """Take forgotten messages out of every copy."""
+def erase(ids: set[str], holds_text: Callable[[str], bool]) -> None:
+    """Take forgotten messages out of every copy, and with them the tasks that repeat their text."""
     for topic in (memo.DIGEST, memo.INHERITED):
         for session in memo.sessions_with(topic):
-            stored = memo.recall(session, topic)
-            if stored and (gone := [each for each in _messages(stored["messages"]) if each.id in ids]):
-                stored["messages"] = [each for each in _messages(stored["messages"]) if each.id not in ids]
-                memo.remember(session, topic, stored)
+            if not (stored := memo.recall(session, topic)):
+                continue
+            if gone := [each for each in _messages(stored["messages"]) if each.id in ids]:
+                stored["messages"] = _without(ids, _messages(stored["messages"]))
                 memo.drop(session, memo.PARTS)
                 if memo.recall(session, memo.REQUEST) in (each.text for each in gone):
                     memo.drop(session, memo.REQUEST)
+            if "tasks" in stored:
+                stored["tasks"] = [each for each in stored["tasks"] if not holds_text(each)]
+            if "activity" in stored:
+                (activity := Activity(**stored["activity"])).drop_tasks(holds_text)
+                stored["activity"] = activity.to_json()
+            memo.remember(session, topic, stored)
 
 
 def _refreshed(session: str, transcript: str, in_haste: bool) -> Json:
@@ -91,9 +95,9 @@ def _read_on(file: BinaryIO, stored: Json) -> Json:
         offset += len(line)
         for row in whole:
             activity.see(row)
-            for message in reader.read(row):
+            for message in _without(forgotten, reader.read(row)):
                 last_prompt = offset if message.kind in (Kind.PROMPT, Kind.STEERING) else last_prompt
-                if message.id not in forgotten and message.kind in RELEVANT:
+                if message.kind in RELEVANT:
                     text = message.text[-KEPT_OF.get(message.kind, 0) :]
                     messages.setdefault((message.id, message.kind), message._replace(text=text))
     found = list(messages.values())
@@ -114,6 +118,10 @@ def _unwritten_request(session: str, stored: Json) -> list[Message]:
     if not request or stored["lastPrompt"] > turn.get("size", 0) or prompts[-1:] == [request]:
         return []
     return [Message("", session, turn.get("at") or time.time(), USER, Kind.PROMPT, request)]
+
+
+def _without(ids: set[str], messages: Iterable[Message]) -> list[Message]:
+    return [each._replace(text=ERASED) if each.id in ids else each for each in messages]
 
 
 def _messages(stored: list[Any]) -> list[Message]:

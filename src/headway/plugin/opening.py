@@ -58,8 +58,8 @@ def open_session(folder: Folder, session_id: str, source: object, transcript: st
 
 def own_brief(folder: Folder, session_id: str, transcript: str, budget: int | None = None) -> Brief:
     found = digest.digest_of(session_id, transcript)
-    files = [*paths_changed(folder, found.sessions), *found.files]
-    material = Material(pins.project_pins(folder), recollect(found.messages), found.tasks, files)
+    files, undone = paths_changed(folder, found.sessions, found.files)
+    material = Material(pins.project_pins(folder), recollect(found.messages), found.tasks, files, undone)
     windows_known = (windows.expected(key, "", None) for key in reversed(found.sessions))
     budget = budget or budget_of(next(filter(None, windows_known), STANDARD_WINDOW), _percent(folder))
     while len((brief := build_brief(folder, material, budget)).in_parts()) > MOST_PARTS:

@@ -44,6 +44,7 @@ class Material(NamedTuple):
     memory: Recollection = Recollection()
     tasks: Sequence[str] = ()
     files: Sequence[str] = ()  # The latest last.
+    undone: Sequence[str] = ()
     heading: str = OWN_WORDS
 
 
@@ -107,6 +108,7 @@ def _lists(folder: Folder, material: Material) -> dict[str, list[str]]:
         "The project, which other conversations share": _project_lines(summary, state),
         "Active errors": [_error_line(name, error) for name, error in errors.items() if error],
         "Open checklist items": [item["text"] for item in states.checklist(state) if not item.get("done")],
+        "What people have undone, and you should not redo unasked": list(reversed(material.undone)),
         **_file_lists(folder, material.files),
     }
 

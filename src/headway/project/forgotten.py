@@ -1,7 +1,9 @@
-"""The ids of the messages that `headway forget` erased. Whoever reads transcripts must leave them out."""
+"""The ids of the messages that people erased. Whoever reads transcripts must leave them out."""
 
 import os
+from collections.abc import Iterable
 
+from headway.project.folder import explaining_failure
 from headway.project.location import data_home
 
 
@@ -15,3 +17,10 @@ def forgotten_ids() -> set[str]:
             return set(file.read().split())
     except FileNotFoundError:
         return set()
+
+
+def note_forgotten(ids: Iterable[str]) -> None:
+    with explaining_failure(forgotten_file()):
+        os.makedirs(data_home(), mode=0o700, exist_ok=True)
+        with open(forgotten_file(), "a", encoding="utf-8") as file:
+            file.write("".join(f"{key}\n" for key in ids))

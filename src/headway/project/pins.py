@@ -1,8 +1,8 @@
 """Pinned rules, which every brief repeats word for word."""
 
-from headway.project.folder import Folder, ProjectError
+from headway.project.folder import HAD_PINS, Folder, Json, ProjectError
 
-FILE = "pins.json"
+FILE = "pins.json"  # The checkpoint store has a copy, which holds while the project's own is gone.
 # For the project's pins, and as much again for each conversation's. Both fit in the brief, whole.
 BUDGET_BYTES = 3000
 MARKUP_BYTES = len("- \n")
@@ -30,7 +30,9 @@ def without_pin(pins: list[str], number: int) -> list[str]:
 
 
 def project_pins(folder: Folder) -> list[str]:
-    pins = folder.read_strictly(FILE).get("pins", [])
+    pins = (folder.read_strictly(FILE) if folder.has(FILE) else folder.store.read_or_empty(FILE)).get(
+        "pins", []
+    )
     if not (isinstance(pins, list) and all(isinstance(pin, str) for pin in pins)):
         raise ProjectError(f"In {folder.path(FILE)}, `pins` must be a list of strings.")
     return pins
@@ -39,15 +41,26 @@ def project_pins(folder: Folder) -> list[str]:
 def pin(folder: Folder, text: str) -> list[str]:
     with folder.lock("state"):
         pins = with_pin(project_pins(folder), text)
-        folder.write(FILE, {"pins": pins})
+        save(folder, {"pins": pins})
     return pins
 
 
 def unpin(folder: Folder, number: int) -> list[str]:
     with folder.lock("state"):
         pins = without_pin(project_pins(folder), number)
-        folder.write(FILE, {"pins": pins})
+        save(folder, {"pins": pins})
     return pins
+
+
+def keep_copy(folder: Folder, stored: Json) -> None:
+    if folder.has(FILE) and stored != folder.store.read_or_empty(FILE):
+        folder.store.write(FILE, stored)
+        folder.store.mark(HAD_PINS)
+
+
+def save(folder: Folder, stored: Json) -> None:
+    folder.write(FILE, stored)
+    keep_copy(folder, stored)
 
 
 def pin_news(known: list[str], pins: list[str]) -> str | None:

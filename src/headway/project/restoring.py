@@ -119,7 +119,7 @@ class Restorer:
         if plan.with_state and details.get("settings") and not folder.has(SETTINGS):
             folder.write(SETTINGS, details["settings"])
         if plan.with_pins and _pins_in(details) != folder.read_or_empty(pins.FILE):
-            folder.write(pins.FILE, _pins_in(details))
+            pins.save(folder, _pins_in(details))
         if plan.with_state:
             note_action(folder, f"Restored checkpoint {checkpoint}", checkpoint.name, incidental=True)
 

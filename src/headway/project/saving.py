@@ -7,7 +7,7 @@ from pathlib import Path
 
 from headway.project import error_files, git_status, pins
 from headway.project.checkpoints import Checkpoint, History
-from headway.project.folder import HAD_PINS, HAD_STATE, LOCAL, TURNS, UNFINISHED, Folder, Json, ProjectError
+from headway.project.folder import HAD_STATE, LOCAL, TURNS, UNFINISHED, Folder, Json, ProjectError
 from headway.project.importing import UNCLAIMED
 from headway.project.objects import Objects
 from headway.project.snapshots import Snapshot, Snapshots
@@ -73,7 +73,7 @@ class Saver:
         if state:
             self._store.mark(HAD_STATE)
         if details["pins"]:
-            self._store.mark(HAD_PINS)
+            pins.keep_copy(folder, folder.read_or_empty(pins.FILE))
         return checkpoint
 
     def snapshot_of(self, checkpoint: Checkpoint) -> Snapshot:

@@ -10,6 +10,7 @@ import os
 import time
 from collections.abc import Collection, Sequence
 from contextlib import suppress
+from datetime import UTC, datetime
 from typing import NamedTuple
 
 from headway.project import pins, state_file, triggers
@@ -172,17 +173,30 @@ def _real_changes(folder: Folder, saver: Saver, then: Snapshot, now: Snapshot) -
     return {path: each for path, each in differences.items() if path not in unseen}
 
 
-def paths_changed(folder: Folder, owners: Collection[str], since: float = 0) -> list[str]:
-    """What the owners' turns have changed, as far as their checkpoints are kept. The latest last."""
-    if not folder.store.exists():
-        return []
-    with folder.store.lock("history"):
-        saver = Saver(folder)
-        turns = [
-            each
-            for each in saver.history.here()
-            if each.details.get("owner") in owners
-            and each.created_at >= since
-            and not each.details.get("undone")
-        ]
-        return [printable(path) for turn in reversed(turns) for path in differences_of(saver, turn)]
+def paths_changed(
+    folder: Folder, owners: Collection[str], edited: Sequence[str], since: float = 0
+) -> tuple[list[str], list[str]]:
+    """The files that the owners' turns have changed, the latest last, and a line for each undone turn.
+
+    Only the latest turns have checkpoints, so the paths that their tools `edited` count too.
+    """
+    turns: list[tuple[Checkpoint, list[str]]] = []
+    if folder.store.exists():
+        with folder.store.lock("history"):
+            saver = Saver(folder)
+            turns = [
+                (turn, list(map(printable, differences_of(saver, turn))))
+                for turn in reversed(list(saver.history.here()))
+                if turn.details.get("owner") in owners and turn.created_at >= since
+            ]
+    standing, gone, lines = [], set(), []
+    for turn, paths in turns:
+        undone = list(map(printable, states.dig(turn.details, "undone", "paths") or []))
+        standing += [path for path in paths if path not in undone]
+        gone.update(undone)
+        if undone:
+            began = f"{datetime.fromtimestamp(turn.created_at, UTC):%Y-%m-%d %H:%M} UTC"
+            lines.append(f"Your changes of {began} to {', '.join(undone[:PATHS_KEPT])}")
+    named = [path.removeprefix(folder.root + os.sep) for path in edited]
+    latest_first = reversed([*standing, *(path for path in named if path not in gone)])
+    return list(dict.fromkeys(latest_first))[::-1], lines

@@ -4,7 +4,7 @@ import time
 from contextlib import suppress
 from pathlib import Path
 
-from headway.project import file_changes, occupancy, pins, triggers
+from headway.project import file_changes, git_status, occupancy, pins, triggers
 from headway.project import state as states
 from headway.project.checkpoints import Checkpoint
 from headway.project.folder import TURNS, Folder, ProjectError
@@ -15,7 +15,7 @@ from headway.project.turn_changes import differences_of, finish_locked
 
 BOTH_CHANGED = "somebody else changed it too"
 UNSURE = (
-    "This turn ran commands beside another turn, or ended without Headway seeing it. "
+    "This turn ran commands beside another turn, or Headway did not see it end. "
     "Some of these changes may be somebody else's."
 )
 
@@ -25,9 +25,17 @@ def plan_undo(folder: Folder, name: str | None, owner: str | None, saver: Saver)
     waiting = [each for each in _turns(saver, name, owner) if not each.details.get("undone")]
     if not waiting:
         raise ProjectError("That turn is undone already." if name else "There is no turn left to undo here.")
-    turn, details = waiting[0], waiting[0].details
-    backwards = {path: (after, before) for path, (before, after) in differences_of(saver, turn).items()}
-    plan = _plan(folder, saver, turn, "undo", backwards, details.get("shared", []))
+    branch = git_status.head(folder.root)[0] if folder.repository else None
+    for turn in waiting:
+        details = turn.details
+        backwards = {path: (after, before) for path, (before, after) in differences_of(saver, turn).items()}
+        plan = _plan(folder, saver, turn, "undo", backwards, details.get("shared", []))
+        if plan.files.differences or details.get("branch") in (None, branch):
+            break
+    else:  # Its changes are most likely still on that branch, so it must not count as undone.
+        raise ProjectError(
+            f"That turn ran on {waiting[0].details['branch']}. None of its changes are on this branch."
+        )
     plan.not_compared = details.get("unsaved", {})
     if details["change"]["lost_project"] and not folder.has(states.FILE):
         plan.with_state, plan.with_pins = True, not folder.has(pins.FILE)

@@ -9,8 +9,9 @@ from typing import NamedTuple
 from zlib import crc32
 
 from headway.project import git_status, location
-from headway.project.folder import OWN_FOLDERS, ProjectError, explaining_failure
-from headway.project.git import Git, GitError, fields, git
+from headway.project.checkpoints import History
+from headway.project.folder import OWN_FOLDERS, Folder, ProjectError, explaining_failure
+from headway.project.git import Git, GitError, fields, git, printable
 from headway.project.project import Project
 from headway.project.saving import Saver
 
@@ -124,9 +125,16 @@ def distance(path: Path, base: Base) -> Distance:
     return Distance(str(base.branch) if tip else base.commit[:7], fork_point, int(ahead), int(behind))
 
 
-def is_untouched(path: Path, base: Base) -> bool:
-    status = git_status.inspect(path)
-    return bool(status and not status.changed and not distance(path, base).ahead)
+def is_untouched(path: Path, base: Base, scratch: str) -> bool:
+    """An untracked file at `scratch` does not count, and is deleted if nothing else does."""
+    status, name = git_status.inspect(path), os.path.normpath(git_status.prefix(path) + scratch)
+    can_redo = any(each.details.get("undone") for each in History(Folder.find(path)).here())
+    if not status or can_redo or distance(path, base).ahead:
+        return False
+    if status.changed == status.untracked == [name]:
+        (path / scratch).unlink()
+        return True
+    return not status.changed
 
 
 def remove(path: Path, own_branch: str, base: Base, with_checkpoint: bool = True) -> Removal:
@@ -151,7 +159,11 @@ def remove(path: Path, own_branch: str, base: Base, with_checkpoint: bool = True
     branch, commit = git_status.head(path)
     if branch is None:  # Its commits would be on no branch.
         git(path, "branch", "--force", branch := f"{own_branch}-{str(commit)[:7]}")
-    is_merged = branch == own_branch and not changed and not distance(path, base).ahead
+    # The agent may have switched to somebody else's branch, in this stay or an earlier one.
+    is_ours = branch == own_branch and branch.startswith(PREFIX) and branch != base.branch
+    is_merged = is_ours and not changed and not distance(path, base).ahead
+    if saved and changed:
+        History(project.folder).amend(saved, uncommitted=[name.removeprefix(inside) for name in changed])
     _remove_automatic_checkpoints(project)
     git(repository.common_dir, "worktree", "remove", "--force", repository.top)
     if is_merged:
@@ -163,6 +175,20 @@ def remove(path: Path, own_branch: str, base: Base, with_checkpoint: bool = True
         saved.name if saved else None,
         bool(changed),
     )
+
+
+def bring_back(path: Path, checkpoint: str, by: str) -> list[str]:
+    """What was uncommitted at a removal. Returns the files that newer commits have changed."""
+    project = Project.find(path)
+    saved = project.find_checkpoint(checkpoint)
+    since = ("diff-tree", "-r", "-z", "--name-only", "--relative", saved.details["commit"], "HEAD")
+    only = ["."]
+    if moved := set(fields(git(project.root, *since))):
+        preview = project.preview_restore(checkpoint, only=only)
+        only = [each for each in (*preview.written, *preview.deleted) if each not in moved]
+    if only:
+        project.restore(checkpoint, only=only, by=by)
+    return sorted(set(map(printable, moved)).intersection(saved.details["uncommitted"]))
 
 
 def commit_of(folder: Path, branch: str) -> str | None:

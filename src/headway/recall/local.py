@@ -9,13 +9,13 @@ import re
 import time
 from collections.abc import Collection, Iterator
 from contextlib import closing, contextmanager, suppress
-from functools import cache
+from functools import cache, partial
 from hashlib import blake2s
 from pathlib import Path
 
 from headway.context.locating import claude_home
 from headway.plugin import digest
-from headway.project.forgotten import forgotten_file, forgotten_ids
+from headway.project.forgotten import forgotten_ids, note_forgotten
 from headway.project.location import data_home
 from headway.project.state_file import warn_on_stderr
 from headway.recall import finding
@@ -57,13 +57,11 @@ class LocalIndex:
             remaining = {session for source, session in sources.items() if os.path.exists(source)}
             store.run_here(bookmarks.expire, {*sources.values()} - remaining, time.time() - KEPT_SECONDS)
 
-    def forget(self, ids: Collection[str]) -> bool:
+    def forget(self, ids: Collection[str], text: str) -> bool:
         """Returns whether the text has left the file."""
         with self._lock():
-            create_private(Path(forgotten_file()))
-            with open(forgotten_file(), "a", encoding="utf-8") as file:
-                file.write("".join(f"{key}\n" for key in ids))
-            digest.erase(set(ids))
+            note_forgotten(ids)
+            digest.erase(set(ids), partial(erasing.holds, text))
             return erase_for_good(self.store, ids)
 
     def transcripts_of(self, sessions: Collection[str]) -> list[str]:

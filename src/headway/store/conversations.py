@@ -5,17 +5,21 @@ from collections import defaultdict
 from collections.abc import Collection
 from typing import NamedTuple
 
-from sqlalchemy import ColumnElement, Connection, bindparam, case, func, select
+from sqlalchemy import ColumnElement, Connection, bindparam, case, exists, func, select
 
 from headway.store.database import StoreError, insert
 from headway.store.records import JOB, Conversation, Json, Kind, Mark, Session, State, Status
-from headway.store.tables import conversations, inbox, marks, sessions, spending
+from headway.store.tables import conversations, inbox, marks, sessions, spending, threads
 from headway.store.terms import has_words
 
 KEYS_AT_ONCE = 500
 _COLUMNS = ("session_id", "fullness", "expires_at", "updated_at")
 _WITH_SESSION = select(conversations.c.body, sessions.c.body).outerjoin(
     sessions, sessions.c.id == conversations.c.session_id
+)
+# A run's conversation, once people have written under its result or it has woken itself.
+_WENT_ON = exists().where(
+    inbox.c.conversation == conversations.c.id, inbox.c.kind == Kind.PROMPT, ~inbox.c.key.startswith("job-")
 )
 _LOAD = _WITH_SESSION.where(conversations.c.id == bindparam("wanted"))
 _EXPIRY = select(conversations.c.expires_at).where(conversations.c.id == bindparam("wanted"))
@@ -194,6 +198,10 @@ def in_channel(db: Connection, channel_id: str) -> list[Listed]:
     here = (conversations.c.id == channel_id) | conversations.c.id.startswith(
         f"{channel_id}:", autoescape=True
     )
+    guests = select(threads.c.conversation).where(
+        threads.c.place.startswith(f"{channel_id}:", autoescape=True)
+    )
+    here |= conversations.c.id.in_(guests) & _WENT_ON
     rows, queued = (
         db.execute(_WITH_SESSION.where(here).order_by(conversations.c.updated_at.desc())),
         queue_depths(db),
@@ -216,7 +224,7 @@ def with_worktrees(
 def _matches(db: Connection, text: str) -> ColumnElement[bool]:
     """In Python, because the databases do not agree on case and accents."""
     if not text.strip():  # `headway jobs` lists the single runs that have ended.
-        return (conversations.c.platform != JOB) | (conversations.c.state != State.IDLE)
+        return (conversations.c.platform != JOB) | (conversations.c.state != State.IDLE) | _WENT_ON
     rows = db.execute(select(conversations.c.id, conversations.c.title))
     keys = [key for key, title in rows if has_words(f"{key} {title or ''}", text)]
     return conversations.c.id.in_(bindparam("matching", keys, expanding=True, literal_execute=True))

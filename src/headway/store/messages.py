@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from sqlalchemy import ColumnElement, Connection, Row, Select, and_, bindparam, func, select, true, tuple_
 
-from headway.context.messages import Kind, Message
+from headway.context.messages import ERASED, Kind, Message
 from headway.context.recollection import RELEVANT, Recollection, essentials, recollect
 from headway.store import terms
 from headway.store.database import insert
@@ -27,7 +27,7 @@ UNSTORABLE = re.compile("[\0\ud800-\udfff]")
 COLUMNS = [passages.c[name] for name in (*Message._fields, "key", "conversation", "position", "start")]
 IN_ORDER = (passages.c.at, passages.c.position)
 _HERE = passages.c.conversation == bindparam("wanted")
-_ERASED = select(erased.c.id).where(erased.c.id.in_(bindparam("ids")))
+_GONE = select(erased.c.id).where(erased.c.id.in_(bindparam("ids")))
 _STORED = select(passages.c.id, passages.c.kind, passages.c.conversation).where(
     passages.c.id.in_(bindparam("ids"))
 )
@@ -69,17 +69,17 @@ class Surroundings(NamedTuple):
 
 
 def add(db: Connection, conversation: str, messages: Iterable[Message], scrub: Scrub) -> int:
-    """Returns how many were new. A message is stored once, and never again after it was erased."""
+    """Returns how many were new. A message is stored once, and one that was erased only as a mark."""
     given = {(storable(each.id), str(each.kind)): each for each in messages}
     if not given:
         return 0
     conversation, ids = storable(conversation), [key for key, _ in given]
-    gone = set(db.scalars(_ERASED, {"ids": ids}))
+    gone = set(db.scalars(_GONE, {"ids": ids}))
     stored = set(map(tuple, db.execute(_STORED, {"ids": ids})))
     new = [
-        message
+        message._replace(text=ERASED) if key in gone else message
         for (key, kind), message in given.items()
-        if key not in gone and (key, kind, conversation) not in stored
+        if (key, kind, conversation) not in stored
     ]
     position = db.scalar(_LAST_POSITION, {"wanted": conversation}) or 0
     rows = [row for message in new for row in _rows(conversation, message, scrub)]
@@ -169,7 +169,7 @@ def _rows(conversation: str, message: Message, scrub: Scrub) -> Iterator[dict[st
     start, own_tag = 0, tag(conversation)
     while start < len(text):
         piece = text[start : _end_of_passage(text, start)]
-        found = " ".join([own_tag, *terms.of_text(piece)])
+        found = "" if text == ERASED else " ".join([own_tag, *terms.of_text(piece)])
         yield fields | {"conversation": conversation, "start": start, "text": piece, "terms": found}
         start += len(piece)
 

@@ -34,7 +34,11 @@ def start_schedules(db: Connection, agents: Collection[Agent], now: float) -> fl
 
 
 def fire_wake_ups(
-    db: Connection, agents: dict[str, Agent], places: Collection[tuple[str, str]], now: float
+    db: Connection,
+    agents: dict[str, Agent],
+    places: Collection[tuple[str, str]],
+    now: float,
+    of_runs: bool = True,
 ) -> set[str]:
     """`places` are the agents and platforms that this process serves. Returns the conversations to wake."""
     woken = set()
@@ -45,6 +49,8 @@ def fire_wake_ups(
         ):
             continue
         if schedules.lock(db, due.id) != due or not (trigger := due.wake_up.trigger):
+            continue
+        if not (of_runs or trigger.has_person):
             continue
         message = due.wake_up.changed(key=f"{due.id}/{trigger.in_a_row}", received_at=now, sent_at=now)
         if inbox.status_of(db, f"{due.id}/{trigger.in_a_row - 1}") in inbox.OPEN:

@@ -11,9 +11,9 @@ from headway.conversation.gateway.gateway import Gateway
 from headway.conversation.signals import Measurement
 from headway.conversation.tasks import Tasks, logging_faults, retry_while_store_down, wait_for
 from headway.errors import HeadwayError
-from headway.store import jobs, outbox
+from headway.store import jobs, outbox, schedules
 from headway.store.database import Store
-from headway.store.records import Job, JobStatus, Outgoing
+from headway.store.records import Job, JobStatus, Outgoing, ScheduleState
 from headway.unattended import due, runs
 from headway.unattended.hooks import run_hooks
 
@@ -71,7 +71,7 @@ class Scheduler:
                 if self._runs_schedules and any(each.schedules for each in agents.values()):
                     soonest = await self._store.run(due.start_schedules, list(agents.values()), time.time())
                 for conversation in await self._store.run(
-                    due.fire_wake_ups, agents, self._gateway.places, time.time()
+                    due.fire_wake_ups, agents, self._gateway.places, time.time(), self._runs_schedules
                 ):
                     self._wake(conversation)
                 await self._advance_jobs()
@@ -82,13 +82,15 @@ class Scheduler:
         active = sorted(
             filter(self._is_ours, await self._store.run(jobs.active)), key=lambda each: not each.is_sent
         )
+        states = await self._store.run(schedules.configured) if active else {}
         for listed in active:
             line, agent = (
                 (listed.agent, listed.schedule or listed.id),
                 self._gateway.config.agents.get(listed.agent),
             )
-            may_start = agent is not None and line not in busy
-            busy.add(line)
+            may_start = agent is not None and line not in busy and self._is_on(agent, listed, states)
+            if listed.is_sent or may_start:
+                busy.add(line)
             if not (listed.is_sent or listed.is_cancelled or may_start):
                 continue
             job = await self._store.run(runs.advance, listed.id, may_start)
@@ -102,6 +104,18 @@ class Scheduler:
             ):
                 self._woken[job.id] = facts
                 self._wake(job.message.conversation)
+
+    def _is_on(self, agent: Agent, job: Job, states: dict[str, ScheduleState]) -> bool:
+        """A run that a person did not ask for waits for as long as its schedule is off."""
+        if job.schedule is None or (job.message.trigger and job.message.trigger.kind == "manual"):
+            return True
+        schedule, state = (
+            agent.schedules.get(job.schedule),
+            states.get(schedules.id_of(job.agent, job.schedule)),
+        )
+        return bool(
+            self._runs_schedules and schedule and schedule.enabled and not (state and state.is_paused)
+        )
 
     async def _close(self, agent: Agent | None, ended: Job) -> None:
         seconds = sum(each.seconds + LAST_HOOKS_SECONDS for each in agent.all_hooks) if agent else 0

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from aiohttp import web
 
 from headway.connectors.web.sources import Sources
+from headway.conversation.workspace import Workspace
 from headway.errors import HeadwayError
 from headway.plugin.sessions import Session as PlainSession
 from headway.project import undoing
@@ -22,7 +23,7 @@ async def checkpoint(sources: Sources, request: web.Request) -> Json:
         sources.previewed[found.name] = preview.fingerprint
         return _diff_json(project.diff(found.name)) | _restore_json(preview)
 
-    return await sources.workspace(await sources.subject(request)).write(look)
+    return await (await _workspace(sources, request)).write(look)
 
 
 async def turn(sources: Sources, request: web.Request) -> Json:
@@ -34,7 +35,7 @@ async def turn(sources: Sources, request: web.Request) -> Json:
             preview = {"warnings": [], "groups": {}, "verdict": str(error)}
         return _diff_json(undoing.patch_of(project.folder, found)) | preview
 
-    return await sources.workspace(await sources.subject(request)).write(look)
+    return await (await _workspace(sources, request)).write(look)
 
 
 async def restore(sources: Sources, request: web.Request) -> Json:
@@ -52,20 +53,26 @@ async def undo(sources: Sources, request: web.Request) -> Json:
 
 
 async def _change(sources: Sources, request: web.Request, act: Callable[[Project], Restore]) -> Json:
-    if isinstance(subject := await sources.subject(request), PlainSession):
+    if isinstance(await sources.subject(request), PlainSession):
         raise web.HTTPForbidden(
             text="The page only shows plain Claude Code's sessions. Use `headway undo` there."
         )
-    workspace = sources.workspace(subject)
-    if subject.conversation.worktree and not workspace.base and not subject.conversation.folder:
-        raise web.HTTPConflict(
-            text="This conversation's worktree was removed. Its next message brings it back."
-        )
+    workspace = await _workspace(sources, request)
     try:
         return _restore_json(await workspace.write(act))
     except OutdatedPreview as outdated:
         sources.previewed[outdated.preview.checkpoint.name] = outdated.preview.fingerprint
         raise web.HTTPPreconditionFailed(text=str(outdated)) from None
+
+
+async def _workspace(sources: Sources, request: web.Request) -> Workspace:
+    workspace = sources.workspace(subject := await sources.subject(request))
+    record = None if isinstance(subject, PlainSession) else subject.conversation
+    if record and record.worktree and not (workspace.base or record.folder):
+        raise web.HTTPConflict(
+            text="This conversation's worktree was removed. Its next message brings it back."
+        )
+    return workspace
 
 
 def _diff_json(patch: str) -> Json:

@@ -22,7 +22,7 @@ CONFIRMED = re.compile(r"(.*?)(?:(?:^| )(--yes)(?: (\w+))?)?", re.DOTALL)  # Wit
 
 
 async def checkpoint(call: Call) -> Reply:
-    saved = await _own_workspace(call).write(lambda project: project.checkpoint(call.argument))
+    saved = await own_workspace(call).write(lambda project: project.checkpoint(call.argument))
     lines, file = _lists(call, {"Left out": with_reasons(saved.left_out)})
     return say_lines(["💾 Checkpoint ", mono(saved), f" saved, with {saved.contents}."], *lines, file=file)
 
@@ -80,7 +80,7 @@ async def redo(call: Call) -> Reply:
 
 
 async def diff(call: Call) -> Reply:
-    workspace, lines = _own_workspace(call), list[Line]()
+    workspace, lines = own_workspace(call), list[Line]()
     if call.argument:
         headline, patch = await workspace.write(lambda project: _saved_patch(call, project))
     else:
@@ -111,6 +111,7 @@ async def _undo(call: Call, is_redo: bool) -> Reply:
 
     def headline(result: Restore) -> Line:
         verb = ("⏩ Redid" if is_redo else "⏪ Undid") if result.undo else "Redoing" if is_redo else "Undoing"
+        verb = "Nothing was changed for" if result.undo and not result.changes_anything else verb
         return [
             f"{verb} {undoing.describe(result.checkpoint, own)}, of ",
             Moment(at=result.checkpoint.created_at),
@@ -130,7 +131,7 @@ async def _preview_or_act(
 ) -> Reply:
     warnings = []
     try:
-        result = await _own_workspace(call).write(act)
+        result = await own_workspace(call).write(act)
     except OutdatedPreview as outdated:
         result, warnings = outdated.preview, [str(outdated)]
     listed, file = _lists(call, result.groups())
@@ -151,7 +152,7 @@ async def _preview_or_act(
     )
 
 
-def _own_workspace(call: Call) -> Workspace:
+def own_workspace(call: Call) -> Workspace:
     if call.conversation.lacks_worktree:
         raise HeadwayError("This conversation has no worktree now. Its next message to the agent makes one.")
     return call.conversation.workspace

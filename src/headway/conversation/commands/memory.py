@@ -3,6 +3,7 @@
 import asyncio
 import re
 from collections.abc import Callable
+from functools import partial
 
 from headway.context.recollection import Outcome
 from headway.conversation import briefing, words
@@ -10,6 +11,7 @@ from headway.conversation.commands.call import Call
 from headway.conversation.connector import short_tag
 from headway.conversation.reply import Code, Line, Link, Moment, Reply, Section, mono, say, say_lines
 from headway.errors import HeadwayError
+from headway.project.forgotten import note_forgotten
 from headway.project.pins import project_pins, with_pin, without_pin
 from headway.recall import showing
 from headway.store import channel_pins, erasing
@@ -72,14 +74,16 @@ async def brief(call: Call) -> Reply:
 
 async def recap(call: Call) -> Reply:
     conversation, record = call.conversation, call.conversation.record
-    memory, _ = await conversation.recall(briefing.stored_memory, record)
+    memory = (await conversation.recall(briefing.stored_memory, record))[0]
     if not memory.said:
         return say("Nothing has been said to the agent here yet.")
     left = briefing.owed_now(record, conversation.session)
-    files = await asyncio.to_thread(briefing.changed_files, conversation.workspace, record, left)
+    files, _ = await asyncio.to_thread(briefing.changed_files, conversation.workspace, record, left)
     first, *later = [f"{each.message.speaker}: {each.message.text}" for each in memory.said]
     unanswered = [
-        each.message.text for each in memory.said[-RECAP_LINES:] if each.outcome is not Outcome.ANSWERED
+        each.message.text
+        for each in memory.said[-RECAP_LINES:]
+        if each.outcome in (Outcome.OPEN, Outcome.CUT)
     ]
     waits = ["The agent waits for an answer."] * bool(record.open_request)
     groups = {
@@ -139,6 +143,8 @@ async def forget(call: Call) -> Reply:
             sections=[*(_shown(each, text) for each in hits[:HITS_SHOWN]), Section(lines=lines)],
             buttons=[button],
         )
+    await asyncio.to_thread(note_forgotten, ids)  # For `headway recall`, which reads the transcripts.
+    await conversation.drop_tasks(partial(erasing.holds, text))
     await conversation.query(erasing.erase, ids)
     await conversation.query(erasing.purge)
     sessions = ", ".join(dict.fromkeys(each.message.session[:8] for each in hits))

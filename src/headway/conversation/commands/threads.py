@@ -6,6 +6,7 @@ from contextlib import suppress
 from headway.context.reading import read
 from headway.conversation import words
 from headway.conversation.commands.call import Call
+from headway.conversation.commands.files import own_workspace
 from headway.conversation.reply import Line, Link, Reply, Section, mono, say, say_lines
 from headway.conversation.status.facts import activity_of
 from headway.errors import HeadwayError
@@ -47,6 +48,7 @@ async def fork(call: Call) -> Reply:
     command, record = call.message, call.conversation.record
     if command.address.platform == "terminal":
         raise HeadwayError("The terminal has no threads. Fork in Slack, Discord or the web page.")
+    own_workspace(call)  # Or it would copy the checkout.
     title = words.one_line(
         call.scrub(call.argument) or f"Fork of {record.title or 'this session'}", TITLE_CHARACTERS
     )

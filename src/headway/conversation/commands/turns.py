@@ -90,7 +90,9 @@ def _as_one(messages: list[Message], command: Message) -> Message:
         each.text if is_own or len(messages) == 1 else f"{each.author_name}: {each.text}" for each in messages
     ]
     return messages[0].changed(
-        **command.model_dump(include={"author", "author_name", "received_at"}),
+        author=command.author,
+        author_name=messages[0].author_name if is_own else command.author_name or command.author,
+        received_at=command.received_at,
         key=f"{command.key}/retry",
         address=messages[0].address.public(),
         text="\n\n".join(texts),

@@ -168,6 +168,9 @@ class Controls:
         await self._runner.take_back(message)
         return await self._steps.call(remove)
 
+    async def drop_tasks(self, matches: Callable[[str], bool]) -> None:
+        await self._steps.call(lambda: self._sessions.drop_tasks(matches))
+
     async def reset(self, command: Message) -> None:
         def retire() -> None:
             self._sessions.retire("a reset", with_brief=False)

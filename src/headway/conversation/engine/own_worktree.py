@@ -19,7 +19,6 @@ from headway.conversation.workspace import Workspaces
 from headway.errors import HeadwayError
 from headway.project import worktree_copies, worktrees
 from headway.project.folder import ProjectError
-from headway.project.project import Project
 from headway.project.worktree_copies import Copy
 from headway.project.worktrees import Base, Removal
 from headway.store import files
@@ -101,7 +100,9 @@ class OwnWorktree:
                 "This conversation has no worktree" + " on this worker" * self._is_worker + "."
             )
         path, base = Path(own.path), Base(own.base, own.base_branch)
-        if only_if_untouched and not await asyncio.to_thread(worktrees.is_untouched, path, base):
+        if only_if_untouched and not await asyncio.to_thread(
+            worktrees.is_untouched, path, base, self._agent().metadata_file
+        ):
             return None
         await self._process.stop()
         removal = await self._workspaces[path].write(
@@ -200,11 +201,12 @@ class OwnWorktree:
 
     async def _restore(self, path: Path, checkpoint: str, place: Address) -> None:
         try:
-            await asyncio.to_thread(
-                lambda: Project.find(path).restore(checkpoint, only=["."], by=self._work.record.id)
-            )
+            if left_out := await asyncio.to_thread(
+                worktrees.bring_back, path, checkpoint, self._work.record.id
+            ):
+                raise ProjectError(f"Newer commits have changed {', '.join(left_out)[:500]}.")
         except ProjectError as error:
-            text = f"The uncommitted changes in checkpoint {checkpoint} did not come back. {error}"
+            text = f"Not all of the uncommitted changes in checkpoint {checkpoint} came back. {error}"
             await self._tell(place, say(f"⚠️ {text}"), text)
 
     async def _set_up(self, path: Path, place: Address) -> None:

@@ -2,6 +2,7 @@
 
 import time
 import uuid
+from collections.abc import Callable
 from pathlib import Path
 
 from headway.agent import events
@@ -137,6 +138,13 @@ class Sessions:
                     self._work.change_session(setup=session.setup.changed(permission_mode=mode))
                 case events.RateLimitChanged(state):
                     self._work.change_session(rate_limit=state)
+
+    def drop_tasks(self, matches: Callable[[str], bool]) -> None:
+        self._activity.drop_tasks(matches)
+        self._work.change_session(activity=self._activity.to_json())
+        if owed := self._work.record.pending_brief:
+            kept = [each for each in owed.tasks if not matches(each)]
+            self._work.change(pending_brief=owed.changed(tasks=kept))
 
     def retire(self, why: str, with_brief: bool = True) -> None:
         """End the session. The next one is owed a brief, unless people asked for a clean start."""

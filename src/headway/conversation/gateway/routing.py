@@ -55,7 +55,8 @@ def route(platform: str, agents: list[Agent], incoming: Incoming) -> Route | Non
     if not is_called and (venue.scope, incoming.thread) == ("thread", None):
         return None
     thread = incoming.thread
-    if venue.scope == "thread" and thread is None and command is None:
+    is_request = command is None or (command[0] in ("run", "later") and command[1] and incoming.is_typed)
+    if venue.scope == "thread" and thread is None and is_request:
         thread = incoming.id  # The answer opens a thread under the message.
     address = Address(
         agent=agent.name,

@@ -37,6 +37,8 @@ async def describe(
     for conversation, session, queued, cost in listed:
         agent, workspace = config.agents.get(conversation.address.agent), here.get(conversation.id)
         snapshot, project = seen[workspace] if workspace else (conversation.workspace, None)
+        if conversation.worktree and not conversation.worktree.exists:  # What was seen is the checkout.
+            snapshot = conversation.workspace or snapshot
         title, is_chat = conversation.address.agent, conversation.address.platform == "terminal"
         link = Link(state.is_claimed(chat_role(title)) if is_chat else gateway_is_running)
         described.append(

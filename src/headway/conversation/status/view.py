@@ -18,7 +18,7 @@ def status_reply(facts: Facts, in_chat: bool = True) -> Reply:
     live = None if facts.is_expired else facts.session
     sections: dict[str, list[Line]] = {
         "Connection": _connection(facts),
-        "Session": _session(facts, live) if live else _no_session(facts),
+        "Session": _session(facts, live) if live else _no_session(facts, in_chat),
         "Context Window": _context(facts, live, in_chat) if live else [],
         "Handoffs": _handoffs(facts),
         "Workspace": _workspace(facts),
@@ -62,8 +62,8 @@ def _connection(facts: Facts) -> list[Line]:
     return lines
 
 
-def _no_session(facts: Facts) -> list[Line]:
-    lines: list[Line] = [[NO_SESSION]]
+def _no_session(facts: Facts, in_chat: bool) -> list[Line]:
+    lines: list[Line] = [[NO_SESSION if in_chat else "No active session. The next prompt starts one."]]
     if facts.session:
         lines.append(["The last one expired: ", mono(facts.session.id)])
     return lines + _facts(("Queued", facts.queued))
@@ -143,6 +143,8 @@ def _handoffs(facts: Facts) -> list[Line]:
 def _workspace(facts: Facts) -> list[Line]:
     if (snapshot := facts.workspace) is None:
         return []
+    if (own := facts.conversation and facts.conversation.worktree) and not own.exists:
+        return [["The worktree of ", mono(own.branch), " is removed. The next message brings it back."]]
     lines: list[Line] = []
     if snapshot.at is None:
         lines.append(["Uncommitted changes: N/A (git has not answered yet)"])

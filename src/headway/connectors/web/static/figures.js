@@ -84,5 +84,5 @@ export function stateBadge({ state, activity, queued }) {
 
 export function branch({ workspace }) {
   const name = workspace?.branch ?? workspace?.commit;
-  return name && h("code", { class: "clip", title: name }, name);
+  return name && h("code", { class: "clip", title: name }, name.replace(/^headway\//, ""));
 }
