@@ -11,7 +11,7 @@ run: .venv/installed
 	$(BIN)/headway start
 
 test: .venv/installed-dev
-	$(BIN)/pytest --numprocesses auto --maxprocesses 4
+	$(BIN)/pytest --numprocesses 3
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .

@@ -10,6 +10,7 @@ from statistics import median, quantiles
 from bench.timing import alone, compared, exchange, medians, samples
 from headway.context.meter import Meter
 from headway.demo.model import Step
+from headway.recall import old_sessions
 from headway.store import conversations, inbox, outbox
 from headway.store.records import Address, Conversation, Kind, Message, Outgoing, Session, Status
 from headway.store.schema import open_store
@@ -54,6 +55,9 @@ async def large_status(world):
     work = "`!status`, 90,000 files, 20 turns running"
     yield compared(f"{work}: median", median(status), median(help_), "`!help`", 3)
     yield alone(f"{work}: p99", quantiles(status, n=100)[-1], "ms", 500)
+    yield alone(
+        "`git status` in that repository", *await medians(9, partial(git, world.repo, "status")), "ms"
+    )
 
 
 def _fill(db, count):
@@ -69,6 +73,7 @@ def _fill(db, count):
         conversations.save_session(
             db, Session(id=key, conversation=key, meter=Meter(tokens=number + 1)).to_json()
         )
+        old_sessions.mark_done(db, key, key)
         inbox.add(
             db,
             Message(

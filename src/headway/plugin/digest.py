@@ -14,6 +14,7 @@ from headway.project.folder import Json
 from headway.project.forgotten import forgotten_ids
 
 TAIL_BYTES = 1 << 20
+LATEST_MESSAGES = 300
 KEPT_OF = {Kind.AGENT: AGENT_ENDING, Kind.TOOL_CALL: 1}  # Characters, from the end.
 
 
@@ -24,9 +25,8 @@ class Digest(NamedTuple):
     files: list[str]
 
 
-def digest_of(session: str, transcript: str, in_haste: bool = False) -> Digest:
-    """`in_haste`, it reads no more than the end of what is new, and remembers nothing."""
-    stored, forgotten = _refreshed(session, transcript, in_haste), forgotten_ids()
+def digest_of(session: str, transcript: str) -> Digest:
+    stored, forgotten = _refreshed(session, transcript), forgotten_ids()
     earlier = memo.recall(session, memo.INHERITED) or {"sessions": [], "messages": [], "files": []}
     messages = _without(forgotten, _messages([*earlier["messages"], *stored["messages"]]))
     activity = Activity(**stored["activity"])
@@ -37,6 +37,18 @@ def digest_of(session: str, transcript: str, in_haste: bool = False) -> Digest:
         activity.open_tasks if stored["messages"] else earlier.get("tasks", []),
         [*earlier["files"], *activity.files],
     )
+
+
+def outline_of(session: str, transcript: str) -> tuple[list[Message], bool]:
+    """The first exchange and the latest messages, and whether any were left out between them.
+
+    A new session waits for this, so it takes much the same time however long the transcript is.
+    """
+    stored = _refreshed(session, transcript, in_haste=True)
+    every = [*(memo.recall(session, memo.INHERITED) or {}).get("messages", []), *stored["messages"]]
+    kept = every[:2] + every[2:][-LATEST_MESSAGES:]
+    messages = [*_without(forgotten_ids(), _messages(kept)), *_unwritten_request(session, stored)]
+    return messages, len(kept) < len(every)
 
 
 def first_request(session: str) -> str | None:
@@ -69,7 +81,8 @@ def erase(ids: set[str], holds_text: Callable[[str], bool]) -> None:
             memo.remember(session, topic, stored)
 
 
-def _refreshed(session: str, transcript: str, in_haste: bool) -> Json:
+def _refreshed(session: str, transcript: str, in_haste: bool = False) -> Json:
+    """`in_haste`, it reads no more than the end of what is new, and remembers nothing."""
     empty: Json = {"offset": 0, "calls": {}, "messages": [], "activity": {}, "lastPrompt": 0}
     stored = memo.recall(session, memo.DIGEST) or empty
     if not os.path.isfile(transcript) or (size := os.path.getsize(transcript)) == stored["offset"]:
@@ -114,7 +127,8 @@ def _read_on(file: BinaryIO, stored: Json) -> Json:
 def _unwritten_request(session: str, stored: Json) -> list[Message]:
     """The transcript lags behind, and can lack the prompt that set a compaction off or was cut by a kill."""
     request, turn = memo.recall(session, memo.REQUEST), memo.recall(session, memo.TURN) or {}
-    prompts = [each.text for each in _messages(stored["messages"]) if each.kind is Kind.PROMPT]
+    latest = _messages(stored["messages"][-LATEST_MESSAGES:])
+    prompts = [each.text for each in latest if each.kind is Kind.PROMPT]
     if not request or stored["lastPrompt"] > turn.get("size", 0) or prompts[-1:] == [request]:
         return []
     return [Message("", session, turn.get("at") or time.time(), USER, Kind.PROMPT, request)]

@@ -31,6 +31,7 @@ OTHER_WORDS = (
     "## The previous session in this folder\n{ending} `claude --resume {id}` reopens it. This is what people "
     "said there. It is history, and no request to you unless they ask you to go on with it."
 )
+ONLY_THE_ENDS = " It was long, so only its first and its latest messages are shown or counted."
 
 
 def open_session(folder: Folder, session_id: str, source: object, transcript: str) -> tuple[list[str], str]:
@@ -91,9 +92,10 @@ def _new_brief(folder: Folder, pinned: list[str], previous: sessions.Session | N
     """Another session's notes, tasks and files are not this one's."""
     if previous is None:
         return build_brief(folder, Material(pinned))
-    said = recollect(digest.digest_of(previous.id, previous.transcript, in_haste=True).messages).said
+    messages, is_cut = digest.outline_of(previous.id, previous.transcript)
+    said = recollect(messages).said
     ending = "Interrupted: its last turn never finished." if previous.was_interrupted else "It has ended."
-    heading = OTHER_WORDS.format(ending=ending, id=previous.id)
+    heading = OTHER_WORDS.format(ending=ending, id=previous.id) + ONLY_THE_ENDS * is_cut
     return build_brief(folder, Material(pinned, Recollection(said), heading=heading), BUDGET_BYTES)
 
 

@@ -158,7 +158,7 @@ class Snapshots:
             scan.size, scan.growth, scan.modes = sum(each.st_size for each in files.values()), 0, {}
             modes = Counter(each.st_mode & 0o666 for each in files.values() if stat.S_ISREG(each.st_mode))
             scan.usual_mode = max(modes, key=modes.__getitem__, default=scan.usual_mode)
-        dropped = gone | touched | (skipped.keys() - scan.skipped.keys())
+        dropped = gone | (touched - changed) | (skipped.keys() - scan.skipped.keys())
         if dropped:
             self._git("update-index", "--force-remove", "-z", "--stdin").output(joined(sorted(dropped)))
         if files:
