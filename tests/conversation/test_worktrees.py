@@ -1,12 +1,16 @@
 """A worktree for each conversation."""
 
 import json
+import threading
 from pathlib import Path
 
+from headway.conversation.workspace import Workspace
 from headway.demo.model import Step
+from headway.project import worktrees
 from tests.support.people import OnDiscord, OnSlack
 from tests.support.shell import git, headway_async
 from tests.support.steps import bash
+from tests.support.waiting import until
 
 TEAM = {"isolation": "worktree", "allowed_tools": ["Bash"], "instances": {"max_concurrent": 3}}
 COMMIT = "git -c user.name=T -c user.email=t@example.invalid commit -qam Work"
@@ -81,6 +85,15 @@ async def test_a_worktree_that_comes_back_reverts_nobody_and_never_deletes_their
     for _ in range(2):
         await person.ask("!done", "`main` is kept")
         await person.ask("Again")
+
+
+async def test_a_worktree_at_rest_keeps_no_thread(repo):
+    (workspace := Workspace(repo)).base = worktrees.base_of(repo)
+    thread = await workspace.write(lambda _: threading.current_thread())
+    workspace.rest()
+    await until(lambda: not thread.is_alive())
+    assert (await workspace.snapshot(None)).branch == "main"
+    workspace.close()
 
 
 async def test_an_idle_worktree_goes_unless_that_would_lose_a_file(world):

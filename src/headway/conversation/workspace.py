@@ -26,9 +26,7 @@ class Workspace:
     def __init__(self, path: Path) -> None:
         self.path = path
         self.base: worktrees.Base | None = None  # Set for a conversation's own worktree.
-        # Checkpoints take their turn on one thread, where they cannot hold up a status.
-        self._writer = ThreadPoolExecutor(1, "project")
-        self._git = ThreadPoolExecutor(1, "git")
+        self._writer, self._git = _threads()
         self._looking: Future[None] | None = None
         self._snapshot = GitSnapshot(path=str(path))
         self._git_seconds = 0.0
@@ -64,6 +62,13 @@ class Workspace:
         if self._looking is None or self._looking.running() or self._looking.done():
             self._looking = self._git.submit(self._look)
         return self._looking
+
+    def rest(self) -> None:
+        """An idle worktree can stay for days, among hundreds. Its threads start again when needed."""
+        if self.base:
+            ending, (self._writer, self._git) = (self._writer, self._git), _threads()
+            for each in ending:
+                each.shutdown(wait=False)
 
     def close(self) -> None:
         self._git.shutdown(cancel_futures=True)
@@ -120,6 +125,11 @@ class Workspaces(dict[Path, Workspace]):
     def close(self) -> None:
         for workspace in self.values():
             workspace.close()
+
+
+def _threads() -> tuple[ThreadPoolExecutor, ThreadPoolExecutor]:
+    """Checkpoints take their turn on one thread, where they cannot hold up a status."""
+    return ThreadPoolExecutor(1, "project"), ThreadPoolExecutor(1, "git")
 
 
 def _log_failure(future: Future[T]) -> None:

@@ -245,3 +245,4 @@ class Conversation:
         await self._steps.close()
         await self._process.stop()
         self._reservation.release()
+        self._workspace().rest()
