@@ -80,6 +80,18 @@ async def test_sigterm_lets_a_turn_finish_and_keeps_the_queue(world, person):
     await person.sees("re: m1")
 
 
+@pytest.mark.parametrize("how", [signal.SIGTERM, signal.SIGINT])
+async def test_signals_are_heard_during_the_start(world, person, how):
+    world.slack.faults["auth.test"].append("hang")
+    gateway = await world.spawn("start", ready="")
+    await until(lambda: not world.slack.faults["auth.test"])
+    gateway.child.send_signal(signal.SIGHUP)
+    await until(lambda: "is not reloaded" in gateway.output, 10, lambda: gateway.output)
+    assert await gateway.stop(how) == 0
+    assert "Stopping" in gateway.output
+    assert "Traceback" not in gateway.output and "is ready" not in gateway.output
+
+
 async def test_a_full_disk_acknowledges_nothing_that_it_did_not_store(world, person):
     gateway = await world.spawn("start", preexec_fn=lambda: signal.signal(signal.SIGXFSZ, signal.SIG_IGN))
     await person.ask("!pin one", "Pinned as 1")

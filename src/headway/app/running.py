@@ -90,7 +90,20 @@ async def worker_of(installation: Installation, names: list[str]) -> AsyncIterat
         yield
 
 
-async def until_stopped(work: Callable[[], Awaitable[object]] = asyncio.Future) -> None:
+async def run_service(start: Callable[[AsyncExitStack], Awaitable[None]]) -> None:
+    """Signals are heard during the start too: it may already run turns, or say that it is ready."""
+    too_early = "The config is not reloaded, since Headway is still starting. Ask again once it is up."
+    asyncio.get_running_loop().add_signal_handler(signal.SIGHUP, log.warning, too_early)
+    async with AsyncExitStack() as stack:
+
+        async def serve() -> None:
+            await start(stack)
+            await asyncio.Future()
+
+        await until_stopped(serve)
+
+
+async def until_stopped(work: Callable[[], Awaitable[object]]) -> None:
     """Returns when the work does, or on SIGTERM or Ctrl-C. A second signal ends the process at once."""
     loop, task = asyncio.get_running_loop(), asyncio.ensure_future(work())
     numbers = (signal.SIGTERM, signal.SIGINT)

@@ -3,12 +3,12 @@
 import json
 import logging
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from contextlib import AsyncExitStack, asynccontextmanager
 
 from headway.app import review, unattended
 from headway.app.installation import Installation
 from headway.app.reloading import on_hangup
-from headway.app.running import gateway_of, until_stopped
+from headway.app.running import gateway_of, run_service
 from headway.config.secrets import SHORTEST, WEB_TOKEN
 from headway.connectors.platforms import chat_connectors
 from headway.connectors.web.connector import WebConnector
@@ -25,14 +25,16 @@ SAFE_TOKEN = 16
 async def run(
     installation: Installation, runs_agents: bool, as_json: bool, runs_schedules: bool = True
 ) -> None:
-    async with serving(installation, runs_agents, runs_schedules) as (_, _, link):
+    async def start(stack: AsyncExitStack) -> None:
+        _, _, link = await stack.enter_async_context(serving(installation, runs_agents, runs_schedules))
+        stack.enter_context(on_hangup(installation))
         if link:  # Printed, not logged: the log never holds a secret.
             print(json.dumps({"web": link}) if as_json else f"Open {link}", flush=True)
         for agent in installation.config.agents.values():
             log.info("%s runs in permission mode %s.", agent.name, agent.permissions_in_words)
-        with on_hangup(installation):
-            log.info("Headway is ready.")
-            await until_stopped()
+        log.info("Headway is ready.")
+
+    await run_service(start)
 
 
 @asynccontextmanager

@@ -2,10 +2,11 @@
 
 import logging
 from collections.abc import Sequence
+from contextlib import AsyncExitStack
 
 from headway.app.installation import Installation
 from headway.app.reloading import on_hangup
-from headway.app.running import until_stopped, worker_of
+from headway.app.running import run_service, worker_of
 from headway.errors import HeadwayError
 from headway.store.records import worker_name
 
@@ -21,7 +22,10 @@ async def run(installation: Installation, chosen: Sequence[str]) -> None:
     here = [name for name, agent in config.agents.items() if agent.folder.is_dir()]
     if not (names := [config.agent(name).name for name in chosen] or here):
         raise HeadwayError("No agent's working directory is on this machine. Check `working_directory`.")
-    async with worker_of(installation, names):
-        with on_hangup(installation, reports=False):
-            log.info("Worker %s is ready, for %s.", worker_name(), ", ".join(names))
-            await until_stopped()
+
+    async def start(stack: AsyncExitStack) -> None:
+        await stack.enter_async_context(worker_of(installation, names))
+        stack.enter_context(on_hangup(installation, reports=False))
+        log.info("Worker %s is ready, for %s.", worker_name(), ", ".join(names))
+
+    await run_service(start)
