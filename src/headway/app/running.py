@@ -91,7 +91,11 @@ async def worker_of(installation: Installation, names: list[str]) -> AsyncIterat
 
 
 async def run_service(start: Callable[[AsyncExitStack], Awaitable[None]]) -> None:
-    """Signals are heard during the start too: it may already run turns, or say that it is ready."""
+    """Signals are heard during the start too: it may already run turns, or say that it is ready.
+
+    The stack is closed outside the task that a signal cancels, so that what has started ends as on a normal
+    exit, and not by an exception.
+    """
     too_early = "The config is not reloaded, since Headway is still starting. Ask again once it is up."
     asyncio.get_running_loop().add_signal_handler(signal.SIGHUP, log.warning, too_early)
     async with AsyncExitStack() as stack:
