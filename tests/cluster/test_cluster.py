@@ -61,7 +61,7 @@ async def test_a_message_waits_for_a_worker_and_then_everything_crosses(world, p
     )
     await person.ask("m1", "asks to use")
     await person.ask("Steered", "approves nothing")
-    await person.ask("!allow", "Streaming")
+    await person.ask("!allow", "Streaming", in_draft=True)
     assert "Steered" in world.sent()
     await person.ask("!stop", "Stopped")
     assert "database-password" not in (world.repo / "env.txt").read_text() + gateway.output + worker.output
@@ -74,7 +74,7 @@ async def test_another_worker_takes_over_from_a_dead_or_paused_one(world, person
     first = await new_worker(world)
     await person.ask("m0", "re: m0.")
     world.model.plan(Step("Half done", hold=(hold := asyncio.Event())))
-    await person.ask("m1", "Half done")
+    await person.ask("m1", "Half done", in_draft=True)
     await person.say("!later m2")
     second = await new_worker(world)
     first.child.send_signal(how)
@@ -112,14 +112,14 @@ async def test_a_draft_from_a_worker_that_was_replaced_is_not_shown(world, perso
             await connection.execute(
                 "SELECT pg_notify(%s, %s)", [TO_GATEWAY, encode({"progress": draft.to_json()})]
             )
-    await person.sees("Current")  # Drafts are posted in the order that they came.
+    await person.sees("Current", in_draft=True)  # Drafts are posted in the order that they came.
     assert "Stale" not in person.text
 
 
 async def test_a_database_restart_does_not_even_cut_a_turn(world, person, postgres):
     await world.spawn("start")
     world.model.plan(Step("Steady", hold=(hold := asyncio.Event())))
-    await person.ask("m0", "Steady")
+    await person.ask("m0", "Steady", in_draft=True)
     await asyncio.to_thread(postgres.crash)
     hold.set()
     await person.say("m1")
@@ -199,7 +199,6 @@ async def test_a_gateway_that_lost_its_lock_delivers_nothing(world, person, post
     world.model.plan(Step("re: m0. " + "Slowly. " * 20, pace=0.1))  # Long enough for a draft.
     for number in range(3):
         await person.ask(f"!later m{number}", f"re: m{number}.")
-        await until(lambda: "Writing…" not in person.text)
     assert len(person.messages) == 3
 
 
@@ -233,7 +232,7 @@ async def test_new_conversations_spread_and_files_follow_from_a_dead_worker(worl
         bash(f"echo one > app.py && {commit} && echo draft > new.py"),
         Step("Holding", hold=(hold := asyncio.Event())),
     )
-    await person.ask("m0", "Holding")
+    await person.ask("m0", "Holding", in_draft=True)
     await (other := OnSlack(world.slack, "C2")).ask("m1", "re: m1.")
     hold.set()
     await person.sees("Files:")

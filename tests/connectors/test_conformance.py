@@ -50,15 +50,14 @@ async def test_a_message_is_answered_and_the_status_is_exact(world, person):
 async def test_a_long_answer_arrives_whole(world, person):
     lines = [f"line{number} = {number}" for number in range(500)]
     world.model.plan(Step("Start.\n\n```python\n" + "\n".join(lines) + "\n```\n\nThe end."))
-    await person.say("Go")
-    await until(lambda: "The end." in person.text and "Writing…" not in person.text)
+    await person.ask("Go", "The end.")
     assert re.findall(r"line\d+ = \d+", person.text) == lines
     assert all(message.count("```") % 2 == 0 for message in person.messages)
 
 
 async def test_a_slow_answer_is_one_message_that_grows(world, person):
     world.model.plan(Step("The first half", hold=(hold := asyncio.Event())))
-    await person.ask("Go", "The first half")
+    await person.ask("Go", "The first half", in_draft=True)
     assert "Writing…" in person.text
     hold.set()
     await until(lambda: "Writing…" not in person.text)
@@ -67,7 +66,7 @@ async def test_a_slow_answer_is_one_message_that_grows(world, person):
 
 async def test_commands_pass_a_turn_and_prompts_queue_behind_it(world, person):
     world.model.plan(Step("Endless", hold=asyncio.Event()), Step("Second answer"))
-    await person.ask("First", "Endless")
+    await person.ask("First", "Endless", in_draft=True)
     await person.ask("!later Second", "Queued behind the current turn (“First”)")
     await person.ask("!status", "State: working")
     await person.ask("!stop", "Stopped")
@@ -99,18 +98,12 @@ async def test_a_request_shows_its_outcome_and_a_double_click_acts_once(world, p
     allow = person.buttons["Allow"]
     await asyncio.gather(person.click(allow), person.click(allow))
     await person.sees("Tagged.")
-    assert (
-        len(person.without_tool_lines) == 2
-        and "✅ Allowed" in person.without_tool_lines[0]
-        and not person.buttons
-    )
+    assert len(person.finished) == 2 and "✅ Allowed" in person.finished[0] and not person.buttons
     await person.ask("Again", "asks to use")
     await person.click(allow)
     await person.ask("!stop", "Stopped")
     await person.sees("No longer open")
-    assert (
-        len(person.without_tool_lines) == 4 and not person.buttons and git(world.repo, "tag") == "approved\n"
-    )
+    assert len(person.finished) == 4 and not person.buttons and git(world.repo, "tag") == "approved\n"
 
 
 @rich_only

@@ -44,6 +44,10 @@ async def say(page, text):
     await expect(page.locator(".said").last).to_contain_text(text)
 
 
+async def answered(page):
+    await expect(page.locator(".reply:not(.draft)", has_text="Okay.")).to_be_visible()
+
+
 async def test_chat_streams_takes_files_and_survives_a_reload(world, page):
     await expect(page.get_by_text("No conversations yet")).to_be_visible()
     assert WEB_TOKEN not in page.url
@@ -59,7 +63,7 @@ async def test_chat_streams_takes_files_and_survives_a_reload(world, page):
         {"name": "a.txt", "mimeType": "text/plain", "buffer": b"a"}
     )
     await say(page, "A file")
-    await expect(page.get_by_text("Okay.")).to_be_visible()
+    await answered(page)
     assert "1-a.txt" in world.sent()
     await page.reload()
     await expect(page.locator("article")).to_contain_text(
@@ -92,7 +96,7 @@ async def test_an_approval_at_phone_width(world, page):
         "[...document.querySelectorAll('html, main, .log')].every(e => e.scrollWidth <= e.clientWidth)"
     )
     await page.get_by_role("button", name="Allow", exact=True).click()
-    await expect(page.get_by_text("Okay.")).to_be_visible()
+    await answered(page)
     assert git(world.repo, "tag")
 
 
@@ -109,7 +113,7 @@ async def test_a_restore_shows_its_diff_first(world, page):
 
 async def test_a_lost_connection_is_shown_and_an_unsent_message_is_kept(world, page):
     await say(page, "One")
-    await expect(page.get_by_text("Okay.")).to_be_visible()
+    await answered(page)
     await world.stop()
     await expect(page.get_by_text("connection to Headway is lost")).to_be_visible()
     await page.get_by_role("textbox", name="Message").fill("Two")

@@ -81,7 +81,7 @@ async def test_a_mention_is_a_new_post_that_notifies_one_person(world, platform)
         key="answer", conversation="c", address=place(platform), begun_at=0, text="Half", activity=None
     )
     world.gateway.progress(draft)
-    await person.sees("Writing…")
+    await person.sees("Writing…", in_draft=True)
     [posted_first] = person.server.posts()
     await send(world.gateway, world.store, place(platform), "Done, <@2>", mention="1")
     [post] = person.server.posts()

@@ -108,7 +108,7 @@ async def test_a_waiting_turn_gives_up_its_slot_but_not_its_folder(world):
     await first.ask("Go", "asks to use")
     with pytest.raises(ProjectError, match="turn is running"):
         world.project.restore(saved.name, files=True)
-    await second.ask("Me too", "Busy")
+    await second.ask("Me too", "Busy", in_draft=True)
     await first.ask("!allow", "Allowed")
     await first.ask("!status", "State: working")
     assert git(world.repo, "tag") == ""
@@ -163,4 +163,4 @@ async def test_a_request_that_a_crash_cut_loses_its_buttons(world):
     await gateway.kill()
     await world.start()
     await until(lambda: list(person.buttons) == ["Retry"])
-    assert "No longer open" in person.without_tool_lines[0]
+    assert "No longer open" in person.finished[0]

@@ -47,7 +47,7 @@ async def test_a_reload_cuts_no_turn_and_applies_access_at_once(world):
     assert "No gateway" in await reload(1)
     gateway, first, second = await world.spawn("start"), OnSlack(world.slack), OnSlack(world.slack, user="U2")
     world.model.plan(Step("Working", hold=(hold := asyncio.Event())))
-    await first.ask("Go", "Working")
+    await first.ask("Go", "Working", in_draft=True)
     await second.ask("Mine next", "Queued")
     channels = {"slack": {"channels": [{"id": each, "mode": "auto"} for each in ("C1", "C3")]}}
     world.configure(

@@ -61,7 +61,7 @@ async def test_20_pins_and_the_request_outlive_10_compactions_3_handoffs_and_a_k
         check_brief(world.sent(), request)
         assert f"Note {number}" in world.sent() and "ship it" in world.sent()
     world.model.plan(Step("Working", hold=asyncio.Event()))
-    await person.ask("The last request", "Working")
+    await person.ask("The last request", "Working", in_draft=True)
     await gateway.kill()
     await world.spawn("start")
     await person.ask("Where were we?")
@@ -143,7 +143,7 @@ async def test_a_restore_is_confirmed_and_refused_while_a_turn_runs(world):
     await person.ask("!restore clean", "would change")
     await OnSlack(world.slack, user="U2").ask("!confirm", "Only whoever asked")
     world.model.plan(Step("Working", hold=asyncio.Event()))
-    await neighbour.ask("Go", "Working")
+    await neighbour.ask("Go", "Working", in_draft=True)
     await person.ask("!confirm", "turn is running")
     await neighbour.ask("!stop", "Stopped")
     assert (world.repo / "app.py").read_text() == "broken\n"

@@ -52,7 +52,7 @@ async def test_a_reset_holds_mid_turn_and_leaves_the_pins_only(world):
     person = await world.start()
     await person.ask("!pin Keep this", "Pinned")
     world.model.plan(Step("Working", hold=asyncio.Event()))
-    await person.ask("The old request", "Working")
+    await person.ask("The old request", "Working", in_draft=True)
     await person.ask("!reset", "Session reset")
     assert "No active session" in await person.status()
     await person.ask("The new request")
@@ -72,7 +72,7 @@ async def test_turns_run_one_at_a_time_in_order(world):
 async def test_max_concurrent_holds_other_channels_back(world):
     first, second = await world.start(), OnSlack(world.slack, "C2")
     world.model.plan(Step("Busy", hold=(hold := asyncio.Event())))
-    await first.ask("Go", "Busy")
+    await first.ask("Go", "Busy", in_draft=True)
     await second.ask("Me too", "Queued behind the agent's other work")
     assert len(world.model.calls) == 1
     hold.set()
@@ -142,7 +142,7 @@ async def test_a_missing_working_directory_stops_the_start(world):
 async def test_a_confirmed_reset_comes_before_the_queue_and_leaves_nothing_to_retry(world):
     person = await world.start()
     world.model.plan(Step("Working", hold=asyncio.Event()))
-    await person.ask("The old request", "Working")
+    await person.ask("The old request", "Working", in_draft=True)
     await person.ask("!later The queued one", "Queued")
     await person.ask("!reset ask", "A reset ends")
     await person.ask("!confirm")

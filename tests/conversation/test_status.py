@@ -20,7 +20,7 @@ READ = [("Bash", {"command": "ls"})]
 async def test_the_meter_is_live_during_a_turn(world):
     person = await world.start()
     world.model.plan(Step(tools=READ, tokens=40_000), Step("Thinking", tokens=90_000, hold=asyncio.Event()))
-    await person.ask("Go", "Thinking")
+    await person.ask("Go", "Thinking", in_draft=True)
     assert "90,000 / 200,000" in await person.status()
 
 

@@ -117,7 +117,7 @@ async def test_a_retry_after_a_crash_covers_the_whole_turn(world):
     await person.say("No, PostgreSQL", files=[("schema.sql", b"select 1")])
     await until(lambda: list(world.repo.glob(".headway-attachments/*/*")))
     go_on()
-    await person.sees("Switching")
+    await person.sees("Switching", in_draft=True)
     await gateway.kill()
     await world.start()
     await person.sees("“Use MySQL” and “No, PostgreSQL”, so that was interrupted")

@@ -33,8 +33,8 @@ COMMANDS = ("!recall app", "!undo", "!confirm", "!status short")
 
 
 def answered(person):
-    unfinished = ("Writing…", "cut short", "answer was interrupted", "✓ Write")
-    final = "\n".join(each for each in person.messages if not any(sign in each for sign in unfinished))
+    cut = ("cut short", "answer was interrupted")
+    final = "\n".join(each for each in person.finished if not any(sign in each for sign in cut))
     return [name for names in re.findall(r"re: ([m\d ]+)\.", final) for name in names.split()]
 
 

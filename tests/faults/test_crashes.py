@@ -42,6 +42,9 @@ async def test_a_kill_mid_turn_is_reported_never_rerun_and_the_queue_goes_on(wor
 
 
 async def test_a_kill_between_a_post_and_its_record_doubles_nothing(world, person):
+    world.configure(
+        chat={"slack": {"output": {"progress_indicator": False}}}
+    )  # The first post is the answer.
     gateway = await world.spawn("start")
     world.slack.on_post = lambda _: gateway.child.kill()
     await person.ask("m0", "re: m0")
@@ -67,7 +70,7 @@ async def test_a_start_ends_agents_that_even_the_watchdog_left(world, person):
 async def test_sigterm_lets_a_turn_finish_and_keeps_the_queue(world, person):
     gateway = await world.spawn("start", "--log-json")
     world.model.plan(Step("Private words", hold=(hold := asyncio.Event())))
-    await person.ask("m0", "Private words")
+    await person.ask("m0", "Private words", in_draft=True)
     await person.say("m1")
     gateway.child.terminate()
     await until(lambda: "Stopping" in gateway.output)

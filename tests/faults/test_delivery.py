@@ -125,7 +125,7 @@ async def test_a_draft_is_marked_as_interrupted_after_a_kill(world, platform):
     gateway = await world.spawn("start")
     person = OnSlack(world.slack) if platform == "slack" else OnDiscord(world.discord)
     world.model.plan(Step("Words. " * 500 + "The first half", hold=asyncio.Event()))
-    await person.ask("Go", "Writing…")
+    await person.ask("Go", "Writing…", in_draft=True)
     await gateway.kill()
     world.discord.nonces.clear()  # As it does after a few minutes.
     await world.start()

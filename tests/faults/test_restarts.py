@@ -62,7 +62,7 @@ async def test_a_restored_store_runs_nothing_again(world, platform, made_by):
     if made_by == "backup":
         world.model.plan(Step("Okay. Working", hold=(hold := asyncio.Event())))
         await person.say("Running")
-        await person.sees("Working")
+        await person.sees("Working", in_draft=True)
         await person.ask("!later Waiting", "Queued")
         await headway_async("backup", "--to", copy, cwd=world.root, env=world.env)
         hold.set()

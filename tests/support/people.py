@@ -3,6 +3,7 @@
 import asyncio
 import html
 import json
+import re
 import uuid
 from contextlib import suppress
 
@@ -11,36 +12,38 @@ import aiohttp
 from tests.peers import discord, slack
 from tests.support.waiting import until
 
-DRAFT = "Writing…"
+DRAFT_FOOTER = re.compile(r"^[_*](✍️ Writing…|[🔧✓❌] .*)[_*]\Z", re.MULTILINE)
 
 
 class Person:
-    """`messages` is what the bot's messages show now, oldest first."""
+    """`messages` is what the bot's messages show now, oldest first.
+
+    On a slow machine any turn shows a draft, with the answer's words, before it has ended. So a test waits
+    for finished messages, unless it asks for what is `in_draft`.
+    """
 
     @property
     def text(self):
         return "\n".join(self.messages)
 
     @property
-    def without_tool_lines(self):
-        """On a slow machine, a draft with only a tool's line is posted before the request to use it."""
-        return [each for each in self.messages if "🔧" not in each]
+    def finished(self):
+        return [each for each in self.messages if not DRAFT_FOOTER.search(each)]
 
-    async def sees(self, text, times=1, seconds=30):
+    async def sees(self, text, times=1, seconds=30, in_draft=False):
         """Returns the last message that has `text`."""
         await until(
-            lambda: self.text.count(text) >= times, seconds, lambda: f"Expected {text!r} in:\n{self.text}"
+            lambda: self._count(text, in_draft) >= times,
+            seconds,
+            lambda: f"Expected {text!r} in:\n{self.text}",
         )
-        return next(each for each in reversed(self.messages) if text in each)
+        return next(each for each in reversed(self._shown(in_draft)) if text in each)
 
-    async def ask(self, text, expecting="Okay.", **options):
+    async def ask(self, text, expecting="Okay.", in_draft=False, **options):
         """Returns the new message that has `expecting`."""
-        before = self.text.count(expecting)
+        before = self._count(expecting, in_draft)
         await self.say(text, **options)
-        await self.sees(expecting, before + 1)
-        if expecting == "Okay.":  # On a slow machine, a draft says it before the turn has ended.
-            await until(lambda: not any(DRAFT in each and expecting in each for each in self.messages))
-        return await self.sees(expecting)
+        return await self.sees(expecting, before + 1, in_draft=in_draft)
 
     async def press(self, label):
         """The latest button with this label."""
@@ -48,6 +51,12 @@ class Person:
 
     async def status(self):
         return await self.ask("!status", " Status")
+
+    def _shown(self, with_drafts):
+        return self.messages if with_drafts else self.finished
+
+    def _count(self, text, with_drafts):
+        return "\n".join(self._shown(with_drafts)).count(text)
 
 
 class OnSlack(Person):
@@ -137,6 +146,13 @@ class OnWeb(Person):
             for each in self.replies.values()
         ]
 
+    @property
+    def finished(self):
+        replies = zip(self.messages, self.replies.values(), strict=True)
+        return [
+            message for message, reply in replies if not (reply["is_draft"] or reply["only_closes_draft"])
+        ]
+
     async def say(self, text, files=()):
         form = aiohttp.FormData({"text": text, "id": uuid.uuid4().hex})
         for name, content, kind in files:
@@ -167,8 +183,12 @@ class InTerminal(Person):
 
     @property
     def messages(self):
+        return [*self.finished, self.terminal.draft]
+
+    @property
+    def finished(self):
         self.printed += filter(None, [self.capsys.readouterr().out])
-        return [*self.printed, self.terminal.draft]
+        return self.printed
 
     async def say(self, text):
         await self.terminal.say(text)
