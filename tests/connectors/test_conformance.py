@@ -115,7 +115,7 @@ async def test_a_question_with_several_choices_takes_buttons(world, person):
     await until(lambda: "Green" in person.buttons and "☑ Red" in person.buttons)
     await person.press("Done")
     await person.sees("Painted.")
-    assert '"Which colour?"="Red, Blue"' in world.sent() and ": Red, Blue" in person.messages[0]
+    assert '"Which colour?"="Red, Blue"' in world.sent() and ": Red, Blue" in person.finished[0]
 
 
 async def test_a_plain_reply_answers_a_question(world, person):

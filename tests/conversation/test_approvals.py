@@ -38,9 +38,8 @@ async def test_no_answer_and_a_stale_button_are_denials(world):
     await person.ask("Go")
     await person.click(shown[0])
     await person.sees("no longer open")
-    assert (
-        "Nobody answered" in person.text and "Expired" in person.messages[0] and git(world.repo, "tag") == ""
-    )
+    assert "Nobody answered" in person.text and git(world.repo, "tag") == ""
+    assert "Expired" in await person.sees("asks to use")
     assert list(person.buttons) == ["Retry"]
     await person.ask("!retry")
     assert world.model.calls[-1].prompt.endswith("Go")
@@ -130,7 +129,8 @@ async def test_an_answer_needs_no_mention_and_counts_only_from_whoever_was_asked
     world.model.plan(question("Red", "Blue"))
     await person.ask(f"<@{BOT}> Paint it", "Which colour?")
     await person.status()
-    where = {"thread_ts": world.slack.posts()[0]["ts"]} if in_thread else {}
+    asked, _ = person.buttons["Red"]
+    where = {"thread_ts": asked["ts"]} if in_thread else {}
     await OnSlack(world.slack, user="U2").say("1", **where)
     await person.say("<@U2> what do you think?", **where)
     await person.ask("2", **where)

@@ -52,8 +52,10 @@ async def test_slack_reconnects_after_a_refresh_a_cut_and_an_outage(world):
     person = await world.start(mid_turn="queue")
     parent = world.slack.write("!pins")
     await person.ask("m0", "re: m0", thread_ts=parent["ts"])
+    [old] = world.slack.sockets
     await world.slack.refresh()
     await person.ask("m1", "re: m1")
+    await until(lambda: any(each is not old for each in world.slack.sockets))  # Or the cut would miss it.
     world.slack.is_down = True
     world.slack.cut()
     await person.say("m2")
