@@ -43,4 +43,6 @@ def _locked(root: str, mode: int, refusal: str) -> Iterator[None]:
                 raise Occupied(refusal) from None
         yield
     finally:
+        with suppress(OSError):  # Closing is not enough: a child that is just starting shares the lock.
+            fcntl.flock(descriptor, fcntl.LOCK_UN)
         os.close(descriptor)

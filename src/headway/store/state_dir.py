@@ -7,7 +7,6 @@ import secrets
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
-from typing import IO
 
 from headway.project import location
 from headway.store.database import FILE_NAME, StoreError
@@ -67,15 +66,18 @@ class StateDir:
         role, command = self._claim
         self._locks.close()
         try:
-            fcntl.flock(self._open(f"{role}.lock"), fcntl.LOCK_EX | fcntl.LOCK_NB)
+            self._lock(f"{role}.lock", fcntl.LOCK_EX | fcntl.LOCK_NB)
         except BlockingIOError:
             advice = SECOND_GATEWAY if role == GATEWAY else SECOND_CHAT
             raise AlreadyRunning(f"`{command}` is already running on {self.path}. {advice}") from None
         # `is_claimed` probes this second lock, so that a probe can never refuse a start.
-        fcntl.flock(self._open(f"{role}.alive"), fcntl.LOCK_EX)
+        self._lock(f"{role}.alive", fcntl.LOCK_EX)
 
-    def _open(self, name: str) -> IO[str]:
-        return self._locks.enter_context((self.path / name).open("a"))
+    def _lock(self, name: str, mode: int) -> None:
+        file = self._locks.enter_context((self.path / name).open("a"))
+        fcntl.flock(file, mode)
+        # Closing is not enough: a child that is just starting shares the lock.
+        self._locks.callback(fcntl.flock, file, fcntl.LOCK_UN)
 
     def _shield_from_git_clean(self) -> None:
         """`git clean -fdx` spares a nested repository, so the folder is made to look like an empty one."""

@@ -1,0 +1,43 @@
+"""A lock ends when its holder lets go, whatever the process's other threads are doing."""
+
+import os
+import signal
+
+import pytest
+
+from headway.project import occupancy
+from headway.store.state_dir import GATEWAY, StateDir
+
+
+@pytest.fixture
+def begin_a_child():
+    """Leaves a child between its fork and its exec, where it has a copy of every open descriptor."""
+    children = []
+
+    def begin():
+        child = os.fork()
+        while child == 0:
+            signal.pause()
+        children.append(child)
+
+    yield begin
+    for child in children:
+        os.kill(child, signal.SIGKILL)
+        os.waitpid(child, 0)
+
+
+def test_a_restore_can_follow_a_turn_at_once(tmp_path, begin_a_child):
+    with occupancy.shared(tmp_path):
+        begin_a_child()
+    with occupancy.alone(tmp_path), pytest.raises(occupancy.Occupied), occupancy.shared(tmp_path):
+        pass
+
+
+def test_a_gateway_that_renews_its_claim_is_not_refused_by_its_own_lock(tmp_path, begin_a_child):
+    state = StateDir(tmp_path)
+    with state.claim(GATEWAY, "headway start"):
+        begin_a_child()
+        state.renew()
+        assert state.is_claimed(GATEWAY)
+        begin_a_child()
+    assert not state.is_claimed(GATEWAY)
