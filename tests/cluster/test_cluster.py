@@ -23,8 +23,6 @@ from tests.support.shell import git, headway_async
 from tests.support.steps import bash
 from tests.support.waiting import until
 
-pytestmark = pytest.mark.timeout(300)
-
 
 @pytest.fixture
 def person(world, postgres):

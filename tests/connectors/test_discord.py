@@ -103,5 +103,5 @@ async def test_the_opening_post_of_a_forum_thread_is_acknowledged(world):
     await world.start("discord", **discord({"id": FORUM, "mode": "auto", "scope": "thread"}))
     post = await world.discord.post_in_forum("A new topic")
     await OnDiscord(world.discord, post["id"]).sees("Okay.")
-    await until(lambda: ("POST", ["channels", post["id"], "typing"], {}) in world.discord.calls, 10)
+    await until(lambda: ("POST", ["channels", post["id"], "typing"], {}) in world.discord.calls)
     assert [each["emoji"]["name"] for each in post["reactions"]] == ["👀"]

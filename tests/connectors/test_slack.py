@@ -173,7 +173,7 @@ async def test_a_long_draft_in_another_script_becomes_the_answer(world, word):
     world.model.plan(Step(word * 590, hold=(hold := asyncio.Event())))
     await person.ask("Go", "Writing…", in_draft=True)
     hold.set()
-    await until(lambda: "Writing…" not in person.text and person.text.count(word.strip()) >= 589, 10)
+    await until(lambda: "Writing…" not in person.text and person.text.count(word.strip()) >= 589)
 
 
 async def test_a_mention_that_arrives_first_and_without_its_file_is_one_turn_with_it(world):
@@ -215,7 +215,7 @@ async def test_a_slash_command_is_answered_where_the_bot_has_not_joined(world):
     world.slack.not_joined.add("C1")
     await world.start()
     await world.slack.slash("status")
-    [answer] = await until(lambda: world.slack.responses, 10)
+    [answer] = await until(lambda: world.slack.responses)
     assert "No active session" in answer["text"] and "/invite @coder-bot" in str(answer["blocks"])
     assert (answer["response_type"], answer["authorization"]) == ("ephemeral", None)
 
@@ -262,7 +262,7 @@ async def test_an_app_without_agent_sessions_gets_the_older_status_line(world):
     world.model.plan(Step("Okay.", hold=(hold := asyncio.Event())))
     thread = (await person.say("Go"))["ts"]
     await person.sees("Writing…", in_draft=True)
-    await until(lambda: world.slack.statuses.get(thread) == "is working…", 10)  # The draft's post cleared it.
+    await until(lambda: world.slack.statuses.get(thread) == "is working…")  # The draft's post cleared it.
     hold.set()
     await until(lambda: world.slack.statuses[thread] == "")
 

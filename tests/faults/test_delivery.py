@@ -109,7 +109,7 @@ async def test_a_huge_answer_is_its_beginning_and_a_file(world, platform):
     answer = "\n".join(f"Line {number} of a very long answer." for number in range(6500))
     world.model.plan(Step(answer))
     await person.say("Go")
-    assert await until(person.files, 10) == {"answer.md": answer.encode()}
+    assert await until(person.files) == {"answer.md": answer.encode()}
     assert len(person.messages) == 4 and person.text.startswith("Line 0 of")
 
 

@@ -100,7 +100,8 @@ async def test_huge_results_and_a_torn_transcript(world):
     large = ("Write", {"file_path": str(world.repo / "large.txt"), "content": "0123456789 " * 2_000_000})
     tools = [("mcp__flood__all", {}), ("Bash", {"command": "head -c 20000000 /dev/zero | tr '\\0' x"}), large]
     world.model.plan(*(Step(tools=[each], tokens=30_000) for each in tools), Step("Okay.", tokens=44_000))
-    await person.ask("About walruses")
+    await person.say("About walruses")
+    await person.sees("Okay.", seconds=120)  # Claude Code takes its time over this much text.
     assert "44,000 / 200,000" in await person.status()
     await world.stop()
     with world.transcripts()[0].open("a") as transcript:

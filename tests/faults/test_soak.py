@@ -1,9 +1,6 @@
-import pytest
-
 from tests.faults.soak import soak
 
 
-@pytest.mark.timeout(300)
 async def test_a_short_soak(world):
     result = await soak(world, messages=80, conversations=6, kills=3)
     assert [result[key] for key in ("lost", "doubled", "out_of_order", "stray_processes")] == [[], [], [], 0]
