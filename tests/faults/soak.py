@@ -121,7 +121,7 @@ async def soak(world, messages, conversations, kills, seed=1):
         + sum("👍" in path for _, path, _ in world.discord.calls),
         "lost": sorted({f"m{number}" for number in range(messages)} - counts.keys()),
         "doubled": [key for key, count in counts.items() if count > 1],
-        "out_of_order": [each.channel for each in people if not is_in_order(each)],
+        "out_of_order": [answered(each) for each in people if not is_in_order(each)],
         **scheduled_runs(world, outages),
         "stray_processes": len(world.agent_processes()),
         "memory_mib_by_quarter": [round(max(memory[n * quarter : (n + 1) * quarter]), 1) for n in range(4)],

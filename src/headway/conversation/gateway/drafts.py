@@ -10,8 +10,8 @@ from dataclasses import dataclass, field
 from headway.conversation.connector import AnyConnector, PlatformError, Refused, TryLater
 from headway.conversation.reply import Reply, recent
 from headway.conversation.signals import Progress, StoredDraft
-from headway.conversation.tasks import Tasks
-from headway.store import drafts
+from headway.conversation.tasks import Tasks, back_off, retry_while_store_down
+from headway.store import drafts, outbox
 from headway.store.database import Store, StoreUnavailable
 from headway.store.records import Outgoing
 
@@ -77,6 +77,7 @@ class Drafts:
     async def _keep_current(self, connector: AnyConnector, draft: Draft) -> None:
         if draft.reference is None:
             await asyncio.sleep(draft.progress.begun_at + connector.draft_delay - time.time())
+            await self._await_earlier_replies(draft.progress.conversation)
         shown = None
         with suppress(Refused):
             while shown is not draft.progress:
@@ -91,6 +92,12 @@ class Drafts:
                     except PlatformError as error:
                         pause = error.seconds if isinstance(error, TryLater) else None
                         self._next_edit[connector] = time.monotonic() + (pause or 5)
+
+    async def _await_earlier_replies(self, conversation: str) -> None:
+        """A draft takes its answer's place in the channel, so it must not pass what is in the outbox."""
+        delays = back_off(0.05, 1)
+        while await retry_while_store_down(lambda: self._store.run(outbox.next_pending, conversation)):
+            await asyncio.sleep(next(delays))
 
     async def _await_budget(self, connector: AnyConnector) -> None:
         async with self._budgets[connector]:
