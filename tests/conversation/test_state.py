@@ -64,6 +64,15 @@ def test_which_messages_steer(second, steers):
     assert (effects.Steer(second) in performed, state.queue == ()) == (steers, steers)
 
 
+def test_a_missed_message_goes_ahead_of_what_was_typed_after_it():
+    live, missed, retry = (
+        message(number).changed(platform_id=str(at), sent_at=at) for number, at in [(1, 30), (3, 20), (4, 10)]
+    )
+    slash_command = message(2).changed(sent_at=0)
+    state, _ = after(arrive(live, slash_command, missed, retry.changed(is_click=True)))
+    assert [each.key for each in state.queue] == ["3", "1", "2", "4"]
+
+
 def test_nothing_steers_a_compaction():
     state, _ = after(arrive(message(2, timing="steer")), state=running(message(1, kind=Kind.COMPACT)))
     assert len(state.queue) == 1

@@ -110,7 +110,7 @@ class Kind(StrEnum):
 
 
 class Status(StrEnum):
-    PREPARING = "preparing"  # The gateway is still fetching its files or the channel's history.
+    PREPARING = "preparing"  # The gateway is still fetching its files, or earlier messages.
     QUEUED = "queued"
     RUNNING = "running"
     DONE = "done"
@@ -171,6 +171,11 @@ class Message(Record):
     @property
     def has_person(self) -> bool:
         return self.trigger is None or self.trigger.has_person
+
+    @property
+    def is_typed(self) -> bool:
+        """Only then is `sent_at` when the platform got it. A retry or a wake-up is a copy of a message."""
+        return bool(self.platform_id) and not (self.is_click or self.trigger)
 
     @property
     def as_typed(self) -> str:

@@ -114,12 +114,15 @@ class Bot(discord.Client):
             {"id": self.application_id, "type": 3, "token": token}, self._connection
         )
 
+    async def on_connect(self) -> None:
+        self.on_link(False, True)  # New messages come from now on, ahead of `on_ready`.
+
     async def on_ready(self) -> None:
         with suppress(TimeoutError):
             async with asyncio.timeout(GUILD_SECONDS):
                 while any(guild.unavailable for guild in self.guilds):
                     await asyncio.sleep(0.02)
-        self.on_link(True, True)
+        self.on_link(True, False)
         self._has_guilds.set()
 
     async def on_resumed(self) -> None:

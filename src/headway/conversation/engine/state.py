@@ -7,7 +7,7 @@
   subagent in the background.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from enum import Enum, auto
 from pathlib import Path
@@ -97,7 +97,16 @@ class Machine:
 
 
 def _read_inbox(state: State, event: events.InboxRead, _: Effects) -> State:
-    return replace(state, queue=event.waiting, is_held=event.is_held)
+    return replace(state, queue=_as_written(event.waiting), is_held=event.is_held)
+
+
+def _as_written(arrived: Iterable[Message]) -> tuple[Message, ...]:
+    """A message that was missed arrives late. It goes ahead of those that were typed after it."""
+    queue: list[Message] = []
+    for message in arrived:
+        later = (n for n, each in enumerate(queue) if each.sent_at > message.sent_at and each.is_typed)
+        queue.insert(next(later, len(queue)) if message.is_typed else len(queue), message)
+    return tuple(queue)
 
 
 def _drop(state: State, event: events.Dropped, out: Effects) -> State:
@@ -130,7 +139,8 @@ def _may_begin(state: State) -> bool:
 
 def _put_back(state: State, messages: tuple[Message, ...], out: Effects) -> State:
     out += [effects.Settle(each, Status.QUEUED) for each in messages]
-    return replace(state, queue=tuple(sorted((*messages, *state.queue), key=lambda each: each.received_at)))
+    arrived = sorted((*messages, *state.queue), key=lambda each: each.received_at)
+    return replace(state, queue=_as_written(arrived))
 
 
 # Beginning a turn.

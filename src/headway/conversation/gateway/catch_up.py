@@ -28,6 +28,7 @@ CLOCK_SKEW_SECONDS = 60
 WHO_IS_HEARD = {"name", "working_directory", "allowed_users", "chat", "scope"}
 KNOWN_FOR_SECONDS = 7 * 86400
 HOLD_SECONDS = 2  # Live messages wait this long for older ones, inside the time allowed to acknowledge.
+QUEUE_SECONDS = 30  # Once it is stored, a prompt waits this much longer, so that it passes none of them.
 
 
 class CatchUp:
@@ -51,6 +52,10 @@ class CatchUp:
         self._level = asyncio.Event()
         self.fall_behind()
 
+    @property
+    def is_behind(self) -> bool:
+        return not self._level.is_set()
+
     def keep(self, unstored: Incoming) -> None:
         """It may be from a place whose history we would not read, such as a first DM."""
         self._unstored.append(unstored)
@@ -60,9 +65,9 @@ class CatchUp:
         self._behind.set()
         self._level.clear()
 
-    async def wait(self) -> None:
-        if not self._level.is_set():
-            await wait_for(self._level, HOLD_SECONDS)
+    async def wait(self, seconds: float | None = None) -> None:
+        if self.is_behind:
+            await wait_for(self._level, seconds)
 
     async def run(self) -> None:
         delays = back_off(1, 60)
@@ -75,7 +80,8 @@ class CatchUp:
             self._behind.clear()
             try:
                 await self._advance(behind)
-                self._level.set()
+                if not self._behind.is_set():  # Else the link was cut again meanwhile.
+                    self._level.set()
                 delays = back_off(1, 60)
             except StoreUnavailable:  # New messages keep waiting, so that none passes an older one.
                 await asyncio.sleep(STORE_RETRY_SECONDS)

@@ -12,7 +12,7 @@ from headway.config.secrets import Secrets
 from headway.conversation.connector import AnyConnector, Incoming, PlatformError, Receipt
 from headway.conversation.gateway import old_messages
 from headway.conversation.gateway.admission import admit, as_message, remark_on
-from headway.conversation.gateway.catch_up import CatchUp
+from headway.conversation.gateway.catch_up import HOLD_SECONDS, QUEUE_SECONDS, CatchUp
 from headway.conversation.gateway.drafts import Drafts
 from headway.conversation.gateway.outbox_sender import OutboxSender
 from headway.conversation.gateway.preparation import answer_look_back, prepare
@@ -116,12 +116,15 @@ class Gateway:
     async def receive(self, connector: AnyConnector, incoming: Incoming) -> Receipt:
         if incoming.is_bot:
             return Receipt.IGNORED
-        catch_up = self._catch_ups.get(connector) if incoming.is_typed else None
-        if catch_up:
-            await catch_up.wait()
+        if not (incoming.is_typed and (catch_up := self._catch_ups.get(connector))):
+            return await self._take(connector, incoming, complain=True)
+        await catch_up.wait(HOLD_SECONDS)
+        was_behind = catch_up.is_behind
         receipt = await self._take(connector, incoming, complain=True)
-        if catch_up and receipt is Receipt.NOT_STORED:
+        if receipt is Receipt.NOT_STORED:
             catch_up.keep(incoming)
+        elif receipt is Receipt.IGNORED and was_behind and incoming.thread:
+            self._tasks.start(self._receive_again(connector, incoming))
         return receipt
 
     def reconnected(self, connector: AnyConnector) -> None:
@@ -148,11 +151,18 @@ class Gateway:
         for watcher in self.watchers:
             watcher.measured(measurement)
 
+    async def _receive_again(self, connector: AnyConnector, incoming: Incoming) -> None:
+        """The message that called the agent into its thread may be among the missed."""
+        await self._catch_ups[connector].wait()
+        await self.receive(connector, incoming)
+
     async def _take(self, connector: AnyConnector, incoming: Incoming, complain: bool = False) -> Receipt:
         if (found := route(connector.platform, connector.agents, incoming)) is None:
             log.debug("Not heard: %s in %s channel %s", incoming.author, connector.platform, incoming.channel)
             return Receipt.IGNORED
-        message = as_message(connector, incoming, found)
+        message, catch_up = as_message(connector, incoming, found), self._catch_ups.get(connector)
+        if catch_up and catch_up.is_behind and message.is_typed and message.kind is Kind.PROMPT:
+            message.status = Status.PREPARING
         try:
             receipt = await self._store.run(admit, found, message, self._secrets.scrub)
         except StoreUnavailable as error:
@@ -204,6 +214,8 @@ class Gateway:
             )
 
     async def _prepare(self, connector: AnyConnector, message: Message) -> None:
+        if catch_up := self._catch_ups.get(connector):
+            await catch_up.wait(QUEUE_SECONDS)
         await prepare(self._store, connector, self.config.agents[message.address.agent], message)
         self.changed(message.conversation, has_replies=bool(message.attachments))
         self.engine.wake(message.conversation)
