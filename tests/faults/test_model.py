@@ -108,5 +108,6 @@ async def test_huge_results_and_a_torn_transcript(world):
         transcript.write('{"type": "assistant", "message": {"id": "to')
     await world.start()
     world.model.plan(Step("Okay.", tokens=45_000))
-    await person.ask("Go on")
+    await person.say("Go on")
+    await person.sees("Okay.", times=2, seconds=120)
     assert "45,000 / 200,000" in await person.status() and "transcript is gone" not in person.text
