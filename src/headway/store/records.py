@@ -174,8 +174,8 @@ class Message(Record):
 
     @property
     def is_typed(self) -> bool:
-        """Only then is `sent_at` when the platform got it. A retry or a wake-up is a copy of a message."""
-        return bool(self.platform_id) and not (self.is_click or self.trigger)
+        """Only then is `sent_at` when the platform got it. A retry keeps its original's id and time."""
+        return bool(self.platform_id) and not self.is_click
 
     @property
     def as_typed(self) -> str:

@@ -27,8 +27,6 @@ OVERLAP_SECONDS = 180  # A dead socket looks alive for a while. The inbox drops 
 CLOCK_SKEW_SECONDS = 60
 WHO_IS_HEARD = {"name", "working_directory", "allowed_users", "chat", "scope"}
 KNOWN_FOR_SECONDS = 7 * 86400
-HOLD_SECONDS = 2  # Live messages wait this long for older ones, inside the time allowed to acknowledge.
-QUEUE_SECONDS = 30  # Once it is stored, a prompt waits this much longer, so that it passes none of them.
 
 
 class CatchUp:

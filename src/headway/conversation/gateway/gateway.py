@@ -12,7 +12,7 @@ from headway.config.secrets import Secrets
 from headway.conversation.connector import AnyConnector, Incoming, PlatformError, Receipt
 from headway.conversation.gateway import old_messages
 from headway.conversation.gateway.admission import admit, as_message, remark_on
-from headway.conversation.gateway.catch_up import HOLD_SECONDS, QUEUE_SECONDS, CatchUp
+from headway.conversation.gateway.catch_up import CatchUp
 from headway.conversation.gateway.drafts import Drafts
 from headway.conversation.gateway.outbox_sender import OutboxSender
 from headway.conversation.gateway.preparation import answer_look_back, prepare
@@ -29,6 +29,8 @@ from headway.store.records import Address, Kind, Message, Outgoing, Status
 log = logging.getLogger(__name__)
 
 LAST_REPLIES_SECONDS = 3
+HOLD_SECONDS = 2  # Live messages wait this long for older ones, inside the time allowed to acknowledge.
+QUEUE_SECONDS = 30  # Once it is stored, a prompt waits this much longer, so that it passes none of them.
 
 
 class Watcher(Protocol):
