@@ -13,7 +13,7 @@ from pathlib import Path
 
 from bench.local import PYTHON, command
 from bench.timing import compared, medians, share
-from headway.memory import walls, why
+from headway.memory import access, why
 from headway.memory.search import search
 from tests.memory.support import transcript_path
 from tests.peers import history
@@ -50,7 +50,7 @@ async def real_history(world):
     *times, python = await medians(21, recall, ask_why, PYTHON)
     for name, ours in zip(("recall", "why"), times, strict=True):
         yield compared(f"`headway {name}`, with nothing new", ours, python, "`python -c pass`", 20)
-    with walls.view(walls.Viewer(world.repo)) as seen:
+    with access.view(access.Viewer(world.repo)) as seen:
         for row in (*_recall(seen.sources, transcripts, questions), *_why(seen.sources, world.repo, lines)):
             yield row
 

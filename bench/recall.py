@@ -19,10 +19,10 @@ from statistics import mean, median, quantiles
 
 from bench.timing import alone, samples, share
 from headway.context.entries import HistoryEntry, Kind
+from headway.memory.access import Source
 from headway.memory.indexing import index_transcript
 from headway.memory.local import LocalIndex
 from headway.memory.search import search
-from headway.memory.walls import Source
 from headway.store import history
 from headway.store.history import Scope
 from headway.store.schema import open_store

@@ -14,11 +14,11 @@ import pytest
 from headway.app.installation import Installation
 from headway.app.start import serving
 from headway.cluster.channel import TO_GATEWAY, connect, encode
-from headway.conversation.connector import Connector
-from headway.conversation.signals import Progress
 from headway.demo.model import Step
+from headway.gateway.connector import Connector
 from headway.store import conversations
 from headway.store.records import Address
+from headway.store.signals import Progress
 from tests.cluster import impatient
 from tests.faults.soak import echo, fates, is_in_order
 from tests.support.people import OnSlack

@@ -2,8 +2,8 @@ import pytest
 
 from headway.connectors.discord.connector import DiscordConnector
 from headway.connectors.slack.connector import SlackConnector
-from headway.conversation.connector import Connector
 from headway.gateway import status_lines
+from headway.gateway.connector import Connector
 from tests.support.page import browsing, running, start
 
 

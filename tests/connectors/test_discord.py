@@ -2,7 +2,7 @@ import asyncio
 
 import pytest
 
-from headway.commands.table import COMMANDS
+from headway.chat.table import COMMANDS
 from headway.demo.model import Step
 from headway.errors import HeadwayError
 from headway.store import inbox, schedules

@@ -7,7 +7,7 @@ import time
 import pytest
 from playwright.async_api import expect
 
-from headway.conversation import unattended
+from headway.commands import run_control
 from headway.demo.model import Step
 from headway.store import schedules, spending
 from headway.unattended import scheduler
@@ -78,7 +78,7 @@ async def test_a_spent_budget_is_said_in_words_and_the_runs_keep_their_place(wor
     await world.store.run(spending.record, spent)
     agent = world.gateway.config.agents["coder"]
     for number in range(20):
-        await world.store.run(unattended.run_now, agent, "prices", f"Check shop {number}")
+        await world.store.run(run_control.run_now, agent, "prices", f"Check shop {number}")
     await page.reload()
     await expect(page.locator(".used-up")).to_contain_text(
         re.compile(rf"The daily budget for runs is used up: \$1.50 of \$1.00. It renews {NINE}")

@@ -7,12 +7,12 @@ import sys
 import pytest
 
 from headway.app.installation import Installation
-from headway.app.running import gateway_of
+from headway.app.services import gateway_of
 from headway.connectors.platforms import Poster, chat_connectors
-from headway.conversation.reply import Reply
-from headway.conversation.signals import Progress
+from headway.replies.reply import Reply
 from headway.store import outbox
 from headway.store.records import Address, Outgoing
+from headway.store.signals import Progress
 from tests.support.people import OnDiscord, OnSlack
 from tests.support.waiting import until
 
@@ -30,7 +30,7 @@ SETTINGS = Pigeon
 """
 CONNECTOR = """
 from headway.connectors.chat import ChatConnector, Finding
-from headway.conversation.connector import Incoming
+from headway.gateway.connector import Incoming
 from headway.gateway.routing import route
 
 class CONNECTOR(ChatConnector):

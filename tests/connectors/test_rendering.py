@@ -10,7 +10,7 @@ from headway.connectors.markup.pieces import size
 from headway.connectors.slack import rendering as slack
 from headway.connectors.terminal import ansi
 from headway.connectors.web import rendering as web
-from headway.conversation.reply import Button, Code, Reply, Section, mono, say
+from headway.replies.reply import Button, Code, Reply, Section, mono, say
 from tests.peers import discord_rules, slack_rules
 
 FRAGMENTS = [

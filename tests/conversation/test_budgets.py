@@ -7,8 +7,8 @@ from functools import partial
 
 import pytest
 
+from headway import budgets
 from headway.config.settings import Agent
-from headway.conversation import budgets
 from headway.demo.model import Step
 from headway.store import retention, spending
 from headway.store.records import Address, InboxMessage

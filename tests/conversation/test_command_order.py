@@ -2,7 +2,7 @@
 
 import pytest
 
-from headway.commands.table import may_start
+from headway.chat.table import may_start
 from headway.demo.model import Step
 from headway.store.records import InboxMessage
 from tests.support.people import OnSlack

@@ -1,7 +1,7 @@
 import pytest
 
-from headway.commands.help import help_reply
-from headway.commands.table import COMMANDS, COMMON, command_of, parse
+from headway.chat.help import help_reply
+from headway.chat.table import COMMANDS, COMMON, command_of, parse
 
 
 def text(topic):

@@ -5,7 +5,7 @@ import asyncio
 from headway.context.entries import ERASED
 from headway.demo.model import Step
 from headway.project.folder import Folder
-from headway.project.state import pins
+from headway.project.state import pin_file
 from tests.support.people import OnSlack
 from tests.support.shell import headway_async
 from tests.support.steps import bash, question, write
@@ -38,7 +38,7 @@ async def test_20_pins_and_the_request_outlive_10_compactions_3_handoffs_and_a_k
     world.slack.post_limit.per_second = 1000
     gateway, person = await world.spawn("start"), OnSlack(world.slack)
     for pin in PINS[:10]:
-        pins.pin(Folder(world.repo), pin)
+        pin_file.pin(Folder(world.repo), pin)
     for pin in PINS[10:]:
         await person.ask(f"!pin {pin}", "Pinned")
     await person.ask("Warm up")

@@ -5,8 +5,8 @@ import re
 import pytest
 
 from headway.context.reader import without_injected
-from headway.conversation import quotes
 from headway.demo.model import Step
+from headway.engine import quotes
 from headway.gateway import quoting
 from headway.store.records import Quote, Quoted
 from tests.peers.discord import FORUM, GUILD, NOW, OTHER_BOT

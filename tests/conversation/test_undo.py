@@ -10,7 +10,7 @@ import time
 
 from headway.demo.model import Step
 from headway.project.folder import Folder
-from headway.project.state import pins
+from headway.project.state import pin_file
 from tests.support.people import OnSlack
 from tests.support.shell import git, headway_async
 from tests.support.steps import bash, wait_for_file, write
@@ -108,7 +108,7 @@ async def test_a_restore_that_a_turn_keeps_away_says_whose(world):
 
 
 async def test_everything_follows_the_agent_into_a_worktree(world):
-    pins.pin(Folder(world.repo), "Everywhere")
+    pin_file.pin(Folder(world.repo), "Everywhere")
     person, side = await world.start(), world.repo / ".claude/worktrees/side"
     world.model.plan(Step(tools=[("EnterWorktree", {"name": "side"})]), write(side / "there.py", "1"))
     assert "1 added" in await person.ask("Go")

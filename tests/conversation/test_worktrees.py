@@ -8,10 +8,10 @@ import signal
 import threading
 from pathlib import Path
 
-from headway.conversation.workspace import Workspace
 from headway.demo.model import Step
 from headway.project.folder import Folder
-from headway.project.state import pins
+from headway.project.state import pin_file
+from headway.status.workspace import Workspace
 from tests.support.people import OnDiscord, OnSlack
 from tests.support.shell import git, headway_async
 from tests.support.steps import bash, wait_for_file
@@ -244,15 +244,15 @@ async def test_a_restore_in_a_worktree_leaves_the_shared_state_unless_asked(worl
     person = await world.start(**TEAM)
     await person.ask("Go")
     await person.ask("!checkpoint early", "saved")
-    pins.pin(Folder(world.repo), "For all threads")
+    pin_file.pin(Folder(world.repo), "For all threads")
     world.project.update({"nextStep": "Ship"})
     Path(own(world).path, "app.py").write_text("changed")
     assert "--state" in await person.ask("!restore early", "would change")
     assert "Wrote: `app.py`" in await person.ask("!confirm", "Restored")
-    assert pins.project_pins(Folder(world.repo)) and world.project.read()["nextStep"] == "Ship"
+    assert pin_file.project_pins(Folder(world.repo)) and world.project.read()["nextStep"] == "Ship"
     await person.ask("!restore early --state", "Will unpin")
     await person.ask("!confirm", "Restored")
-    assert not pins.project_pins(Folder(world.repo)) and world.project.read().get("nextStep") != "Ship"
+    assert not pin_file.project_pins(Folder(world.repo)) and world.project.read().get("nextStep") != "Ship"
 
 
 async def test_a_ctrl_c_does_not_reach_git_and_a_kill_leaves_no_half_worktree(world):

@@ -7,9 +7,9 @@ import pytest
 
 from headway.connectors.discord.connector import DiscordConnector
 from headway.connectors.slack.connector import SlackConnector
-from headway.conversation.connector import TryLater
 from headway.demo.model import Step
 from headway.gateway import gateway
+from headway.gateway.connector import TryLater
 from tests.peers.slack import BOT
 from tests.support.waiting import until
 

@@ -11,7 +11,7 @@ from headway.memory.exchanges import essentials, exchanges
 from headway.memory.pins import Pin
 from headway.project import ProjectError
 from headway.project.folder import Folder
-from headway.project.state.pins import with_pin
+from headway.project.state.pin_file import with_pin
 from tests.support.shell import git, headway
 
 LONG = st.builds(str.__mul__, st.text(min_size=1, max_size=12), st.integers(1, 400))

@@ -9,10 +9,10 @@ from hypothesis import strategies as st
 from headway.context.entries import HistoryEntry, Kind
 from headway.errors import HeadwayError
 from headway.memory import forget
+from headway.memory.access import Source
 from headway.memory.exchanges import RELEVANT, Outcome, essentials, exchanges
 from headway.memory.ranking import best_start
 from headway.memory.search import READ_FOR_A_TERM, search
-from headway.memory.walls import Source
 from headway.store import history, retention
 from headway.store.history import LONGEST, Scope
 

@@ -10,8 +10,8 @@ import pytest
 from headway.context.entries import Kind
 from headway.demo.model import Step
 from headway.errors import HeadwayError
+from headway.memory.access import Viewer
 from headway.memory.tools import memory_tools
-from headway.memory.walls import Viewer
 from headway.store.history import Scope
 from headway.store.schema import open_store
 from tests.memory.test_search import add, said

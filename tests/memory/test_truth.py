@@ -12,7 +12,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from headway.memory import forget, walls
+from headway.memory import access, forget
 from headway.memory.search import search
 from headway.plugin.session_start import own_brief
 from headway.project.folder import Folder
@@ -124,7 +124,7 @@ def test_a_rewind_is_seen_when_only_a_command_follows_it(repo, subtype):
     session.ask("MongoDB")
     session.rewind()
     session.command(subtype)
-    with walls.view(walls.Viewer(repo)) as seen:
+    with access.view(access.Viewer(repo)) as seen:
         assert {hit.exchange.outcome for hit in search(seen.sources, "MongoDB")} == {"rewound"}
     session.ask("Redis")
     assert re.findall(r"Use (\w+)", session.brief(repo)) == ["SQLite", "Redis"]
@@ -157,7 +157,7 @@ def test_the_brief_holds_every_live_message_and_no_dead_or_forgotten_one(steps):
             elif step == "look":  # So that the rest is read from where this stopped.
                 session.brief(folder)
             elif target and step == "forget":
-                with walls.view(walls.Viewer(folder)) as seen:
+                with access.view(access.Viewer(folder)) as seen:
                     forget.prepare(seen.sources, folder, target).carry_out()
                 forgotten.add(target)
             elif target and step == "undo":
@@ -168,5 +168,5 @@ def test_the_brief_holds_every_live_message_and_no_dead_or_forgotten_one(steps):
         brief, live = session.brief(folder), [word for word, _ in session.live if word not in forgotten]
         assert re.findall(r"\nUse (\w+)", brief) == live and set(re.findall(r"word\d+x", brief)) == set(live)
         assert set(re.findall(r"were undone\]\n(?:.*\n)?Use (\w+)", brief)) == undone.keys() & live
-        with walls.view(walls.Viewer(folder)) as seen:
+        with access.view(access.Viewer(folder)) as seen:
             assert [word for word in forgotten if search(seen.sources, word)] == []

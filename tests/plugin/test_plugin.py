@@ -11,7 +11,7 @@ import pytest
 from headway.demo.model import Step
 from headway.project import Project
 from headway.project.folder import Folder
-from headway.project.state import pins
+from headway.project.state import pin_file
 from tests.conversation.test_memory import DECISIONS, LIST, NOTE, PINS, after_last_compaction, check_brief
 from tests.plugin.in_process import Hooked, headway
 from tests.support import shell
@@ -44,7 +44,7 @@ def claude(world):
 async def test_20_pins_and_the_request_outlive_a_compaction(world, claude):
     world.project.init("shop")
     for pin in PINS:
-        pins.pin(Folder(world.repo), pin)
+        pin_file.pin(Folder(world.repo), pin)
     await claude("Warm up")
     assert [world.sent().count(pin) for pin in PINS] == [1] * 20
     world.model.plan(Step(tools=LIST, tokens=170_000), Step("Okay.", tokens=30_000))
@@ -112,7 +112,7 @@ async def test_the_slash_commands_and_the_agent(world, claude):
     world.project.init("shop")
     headway("error", "add", "The walrus escaped", cwd=world.repo)
     await claude("/headway:pin Keep `$(this)` as it's written")
-    assert pins.project_pins(Folder(world.repo)) == ["Keep `$(this)` as it's written"]
+    assert pin_file.project_pins(Folder(world.repo)) == ["Keep `$(this)` as it's written"]
     for command, shown in {"fix": "walrus escaped", "next": "Go:"}.items():
         await claude(f"/headway:{command}")
         assert shown in world.sent().rpartition("<command-name>")[2]
@@ -124,7 +124,7 @@ async def test_the_slash_commands_and_the_agent(world, claude):
 
 
 async def test_a_turn_can_be_undone_in_a_worktree_too_and_the_agent_is_told(world, claude):
-    pins.pin(Folder(world.repo), "Everywhere")
+    pin_file.pin(Folder(world.repo), "Everywhere")
     for options, folder in (([], world.repo), (["-w", "side"], world.repo / ".claude/worktrees/side")):
         world.model.plan(bash("rm app.py"))
         told = await claude(
@@ -139,7 +139,7 @@ async def test_a_turn_can_be_undone_in_a_worktree_too_and_the_agent_is_told(worl
 
 
 async def test_it_does_not_act_twice_under_the_gateway(world, claude):
-    pins.pin(Folder(world.repo), "Only once")
+    pin_file.pin(Folder(world.repo), "Only once")
     person = await world.start(setting_sources=["user", "project", "local"])
     await person.ask("Go")
     assert world.sent().count("Only once") == 1
@@ -194,7 +194,7 @@ def test_pins_are_listed_and_removed(repo):
     for wrong in ("unpin", "unpin 0", "unpin 3", "unpin One", "pin --remove", "pin --remove one"):
         assert session.command(wrong).startswith("✗")
     assert session.command("unpin 1").startswith("✓ Unpinned “One”")
-    assert pins.project_pins(Folder(repo)) == ["--removed flags stay"]
+    assert pin_file.project_pins(Folder(repo)) == ["--removed flags stay"]
     assert "no longer apply:\n- One\n- Two" in session.prompt("Go on")
 
 

@@ -14,7 +14,7 @@ from headway.project import Project, ProjectError
 from headway.project.checkpoints.previews import OutdatedPreview
 from headway.project.checkpoints.snapshots import MAX_FILE_BYTES
 from headway.project.folder import Folder
-from headway.project.state import pins
+from headway.project.state import pin_file
 from headway.project.workflow import Workflow
 from tests.support.shell import git, headway
 
@@ -80,7 +80,7 @@ def test_a_home_folder_is_never_saved(home):
 
 def test_worktrees_share_the_project_and_its_checkpoints(repo, tmp_path):
     Project(repo).init("shop")
-    pins.pin(Folder(repo), "Everywhere")
+    pin_file.pin(Folder(repo), "Everywhere")
     git(repo, "worktree", "add", "-q", str(side := tmp_path / "side"))
     (side / "side.txt").write_text("side")
     assert "Everywhere" in headway("pin", cwd=side).stdout

@@ -10,7 +10,7 @@ from headway.project import Project
 from headway.project.checkpoints import borrowing
 from headway.project.checkpoints.snapshots import MAX_FILE_BYTES
 from headway.project.folder import UNTRUSTED_REPOSITORY, Folder
-from headway.project.git import running
+from headway.project.git import process
 from tests.conftest import missing
 from tests.project.test_checkpoints import lay_out, working_files
 from tests.project.test_origins import shell
@@ -143,8 +143,8 @@ def test_each_git_is_told_to_sync_in_its_own_words(repo, tmp_path, monkeypatch, 
     )
     (tmp_path / "git").chmod(0o755)
     monkeypatch.setenv("PATH", f"{tmp_path}:{os.environ['PATH']}")
-    running.version.cache_clear()
-    request.addfinalizer(running.version.cache_clear)
+    process.version.cache_clear()
+    request.addfinalizer(process.version.cache_clear)
     (repo / "new").write_text("new")
     Project(repo).checkpoint()
     writing = [

@@ -14,12 +14,12 @@ from hypothesis.stateful import RuleBasedStateMachine, precondition, rule
 from headway.demo import sandbox
 from headway.project import Project, ProjectError
 from headway.project.checkpoints import restore_log
-from headway.project.checkpoints.history import History
+from headway.project.checkpoints.catalog import Catalog
 from headway.project.checkpoints.previews import in_plain_text
 from headway.project.checkpoints.turns import TurnRecorder
 from headway.project.folder import Folder
-from headway.project.git.running import GitError
-from headway.project.git.running import git as run_git
+from headway.project.git.process import GitError
+from headway.project.git.process import git as run_git
 from headway.project.summary import summarise
 from tests.support.shell import git, headway
 
@@ -176,7 +176,7 @@ def test_checkpoints_are_named_by_their_request_and_their_files(repo):
     assert "Do it" not in f"{done.checkpoint} {done.undo} {summarise(Folder(repo), print).to_json()}"
     [news] = restore_log.since(Folder(repo), 0)
     assert news.headline == "The changes of the turn that changed a, b, c and 2 more were undone"
-    (history := History(Folder(repo))).remove(done.checkpoint)
+    (history := Catalog(Folder(repo))).remove(done.checkpoint)
     assert history.load(done.undo.name).title == "before undoing a, b, c and 2 more"
 
 

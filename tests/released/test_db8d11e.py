@@ -14,9 +14,9 @@ from sqlalchemy import MetaData
 
 from headway.context.locating import folder_name
 from headway.memory import session_files
+from headway.memory.access import Source
 from headway.memory.local import path_for
 from headway.memory.search import search
-from headway.memory.walls import Source
 from headway.store.database import Store
 from headway.store.history import Scope
 from headway.store.schema import migrate, open_store

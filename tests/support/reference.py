@@ -4,8 +4,8 @@ from pathlib import Path
 
 import click
 
+from headway.chat.table import GROUPS
 from headway.cli.root import headway
-from headway.commands.table import GROUPS
 
 DOCS = Path(__file__).parents[2] / "docs"
 OPENING = """\

@@ -13,7 +13,7 @@ import psutil
 
 from headway.agent.reaper import VARIABLE
 from headway.app.installation import Installation
-from headway.app.running import gateway_of
+from headway.app.services import gateway_of
 from headway.app.start import serving
 from headway.config.yaml_file import merge
 from headway.connectors.terminal.connector import TerminalConnector

@@ -18,7 +18,7 @@ from click.testing import CliRunner
 
 from headway.app.reloading import Reloader
 from headway.cli import root
-from headway.conversation import unattended
+from headway.commands import run_control
 from headway.demo.model import Step
 from headway.store import conversations, inbox, jobs, schedules, spending
 from headway.store.records import Status, own_command
@@ -202,7 +202,7 @@ async def test_a_resumed_schedule_keeps_its_notes_and_waits_for_its_subagent(wor
     world.model.plan(
         Step(tools=[("mcp__headway__note", {"decisions": ["Buy under 40"]})]), Step("Okay.", tokens=170_000)
     )
-    await world.store.run(unattended.run_now, world.gateway.config.agent("coder"), "prices")
+    await world.store.run(run_control.run_now, world.gateway.config.agent("coder"), "prices")
     await until_runs_are(world, "completed")
 
     def improvise(call):
@@ -264,7 +264,7 @@ async def test_a_run_that_writes_only_metadata_leaves_no_worktree_and_its_wake_u
     await world.start(isolation="worktree", allowed_tools=["Bash"])
     later = ("mcp__headway__wake_up", {"prompt": "Look again", "delay_seconds": 3600})
     world.model.plan(bash("echo {} > metadata.json"), Step(tools=[later]))
-    await world.store.run(unattended.run_now, world.gateway.config.agent("coder"), None)
+    await world.store.run(run_control.run_now, world.gateway.config.agent("coder"), None)
     await until_runs_are(world, "completed")
     await until(lambda: "headway/" not in git(world.repo, "branch"))
     [name] = re.findall(r"wake-[0-9a-f]{8}", await shell(world, "schedules"))
@@ -446,7 +446,7 @@ async def test_a_hook_that_fails_three_times_in_a_row_is_reported_once(world):
     person = await world.start(schedules={"s": {"type": "chat", "post_to": "C1"}}, hooks=hooks)
     agent = world.gateway.config.agent("coder")
     for count in range(1, 5):  # A cancelled run needs no Claude Code, and has its hooks like any other.
-        await world.store.run(lambda db: unattended.stop(db, unattended.run_now(db, agent, "s").id))
+        await world.store.run(lambda db: run_control.stop(db, run_control.run_now(db, agent, "s").id))
         await until_runs_are(world, *["cancelled"] * count)
     await person.status()
     assert (

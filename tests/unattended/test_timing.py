@@ -7,10 +7,10 @@ from zoneinfo import ZoneInfo
 
 import pytest
 
+from headway.commands import run_control
 from headway.config.loader import load_config
 from headway.config.settings import Agent
 from headway.config.unattended import Hook, Schedule
-from headway.conversation import unattended
 from headway.status.schedules import entries
 from headway.store import jobs, outbox, spending
 from headway.store.run_records import JobOutcome, JobStatus
@@ -116,9 +116,9 @@ def test_the_times_that_pass_while_a_schedule_is_off_are_not_made_up(store, how,
     clock.tick(-1)
     clock.tick(0)
     clock.end(0)
-    clock.enable(False) if how == "disabled" else store.run_here(unattended.pause, clock.agent, "s")
+    clock.enable(False) if how == "disabled" else store.run_here(run_control.pause, clock.agent, "s")
     clock.tick(1)
-    clock.enable(True) if how == "disabled" else store.run_here(unattended.resume, clock.agent, "s")
+    clock.enable(True) if how == "disabled" else store.run_here(run_control.resume, clock.agent, "s")
     assert [clock.tick(20_000), clock.tick(next_at - 1), clock.tick(next_at)] == [1, 1, 2]
 
 
@@ -127,7 +127,7 @@ def test_a_manual_run_does_not_move_an_interval(store):
     clock.tick(0)
     clock.end(0)
     for status in (JobStatus.COMPLETED, JobStatus.FAILED):
-        store.run_here(unattended.run_now, clock.agent, "s")
+        store.run_here(run_control.run_now, clock.agent, "s")
         assert clock.end(3000, status) == 3600
 
 

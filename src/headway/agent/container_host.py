@@ -6,7 +6,7 @@ from pathlib import Path
 from urllib.parse import urlsplit
 
 from headway.config.settings import Agent
-from headway.project.git.running import git
+from headway.project.git.process import git
 
 NOT_ROOT = 1000
 ROOT = "0:0"

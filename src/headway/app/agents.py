@@ -18,15 +18,16 @@ from headway.agent.launch import Host, StartFailed
 from headway.agent.reaper import reap
 from headway.app.installation import Installation
 from headway.config.settings import Agent
-from headway.conversation.signals import GatewayEvents
-from headway.conversation.workspace import Workspaces
 from headway.engine.engine import Engine
 from headway.engine.live import Services
 from headway.project import location, worktrees
-from headway.project.folder import Json, ProjectError
+from headway.project.folder import ProjectError
 from headway.project.git import branches
+from headway.status.workspace import Workspaces
 from headway.store import conversations
 from headway.store.database import Store
+from headway.store.signals import GatewayEvents
+from headway.types import Json
 
 log = logging.getLogger(__name__)
 

@@ -4,7 +4,7 @@ import sys
 from functools import partial
 
 from headway.app.installation import Installation
-from headway.app.running import gateway_of, until_stopped
+from headway.app.services import gateway_of, until_stopped
 from headway.app.unattended import scheduling
 from headway.config.settings import Agent
 from headway.connectors.terminal import piped

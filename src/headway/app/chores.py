@@ -12,17 +12,17 @@ from pathlib import Path
 from sqlalchemy import Connection
 
 from headway.app.installation import Installation
-from headway.commands.threads import IDLE
-from headway.conversation import notices
-from headway.conversation.tasks import logging_faults, wait_for
+from headway.chat.threads import IDLE
 from headway.gateway.gateway import Gateway
 from headway.memory import old_sessions
 from headway.project.folder import ProjectError
 from headway.project.git import branches
+from headway.status import notices
 from headway.store import conversations, inbox, outbox, retention
 from headway.store.database import Store
 from headway.store.deletion_guard import DeletionGuard
 from headway.store.records import Outgoing, own_command
+from headway.tasks import logging_faults, wait_for
 
 log = logging.getLogger(__name__)
 

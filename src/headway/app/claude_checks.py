@@ -12,7 +12,7 @@ from typing import Any
 from headway.agent import container, login
 from headway.config.settings import Agent
 from headway.connectors.chat import Finding
-from headway.conversation import words
+from headway.replies import words
 
 SECONDS = 60
 FAULTS = (OSError, ValueError, subprocess.SubprocessError)

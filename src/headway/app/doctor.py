@@ -16,7 +16,7 @@ from headway.plugin.installing import PLUGIN_ID, Installer, check_claude
 from headway.project import location
 from headway.project.alerts import alerts
 from headway.project.folder import Folder
-from headway.project.git import status as git_status
+from headway.project.git import git_status
 
 
 async def examine(

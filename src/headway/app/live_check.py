@@ -7,8 +7,8 @@ from collections.abc import AsyncIterator, Awaitable, Callable
 
 from headway.connectors.chat import Finding
 from headway.connectors.platforms import AnyChatConnector
-from headway.conversation.connector import PlatformError, Unclear
-from headway.conversation.reply import Reply
+from headway.gateway.connector import PlatformError, Unclear
+from headway.replies.reply import Reply
 from headway.store.records import Address
 
 SAMPLE = (

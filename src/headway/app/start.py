@@ -9,12 +9,12 @@ from headway.agent.process import load_sdk
 from headway.app import review, unattended
 from headway.app.installation import Installation
 from headway.app.reloading import on_hangup
-from headway.app.running import gateway_of, run_service
+from headway.app.services import gateway_of, run_service
 from headway.config.secrets import SHORTEST, WEB_TOKEN
 from headway.connectors.platforms import chat_connectors
 from headway.connectors.web.connector import WebConnector
-from headway.conversation.connector import AnyConnector
 from headway.errors import HeadwayError
+from headway.gateway.connector import AnyConnector
 from headway.gateway.gateway import Gateway
 from headway.store import schedules
 from headway.store.database import Store

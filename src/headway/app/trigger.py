@@ -8,18 +8,18 @@ from dataclasses import replace
 
 from headway.app import unattended
 from headway.app.installation import Installation
-from headway.app.running import gateway_of, until_stopped
+from headway.app.services import gateway_of, until_stopped
+from headway.commands.run_control import run_now
 from headway.config.platforms import Platforms
 from headway.config.settings import Agent
 from headway.connectors.platforms import Poster, chat_connectors
-from headway.conversation.connector import AnyConnector
-from headway.conversation.tasks import retry_while_store_down
-from headway.conversation.unattended import run_now
+from headway.gateway.connector import AnyConnector
 from headway.status.schedules import waiting_of
 from headway.store import inbox, jobs
 from headway.store.database import Store
 from headway.store.run_records import Job
 from headway.store.state_dir import AlreadyRunning
+from headway.tasks import retry_while_store_down
 
 POLL_SECONDS = 0.1
 TIDY_SECONDS = 10

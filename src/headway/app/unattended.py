@@ -12,7 +12,7 @@ from headway.config.problems import ConfigError
 from headway.config.secrets import Secrets
 from headway.connectors.nowhere import Nowhere
 from headway.connectors.platforms import Poster
-from headway.conversation.connector import AnyConnector
+from headway.gateway.connector import AnyConnector
 from headway.gateway.gateway import Gateway
 from headway.status.schedules import entries
 from headway.store.database import Store

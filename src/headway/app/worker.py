@@ -6,7 +6,7 @@ from contextlib import AsyncExitStack
 
 from headway.app.installation import Installation
 from headway.app.reloading import on_hangup
-from headway.app.running import run_service, worker_of
+from headway.app.services import run_service, worker_of
 from headway.errors import HeadwayError
 from headway.store.records import worker_name
 

@@ -6,7 +6,7 @@ from collections.abc import Callable
 import click
 
 from headway.cli.options import as_json, print_json, project_path
-from headway.project.checkpoints.history import Checkpoint, History
+from headway.project.checkpoints.catalog import Catalog, Checkpoint
 from headway.project.checkpoints.previews import (
     NOTHING_TO_TAKE_BACK,
     OutdatedPreview,
@@ -72,9 +72,9 @@ def list_all(as_json: bool, folder: Folder) -> None:
 @project_path
 def show(name: str, as_json: bool, folder: Folder) -> None:
     """Show what a checkpoint holds."""
-    history = History(folder)
-    found = history.find(name)
-    state = history.state_of(found)
+    catalog = Catalog(folder)
+    found = catalog.find(name)
+    state = catalog.state_of(found)
     if as_json:
         print_json({**found.to_json(), "state": state})
         return
@@ -212,7 +212,7 @@ def _undo(
 def _owner(folder: Folder, start: str | None) -> str | None:
     if start is None:
         return None
-    owners = list(dict.fromkeys(each.owner for each in History(folder).here() if each.owner))
+    owners = list(dict.fromkeys(each.owner for each in Catalog(folder).here() if each.owner))
     matches = [start] if start in owners else [each for each in owners if start and each.startswith(start)]
     if len(matches) == 1:
         return matches[0]
@@ -225,7 +225,7 @@ def _owner(folder: Folder, start: str | None) -> str | None:
 def _other_choices(folder: Folder, chosen: Checkpoint, redo: bool) -> list[Checkpoint]:
     """The last turn of each other session that has one to undo, or to redo."""
     latest: dict[str | None, Checkpoint] = {}
-    for each in History(folder).here():
+    for each in Catalog(folder).here():
         is_open = each.details.get("undone") if redo else can_undo(each)
         if "change" in each.details and each.owner != chosen.owner and is_open:
             latest.setdefault(each.owner, each)

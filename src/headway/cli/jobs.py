@@ -91,7 +91,7 @@ def jobs(agent: str | None, limit: int, as_json: bool, **place: Any) -> None:
 @locating.store_options
 def job(key: str, as_json: bool, **place: Any) -> None:
     """Show one run, with its output and its webhook's body."""
-    from headway.conversation.unattended import body_of
+    from headway.commands.run_control import body_of
     from headway.status.schedules import job_json
 
     with locating.existing_store(**place) as (_, store):
@@ -111,7 +111,7 @@ def job(key: str, as_json: bool, **place: Any) -> None:
 @locating.store_options
 def cancel(key: str, **place: Any) -> None:
     """Stop a run, drop one that waits, or remove a wake-up."""
-    from headway.conversation.unattended import stop
+    from headway.commands.run_control import stop
     from headway.store.schedules import remove, wake_ups
 
     with locating.existing_store(**place) as (installation, store):

@@ -12,7 +12,7 @@ from headway.project.state.state_file import warn_on_stderr
 def open_folder(path: str | None, or_repository: bool = True) -> Folder:
     folder = Folder(path) if path else Folder.find(".", or_repository)
     if not (path or folder.exists()) and or_repository:
-        from headway.project.git.status import working_folder
+        from headway.project.git.git_status import working_folder
 
         folder = working_folder(".", or_repository)
     for alert in alerts(folder):

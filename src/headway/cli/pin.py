@@ -6,7 +6,7 @@ import click
 
 from headway.cli.options import project_path
 from headway.project.folder import Folder
-from headway.project.state import pins
+from headway.project.state import pin_file
 
 
 @click.command()
@@ -17,11 +17,11 @@ from headway.project.state import pins
 def pin(text: tuple[str, ...], remove: int | None, from_stdin: bool, folder: Folder) -> None:
     """Pin a rule for the whole project. With no TEXT, list the pins."""
     if remove is not None:
-        pins.change(folder, lambda stored: pins.without_pin(stored, remove))
+        pin_file.change(folder, lambda stored: pin_file.without_pin(stored, remove))
     if text or from_stdin:
-        pins.pin(
+        pin_file.pin(
             folder,
             sys.stdin.buffer.read().decode("utf-8-sig", "replace") if from_stdin else " ".join(text),
         )
-    listed = [f"{number}. {each}" for number, each in enumerate(pins.project_pins(folder), 1)]
+    listed = [f"{number}. {each}" for number, each in enumerate(pin_file.project_pins(folder), 1)]
     click.echo("\n".join(listed) or "Nothing is pinned. `headway pin TEXT` pins a rule.")

@@ -14,8 +14,8 @@ from headway.cli.options import as_json, print_json
 from headway.errors import HeadwayError
 
 if TYPE_CHECKING:
+    from headway.memory.access import Source
     from headway.memory.search import Hit
-    from headway.memory.walls import Source
 
 ANY_TEXT = {"ignore_unknown_options": True}  # So that `--force` can be searched for.
 PREVIEWED = 20
@@ -146,10 +146,10 @@ def _opened(
     state_dir: Path | None,
     database: str | None,
 ) -> Iterator[list["Source"]]:
-    from headway.memory import walls
+    from headway.memory import access
 
     if not (conversation or config_file or state_dir or database):
-        with walls.view(walls.in_the_shell(Path.cwd(), session), progress=_show_progress) as seen:
+        with access.view(access.in_the_shell(Path.cwd(), session), progress=_show_progress) as seen:
             yield seen.sources
         return
     from headway.memory import old_sessions
@@ -160,8 +160,8 @@ def _opened(
         if conversation and loaded is None:
             raise HeadwayError(f"There is no conversation {conversation}. `headway status` lists them.")
         old_sessions.index(store, installation.secrets.scrub, installation.claude_home, conversation)
-        own = walls.remembered_by(loaded[0])._replace(since=0) if loaded else None
-        with walls.view(walls.Viewer(Path.cwd(), own, store=store), progress=_show_progress) as seen:
+        own = access.remembered_by(loaded[0])._replace(since=0) if loaded else None
+        with access.view(access.Viewer(Path.cwd(), own, store=store), progress=_show_progress) as seen:
             yield seen.sources
 
 

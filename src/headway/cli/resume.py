@@ -114,7 +114,7 @@ def _pick_up(folder: Folder, session: str, number: str) -> str:
 
 
 def _described(work: "EarlierWork") -> str:
-    from headway.conversation import words
+    from headway.replies import words
 
     plain = plain_sessions.load(work.id)
     facts = [
@@ -130,7 +130,7 @@ def _described(work: "EarlierWork") -> str:
 
 def _last_of(work: "EarlierWork") -> str:
     """The offer to resume names the last request, so the list must too."""
-    from headway.conversation import words
+    from headway.replies import words
 
     last = words.one_line(work.last_request, REQUEST_CHARACTERS)
     return "" if work.last_request == work.request else f"\n   Last: “{last}”"

@@ -21,7 +21,7 @@ GROUPS = {
     },
     "Run agents for a team": {
         "init": ["init"],
-        "running": ["start", "chat", "reload", "worker"],
+        "services": ["start", "chat", "reload", "worker"],
         "team": ["usage", "worktrees"],
     },
     "Keep decisions and files": {

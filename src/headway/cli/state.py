@@ -8,9 +8,10 @@ import click
 
 from headway.cli.options import open_folder
 from headway.project.checkpoints import repair
-from headway.project.folder import Folder, Json, ProjectError, parse_object
+from headway.project.folder import Folder, ProjectError, parse_object
 from headway.project.state import state_file
 from headway.project.state.fields import FILE
+from headway.types import Json
 
 if TYPE_CHECKING:
     from headway.project.project import Project

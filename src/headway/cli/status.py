@@ -53,7 +53,7 @@ def status(
     A Claude Code session that is running in this folder comes first. Where there are no conversations, it
     shows this folder's latest session.
     """
-    from headway.app import status as gather
+    from headway.app import offline_status as gather
     from headway.connectors.terminal import ansi
     from headway.memory.plain_sessions import running_in
     from headway.project.folder import Folder

@@ -23,7 +23,7 @@ from headway.project import location
 @locating.store_options
 def usage(by: Any, since: Any, as_json: bool, **place: Any) -> None:
     """Show what the agents have cost."""
-    from headway.conversation.words import dollars
+    from headway.replies.words import dollars
     from headway.store import spending
 
     with locating.existing_store(**place) as (_, store):
@@ -51,8 +51,8 @@ def usage(by: Any, since: Any, as_json: bool, **place: Any) -> None:
 @locating.store_options
 def worktrees(as_json: bool, **place: Any) -> None:
     """List the conversations' worktrees, with their sizes."""
-    from headway.conversation.words import duration
     from headway.project.git.worktrees import size_of
+    from headway.replies.words import duration
     from headway.store import conversations
 
     with locating.existing_store(**place) as (_, store):

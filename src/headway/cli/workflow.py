@@ -6,11 +6,12 @@ import subprocess
 import click
 
 from headway.cli.options import as_json, print_json, project_path
-from headway.project.folder import Folder, Json, ProjectError
+from headway.project.folder import Folder, ProjectError
 from headway.project.project import Project
 from headway.project.state import fields
 from headway.project.state.state_file import NO_STATE
 from headway.project.workflow import FROM_TEST, SEVERITIES, Workflow
+from headway.types import Json
 
 KEPT_OUTPUT_BYTES = 2000
 

@@ -8,9 +8,9 @@ from contextlib import suppress
 
 import psycopg
 
-from headway.conversation.tasks import Tasks, back_off, logging_faults
 from headway.store.database import postgres_settings
-from headway.store.record import Json
+from headway.tasks import Tasks, back_off, logging_faults
+from headway.types import Json
 
 log = logging.getLogger(__name__)
 

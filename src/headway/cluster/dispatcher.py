@@ -6,24 +6,24 @@ from contextlib import suppress
 
 from sqlalchemy import Connection
 
+from headway.chat.help import help_reply
+from headway.chat.table import command_of, parse
+from headway.chat.threads import threads_reply
 from headway.cluster import jobs as queue
 from headway.cluster import placement
 from headway.cluster.channel import NotifyChannel
 from headway.cluster.jobs import Jobs
-from headway.commands.help import help_reply
-from headway.commands.table import command_of, parse
-from headway.commands.threads import threads_reply
-from headway.conversation import notices
-from headway.conversation.reply import Reply
-from headway.conversation.signals import Measurement, Progress
-from headway.conversation.tasks import Tasks, logging_faults
 from headway.gateway.gateway import Gateway
+from headway.replies.reply import Reply
+from headway.status import notices
 from headway.status.report import ConnectionStatus, StatusReport
 from headway.status.view import short_status, status_reply
 from headway.store import conversations, inbox, outbox
 from headway.store.database import Store, StoreUnavailable
-from headway.store.record import Json
 from headway.store.records import InboxMessage, MessageKind, Outgoing, Status
+from headway.store.signals import Measurement, Progress
+from headway.tasks import Tasks, logging_faults
+from headway.types import Json
 
 STAND_IN_SECONDS = 0.35  # A status must be out within half a second, with or without a worker.
 UNSERVED_SWEEPS = 3  # Long enough for a worker to take a job, just after an outage too.

@@ -17,10 +17,10 @@ from psycopg_pool import AsyncConnectionPool
 from sqlalchemy import Connection, inspect, text
 
 from headway.cluster import placement
-from headway.conversation.tasks import back_off, retry_while_store_down
 from headway.store import conversations
 from headway.store.database import Store, postgres_settings
 from headway.store.schema import ADVISORY_LOCK
+from headway.tasks import back_off, retry_while_store_down
 
 log = logging.getLogger(__name__)
 T = TypeVar("T")

@@ -6,8 +6,8 @@ from typing import NamedTuple
 from sqlalchemy import Connection, text
 
 from headway.store import conversations, key_value
-from headway.store.record import Json
 from headway.store.records import Conversation, host_of
+from headway.types import Json
 
 PREFIX = "worker/"
 SILENT_SECONDS = 10

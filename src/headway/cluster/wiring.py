@@ -8,10 +8,10 @@ from headway.cluster.dispatcher import Dispatcher
 from headway.cluster.gateway_lock import only_gateway
 from headway.cluster.jobs import Jobs
 from headway.cluster.worker import RemoteGateway, Worker
-from headway.conversation.signals import GatewayEvents
 from headway.engine.engine import Engine
 from headway.gateway.gateway import Gateway
 from headway.store.database import Store
+from headway.store.signals import GatewayEvents
 
 
 @asynccontextmanager

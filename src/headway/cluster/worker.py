@@ -12,13 +12,13 @@ from headway.cluster import jobs as queue
 from headway.cluster import placement
 from headway.cluster.channel import MAX_PAYLOAD, NotifyChannel, encode
 from headway.cluster.jobs import Jobs
-from headway.conversation.signals import Measurement, Progress
-from headway.conversation.tasks import Tasks, logging_faults, retry_while_store_down
 from headway.engine.engine import Engine
 from headway.engine.worktree import site_of
 from headway.store.database import Store, StoreUnavailable
-from headway.store.record import Json
 from headway.store.records import worker_name
+from headway.store.signals import Measurement, Progress
+from headway.tasks import Tasks, logging_faults, retry_while_store_down
+from headway.types import Json
 
 log = logging.getLogger(__name__)
 

@@ -1,1 +1,1 @@
-"""The commands. `table.py` lists them, and `running.py` finds the handler of each."""
+"""One function for each command. Chat, the plugin, the shell and the page only parse and render."""

@@ -7,7 +7,7 @@ from typing import Generic, Literal, NamedTuple, TypeVar, cast
 from headway.config.chat import PlatformSettings
 from headway.config.secrets import Secrets
 from headway.config.settings import Agent
-from headway.conversation.connector import Connector, PieceT
+from headway.gateway.connector import Connector, PieceT
 from headway.store.records import Address
 
 SettingsT = TypeVar("SettingsT", bound=PlatformSettings)

@@ -1,8 +1,8 @@
 """The place of a run that posts nowhere. Its replies stay in the store, where the page shows them."""
 
 from headway.config.settings import Agent
-from headway.conversation.connector import Connector, Reception
-from headway.conversation.reply import Reply
+from headway.gateway.connector import Connector, Reception
+from headway.replies.reply import Reply
 from headway.store.records import Address
 
 

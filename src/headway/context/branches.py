@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from headway.context.entries import Fate
+from headway.context.entries import ExchangeStatus
 
 KEY_CHARACTERS = 13  # Of a row's uuid. It is enough within one session, and there are many to remember.
 
@@ -31,15 +31,15 @@ class Branches:
     def add(self, row: str) -> None:
         self._of_row.setdefault(_key(row), self._head)
 
-    def go_on_from(self, parent: str | None) -> list[tuple[str, Fate]]:
+    def go_on_from(self, parent: str | None) -> list[tuple[str, ExchangeStatus]]:
         """The exchanges that this abandons or takes up again. A row that was skipped is taken for recent."""
         head = 0 if parent is None else self._of_row.setdefault(_key(parent), self._head)
         if head == self._head:
             return []
         before, after, self._head = self._line(self._head), self._line(head), head
         return [
-            *((each, Fate.REWOUND) for each in before if each not in after),
-            *((each, Fate.RESUMED) for each in after if each not in before),
+            *((each, ExchangeStatus.REWOUND) for each in before if each not in after),
+            *((each, ExchangeStatus.RESUMED) for each in after if each not in before),
         ]
 
     def to_json(self) -> dict[str, Any]:

@@ -26,10 +26,10 @@ class Kind(StrEnum):
     INTERRUPTION = "interruption"  # Its text is the cause.
     # Nobody said these, so they are neither listed nor searched.
     EDIT = "edit"  # A change that worked, under the id of its call. See `edit_text`.
-    FATE = "fate"  # What became of its exchange later. Its text is a `Fate`.
+    FATE = "fate"  # What became of its exchange later. Its text is a `ExchangeStatus`.
 
 
-class Fate(StrEnum):
+class ExchangeStatus(StrEnum):
     BLOCKED = "blocked"  # By a hook, so the agent never got it.
     REWOUND = "rewound"
     RESUMED = "resumed"  # Its branch of the session was taken up again.

@@ -3,7 +3,7 @@
 import os
 import re
 
-StrPath = str | os.PathLike[str]
+from headway.types import StrPath
 
 FOLDER_NAME_LIMIT = 200
 SESSION_VARIABLE = "CLAUDE_CODE_SESSION_ID"  # Claude Code sets it for its tools and hooks.

@@ -20,7 +20,7 @@ from headway.context.entries import (
     NEXT_STEP,
     SYSTEM,
     USER,
-    Fate,
+    ExchangeStatus,
     HistoryEntry,
     Kind,
     added_lines,
@@ -145,7 +145,7 @@ class Reader:
             *(blank._replace(id=call, kind=Kind.EDIT, text=text) for call, text in self._finished_edits(row)),
         ]
 
-    def _follow_the_tree(self, key: str, row: Row, found: list[Found]) -> list[tuple[str, Fate]]:
+    def _follow_the_tree(self, key: str, row: Row, found: list[Found]) -> list[tuple[str, ExchangeStatus]]:
         """Parallel tool calls fork the tree too, so only what a person sets off can be a rewind."""
         if self.branches.knows(key):  # A resumed session can write earlier rows again.
             return []
@@ -157,7 +157,7 @@ class Reader:
             if (parent := _text(row, "parentUuid")) or is_request:
                 fates = self.branches.go_on_from(parent)
             if parent and _first_text(row).startswith(BLOCKED_OPENING) and not self._has_replied:
-                fates += [(each, Fate.BLOCKED) for each in filter(None, [self.branches.current])]
+                fates += [(each, ExchangeStatus.BLOCKED) for each in filter(None, [self.branches.current])]
         if is_request:
             self.branches.begin(key)
         self._has_replied = row.get("type") == "assistant" or (self._has_replied and not is_request)

@@ -7,8 +7,8 @@ from collections.abc import Iterable, Iterator
 
 from headway.context import Row
 from headway.context.events import Called, Compacted, decode
-from headway.context.locating import StrPath
 from headway.context.meter import Meter, fold
+from headway.types import StrPath
 
 # Most of a transcript's bytes are tool results and progress, and a short search is far cheaper than a parse.
 # Whichever of these comes first tells those rows from an agent's message that only quotes one.

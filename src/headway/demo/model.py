@@ -7,11 +7,11 @@ from collections import deque
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple, Self
+from typing import NamedTuple, Self
 
 from aiohttp import web
 
-Json = dict[str, Any]
+from headway.types import Json
 
 ASKS_FOR_SUMMARY = "create a detailed summary of"
 SUMMARY = "<analysis>Scripted.</analysis><summary>A scripted summary of the work so far.</summary>"

@@ -8,13 +8,13 @@ import uuid
 
 import click
 
-from headway.app.running import until_stopped
+from headway.app.services import until_stopped
 from headway.app.start import serving
 from headway.connectors.terminal.piped import settled
-from headway.conversation.connector import Incoming
 from headway.demo.model import Step
 from headway.demo.stage import NOTICE, staged
 from headway.demo.tour import LIMITED, RULE
+from headway.gateway.connector import Incoming
 from headway.store.record import short_tag
 from headway.store.records import conversation_id
 

@@ -3,7 +3,7 @@
 import os
 from pathlib import Path
 
-from headway.project.git.running import git
+from headway.project.git.process import git
 
 KEPT = ("PATH", "LANG", "LC_ALL", "TERM", "TMPDIR", "TZ", "PYTHONPATH")
 

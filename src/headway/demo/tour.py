@@ -4,7 +4,7 @@ import shutil
 
 import click
 
-from headway.app.running import gateway_of
+from headway.app.services import gateway_of
 from headway.connectors.terminal.connector import TerminalConnector
 from headway.connectors.terminal.piped import exchange
 from headway.demo.model import ScriptedModel, Step

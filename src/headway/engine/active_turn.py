@@ -8,13 +8,13 @@ from dataclasses import dataclass, field
 from headway.agent import events
 from headway.agent.events import Failure
 from headway.config.chat import Output
-from headway.conversation import words
-from headway.conversation.workspace import Workspace
 from headway.engine.steps import BackgroundCall
 from headway.engine.turn import Turn
 from headway.memory.pins import Pin
 from headway.project.checkpoints.restore_log import LoggedRestore
 from headway.project.checkpoints.turn_changes import TurnChange
+from headway.replies import words
+from headway.status.workspace import Workspace
 from headway.store.records import InboxMessage, PendingBrief, Session
 
 

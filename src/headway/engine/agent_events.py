@@ -12,8 +12,7 @@ from headway.agent.launch import Request, Verdict
 from headway.context import Row
 from headway.context import events as context
 from headway.context.activity import describe_call
-from headway.conversation import notices, words
-from headway.engine import endings, events, history, limits, prompts, turn_files
+from headway.engine import endings, events, limits, prompts, remembering, turn_files
 from headway.engine.approvals import Asking, has_anyone_to_ask
 from headway.engine.live import LiveConversation
 from headway.engine.state import UNDER_WAY, Phase
@@ -24,6 +23,8 @@ from headway.plugin import context_window
 from headway.project import location
 from headway.project.checkpoints import triggers
 from headway.project.checkpoints.turns import WRITING_TOOLS
+from headway.replies import words
+from headway.status import notices
 
 # A login whose token has expired gets one 401, renews it, and goes on. A second 401 is a bad key.
 BAD_KEY_ATTEMPT = 2
@@ -96,7 +97,7 @@ class AgentEvents:
         live = self._live
         pins = await live.steps.call(partial(prompts.pins, live, live.origin.address))
         await live.steps.call(partial(live.writer.note_pins_told, [pin.text for pin in pins]))
-        return (await history.brief(live, pins, stored.owed_now(live.record, live.session))).in_parts()
+        return (await remembering.brief(live, pins, stored.owed_now(live.record, live.session))).in_parts()
 
     async def for_subagent(self) -> str | None:
         live = self._live
@@ -114,7 +115,7 @@ class AgentEvents:
             live.turn.heard_at = at
         if self._is_current(session_id):
             live.writer.follow(frame, decoded)
-            history.keep_frame(live, frame)
+            remembering.keep_frame(live, frame)
             measured = context.decode(frame, at)
             # We count the prompts that we send.
             if measured and not isinstance(measured, context.Prompted) and live.writer.measure(measured):

@@ -10,19 +10,20 @@ from collections import deque
 from dataclasses import dataclass, field
 
 from headway.agent.launch import Request, Verdict
+from headway.chat import requests
+from headway.chat.requests import Decision
 from headway.config.settings import Agent
 from headway.context.entries import LOCAL_PLATFORMS
-from headway.conversation import notices, requests
-from headway.conversation.reply import Line, Mention, Reply, say
-from headway.conversation.requests import Decision
 from headway.engine import events
 from headway.engine.state import Machine, Phase
 from headway.engine.turn import Origin
 from headway.engine.unit_of_work import UnitOfWork
 from headway.errors import HeadwayError
+from headway.replies.reply import Line, Mention, Reply, say
+from headway.status import notices
 from headway.store import files
-from headway.store.record import Json
 from headway.store.records import UNATTENDED, InboxMessage, OpenRequest
+from headway.types import Json
 
 STALE = "That request is no longer open, so this answer allows nothing. One that got no answer was denied."
 TOO_EARLY = (

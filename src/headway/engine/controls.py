@@ -14,23 +14,23 @@ from sqlalchemy import Connection
 
 from headway.agent.events import Cause, Failure
 from headway.agent.launch import RepositoryCommand
+from headway.chat.requests import Decision
 from headway.config.settings import Agent
-from headway.conversation.reply import Reply
-from headway.conversation.requests import Decision
-from headway.conversation.workspace import PATIENCE_SECONDS, Workspace
-from headway.engine import events, history, sending
+from headway.engine import events, remembering, sending
 from headway.engine.live import LiveConversation
 from headway.engine.state import Phase
 from headway.engine.transcripts import TranscriptStore
 from headway.engine.worktree import MOVED, OwnWorktree
 from headway.errors import HeadwayError
 from headway.memory import old_sessions, stored
+from headway.memory.access import INDEXING_SECONDS, View, view
 from headway.memory.brief import Material
-from headway.memory.walls import INDEXING_SECONDS, View, view
 from headway.project.checkpoints import triggers
 from headway.project.folder import Folder
 from headway.project.project import STATUS_CHECKPOINT_SECONDS
 from headway.project.worktrees import Removal
+from headway.replies.reply import Reply
+from headway.status.workspace import PATIENCE_SECONDS, Workspace
 from headway.store import conversations
 from headway.store.records import Conversation, InboxMessage, Session, Status
 
@@ -90,7 +90,7 @@ class Controls:
         return await self._live.work.query(work, *args, **kwargs)
 
     async def look(self, command: InboxMessage, work: Callable[[View], T], is_thorough: bool = False) -> T:
-        viewer = await history.viewer(self._live, command)
+        viewer = await remembering.viewer(self._live, command)
 
         def look() -> T:
             with view(viewer, None if is_thorough else INDEXING_SECONDS) as seen:
@@ -103,7 +103,7 @@ class Controls:
             folder, owed = self.workspace.folder, stored.owed_now(self.record, self.session)
             return work(folder, stored.material(self._live.services.store, folder, self.record, owed))
 
-        return await history.read(self._live, gather)
+        return await remembering.read(self._live, gather)
 
     async def prepare_status(self) -> None:
         with suppress(TimeoutError):
@@ -193,7 +193,7 @@ class Controls:
         key = place.channel_id if place.platform == "web" else f"{place.channel_id}:{name}"
         own = await OwnWorktree(live).fork(title, key)
         await TranscriptStore(live).copy(session.id, session_id, Path(own.path))
-        await history.read(live, lambda: None)
+        await remembering.read(live, lambda: None)
         inherited = [(key, max(start, record.remembers_since), end) for key, start, end in record.inherits]
         forked = Conversation(
             id=key,

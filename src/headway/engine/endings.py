@@ -6,17 +6,19 @@ from collections.abc import Sequence
 from functools import partial
 
 from headway.agent.events import Cause, Failure
-from headway.conversation import notices, requests, words
-from headway.conversation.reply import Button, Line, Reply, mono, say, say_lines
-from headway.conversation.signals import Measurement, StoredDraft
-from headway.engine import history, limits, prompts, turn_files
+from headway.chat import requests
+from headway.engine import limits, prompts, remembering, turn_files
 from headway.engine.active_turn import HandoffNote
 from headway.engine.live import LiveConversation
 from headway.engine.runs import must_wait
 from headway.engine.turn import Purpose, Turn, distinct
+from headway.replies import words
+from headway.replies.reply import Button, Line, Reply, mono, say, say_lines
+from headway.status import notices
 from headway.store import drafts, inbox, jobs, outbox
-from headway.store.records import Address, ConversationState, Handoff, Mark, Status
+from headway.store.records import Address, ConversationState, Handoff, Mark, Status, reply_from
 from headway.store.run_records import JobOutcome, JobStatus
+from headway.store.signals import Measurement, StoredDraft
 
 log = logging.getLogger(__name__)
 
@@ -137,7 +139,7 @@ def _conclude_answer(live: LiveConversation, turn: Turn, failure: Failure | None
     )
     live.writer.end_turn(has_failed=failure is not None and failure.cause is not Cause.STOPPED)
     if failure and active.has_begun:
-        history.keep_interruption(live, failure)
+        remembering.keep_interruption(live, failure)
     for message in turn.inputs:
         prompts.discard_attachments(live, message)
     action = "Finished background work" if turn.purpose is Purpose.REPORT else "Answered a message"
@@ -223,7 +225,7 @@ async def recover(live: LiveConversation) -> bool:
         if messages[0].is_internal:  # These are safe to repeat.
             work.settle(messages[0], Status.QUEUED)
     if record.open_request and (found := await work.query(outbox.get, record.open_request.token)):
-        card = requests.closed(Reply.model_validate(found[0].reply), requests.WITHDRAWN)
+        card = requests.closed(reply_from(found[0].reply), requests.WITHDRAWN)
         work.post(card, found[0].address, replaces=found[0].key)
     for body in await work.query(drafts.of, record.id) if was_busy else ():
         # Where the whole answer was stored in time, it has the same key, and so it stands.
@@ -237,7 +239,7 @@ async def recover(live: LiveConversation) -> bool:
             work.settle(message, Status.INTERRUPTED)
         live.writer.end_turn(has_failed=True)
     if was_busy:
-        history.keep_interruption(live, Failure(Cause.SHUT_DOWN))
+        remembering.keep_interruption(live, Failure(Cause.SHUT_DOWN))
     if was_busy and not turns:
         work.post(notices.own_turn_interrupted(), record.address)
     report_lost_tasks(live, record.background_places or [record.address] * record.background_tasks)

@@ -6,7 +6,6 @@ from collections.abc import Collection
 
 from headway.agent.reaper import Watchdog, reap
 from headway.config.loader import Config
-from headway.conversation.tasks import Tasks, retry_while_store_down
 from headway.engine.live import LiveConversation, Services
 from headway.engine.loop import ConversationLoop
 from headway.engine.restore_watcher import watch_restores
@@ -14,6 +13,7 @@ from headway.engine.slots import Slots
 from headway.engine.steps import StepQueue
 from headway.memory import repository
 from headway.store import conversations
+from headway.tasks import Tasks, retry_while_store_down
 
 log = logging.getLogger(__name__)
 

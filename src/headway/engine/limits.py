@@ -3,13 +3,14 @@
 import time
 from functools import partial
 
+from headway import budgets
 from headway.agent.events import Cause, Failure
-from headway.conversation import budgets, notices
-from headway.conversation.budgets import OverBudget, Standing
-from headway.conversation.connector import is_still_permitted
-from headway.conversation.reply import say
+from headway.budgets import OverBudget, Standing
+from headway.chat.senders import is_still_permitted
 from headway.engine.live import LiveConversation
 from headway.project.checkpoints import triggers
+from headway.replies.reply import say
+from headway.status import notices
 from headway.store import spending
 from headway.store.history import storable
 from headway.store.records import Address, InboxMessage

@@ -17,10 +17,6 @@ from headway.config.secrets import Secrets
 from headway.config.settings import Agent
 from headway.context.reader import Reader
 from headway.context.usage import read
-from headway.conversation import notices
-from headway.conversation.reply import say
-from headway.conversation.signals import GatewayEvents
-from headway.conversation.workspace import Workspace, Workspaces
 from headway.engine import events
 from headway.engine.active_turn import ActiveTurn, Prompt, UntoldFiles
 from headway.engine.approvals import Approvals
@@ -34,10 +30,15 @@ from headway.engine.turn import Origin
 from headway.engine.unit_of_work import UnitOfWork
 from headway.project.folder import ProjectError
 from headway.project.state.recovery import record_session
+from headway.replies.reply import say
+from headway.status import notices
+from headway.status.workspace import Workspace, Workspaces
 from headway.store.conversations import Superseded
 from headway.store.database import Store
-from headway.store.record import Json, short_tag
+from headway.store.record import short_tag
 from headway.store.records import Address, Conversation, Session
+from headway.store.signals import GatewayEvents
+from headway.types import Json
 
 log = logging.getLogger(__name__)
 T = TypeVar("T")

@@ -11,13 +11,9 @@ from functools import partial
 from sqlalchemy import Connection
 
 from headway.agent.events import Cause, Failure
-from headway.commands.call import Call
-from headway.commands.running import run_command
-from headway.commands.table import Order, command_of, may_start, order_of
-from headway.conversation import notices
-from headway.conversation.reply import Reply, say
-from headway.conversation.signals import Measurement, Progress
-from headway.conversation.tasks import uninterrupted
+from headway.chat.call import Call
+from headway.chat.dispatch import run_command
+from headway.chat.table import Order, command_of, may_start, order_of
 from headway.engine import effects, endings, events, sending
 from headway.engine.controls import Controls
 from headway.engine.deadlines import Deadline, Due, deadlines
@@ -27,9 +23,13 @@ from headway.engine.state import Phase
 from headway.engine.steps import BackgroundCall, Step
 from headway.engine.turn import Purpose
 from headway.project.checkpoints.turn_changes import warm_up
+from headway.replies.reply import Reply, say
+from headway.status import notices
 from headway.store import channel_pins, inbox, outbox
-from headway.store.record import Json
 from headway.store.records import InboxMessage, MessageKind, Status
+from headway.store.signals import Measurement, Progress
+from headway.tasks import uninterrupted
+from headway.types import Json
 
 AHEAD = {Purpose.REPORT: "a report on background work", Purpose.COMPACT: "a compaction"}
 

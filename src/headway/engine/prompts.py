@@ -12,9 +12,7 @@ from headway.config.unattended import seconds_in
 from headway.context import Row
 from headway.context.entries import GOAL, Kind
 from headway.context.reader import as_data
-from headway.conversation import notices, quotes, words
-from headway.conversation.reply import say
-from headway.engine import history
+from headway.engine import quotes, remembering
 from headway.engine.active_turn import Prompt
 from headway.engine.live import LiveConversation
 from headway.engine.turn import Purpose, Turn
@@ -24,6 +22,9 @@ from headway.memory.brief_words import replies_block
 from headway.memory.pins import Pin, distinct, pin_news
 from headway.project.checkpoints import restore_log
 from headway.project.folder import IGNORE_ITSELF, ProjectError
+from headway.replies import words
+from headway.replies.reply import say
+from headway.status import notices
 from headway.store import files
 from headway.store.record import short_tag
 from headway.store.records import Address, Attachment, InboxMessage, PendingBrief, Quoted, Session
@@ -107,9 +108,9 @@ def mark_read(live: LiveConversation, prompt: Prompt, is_steering: bool) -> None
         live.work.post(notice, live.origin.address)
     live.writer.read_prompt(prompt)
     if prompt.own_text is None:
-        history.keep_words(live, prompt, Kind.STEERING if is_steering else Kind.PROMPT)
+        remembering.keep_words(live, prompt, Kind.STEERING if is_steering else Kind.PROMPT)
     elif prompt.goal:
-        history.keep_words(live, prompt, Kind.NOTE, f"{GOAL}: {' '.join(prompt.goal.split())}")
+        remembering.keep_words(live, prompt, Kind.NOTE, f"{GOAL}: {' '.join(prompt.goal.split())}")
 
 
 def discard_attachments(live: LiveConversation, message: InboxMessage) -> None:
@@ -140,7 +141,9 @@ def _retire_if_expired(live: LiveConversation, message: InboxMessage) -> None:
 async def content(live: LiveConversation, prompt: Prompt) -> list[Row]:
     opening = pin_news(prompt.known_pins, prompt.pins)
     if prompt.owed:
-        opening = str(await history.brief(live, prompt.pins, prompt.owed, with_note=prompt.own_text is None))
+        opening = str(
+            await remembering.brief(live, prompt.pins, prompt.owed, with_note=prompt.own_text is None)
+        )
     prompt.news = live.record.agent_news
     news = [as_data("headway-news", each) for each in prompt.news]
     blocks = _as_blocks(opening, restore_log.for_agent(prompt.restores), *news)

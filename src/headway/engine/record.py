@@ -12,11 +12,11 @@ from headway.context import events as context
 from headway.context.activity import Activity
 from headway.context.meter import Meter, fold
 from headway.context.usage import ContextUsage, read
-from headway.conversation import words
 from headway.engine.active_turn import Prompt
 from headway.engine.turn import Origin, Task
 from headway.engine.unit_of_work import SOON_SECONDS, UnitOfWork
 from headway.memory import old_sessions, stored
+from headway.replies import words
 from headway.store import conversations, erasing
 from headway.store.git_records import GitSnapshot, Worktree
 from headway.store.records import (

@@ -8,16 +8,16 @@ from contextlib import suppress
 from sqlalchemy import Connection
 
 from headway.config.settings import Agent
-from headway.conversation import notices
-from headway.conversation.tasks import logging_faults
-from headway.conversation.workspace import Workspaces
 from headway.engine.live import Services
 from headway.project.checkpoints import restore_log
-from headway.project.checkpoints.history import History
+from headway.project.checkpoints.catalog import Catalog
 from headway.project.checkpoints.restore_log import LoggedRestore
 from headway.project.folder import Folder
+from headway.status import notices
+from headway.status.workspace import Workspaces
 from headway.store import conversations, outbox
 from headway.store.records import UNATTENDED, Outgoing
+from headway.tasks import logging_faults
 
 POLL_SECONDS = 1
 OLDEST_SECONDS = 86400  # The outbox remembers for longer, so none is told twice.
@@ -59,7 +59,7 @@ def _for(conversation: str, folder: Folder, news: LoggedRestore) -> LoggedRestor
         if (
             news.checkpoint
             and news.outcome
-            and (turn := History(folder).load(news.checkpoint)).owner == conversation
+            and (turn := Catalog(folder).load(news.checkpoint)).owner == conversation
         ):
             return news._replace(headline=news.outcome.format(turn.title))
     return news

@@ -6,13 +6,14 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from headway.agent.events import Cause, Failure
-from headway.conversation import notices
-from headway.conversation.budgets import OverBudget
+from headway.budgets import OverBudget
 from headway.engine.approvals import Asking
 from headway.engine.state import State
-from headway.project.folder import Json, parse_object
+from headway.project.folder import parse_object
+from headway.status import notices
 from headway.store.records import Conversation
 from headway.store.run_records import JobOutcome, JobStatus
+from headway.types import Json
 
 METADATA_BYTES = 1 << 20
 STATUSES = {Cause.STOPPED: JobStatus.CANCELLED, Cause.TIMEOUT: JobStatus.TIMEOUT}

@@ -7,8 +7,7 @@ from headway.agent.events import Cause, Failure
 from headway.agent.launch import Launch, RepositoryCommand, StartFailed, TranscriptGone
 from headway.agent.process import Claude
 from headway.context.usage import LARGE_WINDOW
-from headway.conversation import notices
-from headway.engine import endings, events, history, limits, prompts
+from headway.engine import endings, events, limits, prompts, remembering
 from headway.engine.active_turn import ActiveTurn, Draft, Prompt
 from headway.engine.agent_events import AgentEvents
 from headway.engine.live import LiveConversation
@@ -22,6 +21,7 @@ from headway.errors import HeadwayError
 from headway.memory import stored
 from headway.memory.brief import budget_of, most_parts
 from headway.project.checkpoints import triggers
+from headway.status import notices
 from headway.store import jobs
 from headway.store.conversations import Superseded
 from headway.store.records import InboxMessage, Session
@@ -116,7 +116,7 @@ async def _start(live: LiveConversation, turn: Turn) -> Failure | None:
     prompt = await live.steps.call(partial(prompts.first_of, live, turn))
     if turn.purpose is Purpose.HANDOFF_OPENING:
         await live.checkpoint(triggers.HANDOFF, turn.origin.address)
-    await history.catch_up(live)
+    await remembering.catch_up(live)
     if (worktree := await OwnWorktree(live).prepare(turn.origin.message)) and worktree != turn.folder:
         await AgentEvents(live).moved(live.record.folder or str(worktree))
     claude = await _process_for(live, prompt, worktree)

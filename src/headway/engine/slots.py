@@ -3,9 +3,9 @@
 import asyncio
 from contextlib import ExitStack, suppress
 
-from headway.conversation.workspace import Workspace
 from headway.project.checkpoints import folder_lock
 from headway.project.folder import ProjectError
+from headway.status.workspace import Workspace
 
 LOCK_POLL_SECONDS = 0.05
 

@@ -9,8 +9,8 @@ from collections.abc import Awaitable, Callable
 from functools import partial
 from typing import Any, TypeVar
 
-from headway.conversation.tasks import Tasks, wait_for
 from headway.errors import HeadwayError
+from headway.tasks import Tasks, wait_for
 
 T = TypeVar("T")
 Step = Callable[[], object]

@@ -12,22 +12,23 @@ from typing import Literal
 from pydantic import BaseModel, Field
 
 from headway.agent.launch import Tool
-from headway.commands.pins import WHOSE
+from headway.chat.pins import WHOSE
 from headway.config.secrets import Secrets
 from headway.context import Row
-from headway.conversation import words
-from headway.conversation.reply import Button, File, Reply, say_lines
-from headway.engine import history, prompts
+from headway.engine import prompts, remembering
 from headway.engine.live import LiveConversation
 from headway.errors import HeadwayError
 from headway.memory.pins import CHANNEL, CONVERSATION
 from headway.memory.tools import memory_tools
-from headway.project.folder import Json, timestamp, to_text
+from headway.project.folder import timestamp, to_text
 from headway.project.project import Project
 from headway.project.state.state_file import NO_STATE
+from headway.replies import words
+from headway.replies.reply import Button, File, Reply, say_lines
 from headway.store import files, schedules
 from headway.store.records import InboxMessage, LookBack, MessageKind, Quoted, Trigger
 from headway.store.run_records import ScheduleState
+from headway.types import Json
 
 REPLIES_A_CALL = 50
 THREAD_SECONDS = 60  # The gateway also downloads their files.
@@ -62,7 +63,7 @@ class Cancel(BaseModel):
 
 def tools_for(live: LiveConversation) -> list[Tool]:
     tools = [
-        *memory_tools(partial(history.viewer, live)),
+        *memory_tools(partial(remembering.viewer, live)),
         *_project_tools(live),
         *_wake_up_tools(live),
     ]

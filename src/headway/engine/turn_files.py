@@ -4,11 +4,11 @@ from collections.abc import Callable
 from typing import TypeVar
 
 from headway.context import Row
-from headway.conversation.workspace import Workspace
 from headway.engine.live import LiveConversation
 from headway.project.checkpoints.turn_changes import warm_up
 from headway.project.checkpoints.turns import TurnRecorder
 from headway.project.folder import ProjectError
+from headway.status.workspace import Workspace
 
 T = TypeVar("T")
 

@@ -12,11 +12,11 @@ from typing import Any, Concatenate, ParamSpec, TypeVar
 from sqlalchemy import Connection
 
 from headway.context.entries import HistoryEntry
-from headway.conversation.reply import Reply
-from headway.conversation.tasks import retry_while_store_down
+from headway.replies.reply import Reply
 from headway.store import conversations, history, inbox, outbox
 from headway.store.database import Store
 from headway.store.records import Address, InboxMessage, Mark, Outgoing, Status
+from headway.tasks import retry_while_store_down
 
 P = ParamSpec("P")
 T = TypeVar("T")

@@ -13,21 +13,20 @@ from typing import Any, TypeVar
 
 from headway.agent.shell import CommandFailed
 from headway.config.settings import Agent
-from headway.conversation import words
-from headway.conversation.reply import Code, Reply, mono, say, say_lines
 from headway.engine.live import LiveConversation
 from headway.errors import HeadwayError
 from headway.project import worktrees
 from headway.project.checkpoints import restore_log
 from headway.project.checkpoints.saving import is_followed
 from headway.project.folder import ProjectError
-from headway.project.git import branch_names, branches, worktree_copies
-from headway.project.git import status as git_status
+from headway.project.git import branch_names, branches, git_status, worktree_copies
 from headway.project.git.branches import Base
-from headway.project.git.running import first_few
+from headway.project.git.process import first_few
 from headway.project.git.worktree_copies import PackedWork
 from headway.project.git.worktrees import WorktreeFolder, path_for
 from headway.project.worktrees import Made, Removal
+from headway.replies import words
+from headway.replies.reply import Code, Reply, mono, say, say_lines
 from headway.store import files
 from headway.store.git_records import Worktree, WorktreeCopy
 from headway.store.records import Address, InboxMessage

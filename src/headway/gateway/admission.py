@@ -7,12 +7,12 @@ from decimal import Decimal
 
 from sqlalchemy import Connection
 
-from headway.commands.table import Order, command_of, needs_session, parse
-from headway.conversation import notices
-from headway.conversation.connector import AnyConnector, Incoming, Receipt
-from headway.conversation.reply import Reply, say
+from headway.chat.table import Order, command_of, needs_session, parse
 from headway.gateway import own_threads, quoting
+from headway.gateway.connector import AnyConnector, Incoming, Receipt
 from headway.gateway.routing import Route
+from headway.replies.reply import Reply, say
+from headway.status import notices
 from headway.store import conversations, inbox, outbox
 from headway.store.records import (
     Conversation,

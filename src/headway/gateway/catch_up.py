@@ -11,14 +11,14 @@ from pydantic import ValidationError
 
 from headway.config.loader import Config
 from headway.config.settings import Agent
-from headway.conversation.connector import AnyConnector, Incoming, PlatformError, Receipt
-from headway.conversation.tasks import back_off, logging_faults, wait_for
 from headway.gateway import old_messages
+from headway.gateway.connector import AnyConnector, Incoming, PlatformError, Receipt
 from headway.gateway.routing import route
 from headway.store import inbox, key_value
 from headway.store.database import Store, StoreUnavailable
-from headway.store.record import Json
 from headway.store.records import Address
+from headway.tasks import back_off, logging_faults, wait_for
+from headway.types import Json
 
 log = logging.getLogger(__name__)
 

@@ -7,13 +7,13 @@ from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field
 
-from headway.conversation.connector import AnyConnector, PlatformError, Refused, TryLater
-from headway.conversation.reply import Reply, recent
-from headway.conversation.signals import Progress, StoredDraft
-from headway.conversation.tasks import Tasks, back_off, retry_while_store_down
+from headway.gateway.connector import AnyConnector, PlatformError, Refused, TryLater
+from headway.replies.reply import Reply, recent
 from headway.store import drafts, outbox
 from headway.store.database import Store, StoreUnavailable
 from headway.store.records import Outgoing
+from headway.store.signals import Progress, StoredDraft
+from headway.tasks import Tasks, back_off, retry_while_store_down
 
 FORGET_SECONDS = 86400
 

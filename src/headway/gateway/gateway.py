@@ -7,25 +7,25 @@ from contextlib import suppress
 from functools import partial
 from typing import Protocol
 
-from headway.commands.table import parse
+from headway.chat.table import parse
 from headway.config.loader import Config
 from headway.config.secrets import Secrets
-from headway.conversation.connector import AnyConnector, Incoming, PlatformError, Receipt
-from headway.conversation.reply import say
-from headway.conversation.signals import EngineWaker, Measurement, Progress
-from headway.conversation.tasks import Tasks
 from headway.errors import HeadwayError
 from headway.gateway import old_messages
 from headway.gateway.admission import admit, as_message, remark_on
 from headway.gateway.catch_up import CatchUp
+from headway.gateway.connector import AnyConnector, Incoming, PlatformError, Receipt
 from headway.gateway.drafts import Drafts
 from headway.gateway.outbox_sender import OutboxSender
 from headway.gateway.preparation import answer_look_back, prepare
 from headway.gateway.routing import Route, route
 from headway.gateway.status_lines import StatusLines
+from headway.replies.reply import say
 from headway.store import inbox, outbox
 from headway.store.database import Store, StoreUnavailable
 from headway.store.records import Address, InboxMessage, MessageKind, Outgoing, Status
+from headway.store.signals import EngineWaker, Measurement, Progress
+from headway.tasks import Tasks
 
 log = logging.getLogger(__name__)
 

@@ -2,8 +2,8 @@
 
 from typing import NamedTuple
 
-from headway.conversation.connector import AnyConnector
-from headway.conversation.reply import Reply, say
+from headway.gateway.connector import AnyConnector
+from headway.replies.reply import Reply, say
 from headway.store.records import Address
 
 MAX_POSTS = 5

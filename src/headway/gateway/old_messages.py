@@ -6,9 +6,9 @@ from collections.abc import Callable
 
 from sqlalchemy import Connection
 
-from headway.conversation import notices
 from headway.gateway.admission import begin_conversation, is_heard
 from headway.gateway.routing import Route
+from headway.status import notices
 from headway.store import inbox, key_value, outbox
 from headway.store.copying import BACKUP
 from headway.store.records import InboxMessage, Outgoing, Status

@@ -12,17 +12,17 @@ from dataclasses import dataclass
 
 from sqlalchemy import Connection
 
-from headway.conversation import requests
-from headway.conversation.connector import AnyConnector, PlatformError, Refused, TryLater, Unclear
-from headway.conversation.notices import READ_EMOJI
-from headway.conversation.reply import Mention, Reply, Section
-from headway.conversation.tasks import Tasks, back_off, retry_while_store_down
+from headway.chat import requests
 from headway.gateway import long_answers, own_threads
+from headway.gateway.connector import AnyConnector, PlatformError, Refused, TryLater, Unclear
 from headway.gateway.drafts import Drafts, piece_key
 from headway.gateway.long_answers import Posts
+from headway.replies.reply import Mention, Reply, Section
+from headway.status.notices import READ_EMOJI
 from headway.store import drafts, files, outbox
 from headway.store.database import Store
-from headway.store.records import Address, Outgoing
+from headway.store.records import Address, Outgoing, reply_from
+from headway.tasks import Tasks, back_off, retry_while_store_down
 
 log = logging.getLogger(__name__)
 
@@ -188,7 +188,7 @@ class OutboxSender:
 
     async def _begin(self, connector: AnyConnector, outgoing: Outgoing) -> Delivery:
         # Scrubbed again, because a worker does not have the chat tokens to look for.
-        reply = Reply.model_validate(Reply.model_validate(outgoing.reply).scrubbed(self._scrub))
+        reply = reply_from(reply_from(outgoing.reply).scrubbed(self._scrub))
         if outgoing.look_back:
             await self._look_back(connector, outgoing)
             return Delivery(outgoing, reply, NOTHING)
@@ -220,7 +220,7 @@ class OutboxSender:
         if found is None or not connector.can_revise:
             return Delivery(outgoing, reply, NOTHING)
         earlier, reference = found
-        before = long_answers.posts_of(connector, Reply.model_validate(earlier.reply), earlier.address)
+        before = long_answers.posts_of(connector, reply_from(earlier.reply), earlier.address)
         pieces = long_answers.posts_of(connector, reply, outgoing.address).pieces[len(before.pieces) - 1 :]
         ending = connector.render(Reply(footer=reply.footer, buttons=reply.buttons), outgoing.address)
         return Delivery(outgoing, reply, Posts(pieces or ending, []), draft=reference)

@@ -9,13 +9,13 @@ from dataclasses import replace
 
 from sqlalchemy import Connection
 
-from headway.commands.table import parse
-from headway.conversation.connector import AnyConnector, PlatformError, Refused
-from headway.conversation.reply import THREAD_URL, say
-from headway.conversation.tasks import back_off
+from headway.chat.table import parse
+from headway.gateway.connector import AnyConnector, PlatformError, Refused
 from headway.gateway.routing import Route
+from headway.replies.reply import THREAD_URL, say
 from headway.store import conversations, inbox, outbox, threads
 from headway.store.records import Address, Outgoing
+from headway.tasks import back_off
 
 ANSWERS = ("allow", "deny", "answer")
 NO_THREAD = (

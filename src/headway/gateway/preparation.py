@@ -10,13 +10,13 @@ from sqlalchemy import Connection
 
 from headway.config.chat import Attachments
 from headway.config.settings import Agent
-from headway.conversation.connector import AnyConnector, PlatformError
-from headway.conversation.reply import Line, mono, say_lines
-from headway.conversation.tasks import logging_faults, retry_while_store_down
 from headway.gateway import quoting
+from headway.gateway.connector import AnyConnector, PlatformError
+from headway.replies.reply import Line, mono, say_lines
 from headway.store import files, inbox, outbox
 from headway.store.database import Store
 from headway.store.records import Attachment, InboxMessage, Outgoing, Quoted
+from headway.tasks import logging_faults, retry_while_store_down
 
 log = logging.getLogger(__name__)
 

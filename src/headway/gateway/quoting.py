@@ -10,11 +10,10 @@ import time
 from contextlib import suppress
 from dataclasses import replace
 
-from headway.commands.table import parse
+from headway.chat.table import parse
 from headway.config.settings import Agent
 from headway.context.entries import ERASED
-from headway.conversation.connector import AnyConnector, Incoming, PlatformError
-from headway.conversation.tasks import logging_faults, retry_while_store_down
+from headway.gateway.connector import AnyConnector, Incoming, PlatformError
 from headway.gateway.routing import Venue, is_permitted
 from headway.store import erasing, inbox
 from headway.store.database import Store
@@ -29,6 +28,7 @@ from headway.store.records import (
     Status,
     message_key,
 )
+from headway.tasks import logging_faults, retry_while_store_down
 
 log = logging.getLogger(__name__)
 

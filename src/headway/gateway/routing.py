@@ -2,11 +2,11 @@
 
 from dataclasses import dataclass, replace
 
-from headway.commands.table import parse
+from headway.chat.table import parse
 from headway.config.chat import Mode, Scope
 from headway.config.settings import Agent
 from headway.context.entries import LOCAL_PLATFORMS
-from headway.conversation.connector import Incoming
+from headway.gateway.connector import Incoming
 from headway.store.record import short_tag
 from headway.store.records import Address, conversation_id
 

@@ -6,11 +6,11 @@ from contextlib import suppress
 
 from sqlalchemy import Connection
 
-from headway.conversation.connector import AnyConnector, PlatformError, Refused
-from headway.conversation.tasks import Tasks, wait_for
+from headway.gateway.connector import AnyConnector, PlatformError, Refused
 from headway.store import conversations, inbox
 from headway.store.database import Store, StoreUnavailable
 from headway.store.records import Address, ConversationState, Status
+from headway.tasks import Tasks, wait_for
 
 log = logging.getLogger(__name__)
 

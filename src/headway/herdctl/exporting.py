@@ -13,8 +13,8 @@ from headway.herdctl.session_files import PLATFORMS
 from headway.project.folder import replace_file, timestamp
 from headway.store import conversations
 from headway.store.database import Store
-from headway.store.record import Json
 from headway.store.records import Session
+from headway.types import Json
 
 
 def export_sessions(store: Store, folder: Path, warn: Callable[[str], None]) -> list[Path]:

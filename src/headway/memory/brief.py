@@ -16,12 +16,13 @@ from headway.memory.exchanges import Exchange, Notes, exchanges, notes_of
 from headway.memory.pins import Pin, bullets
 from headway.project.checkpoints import undone_log
 from headway.project.checkpoints.turn_changes import paths_changed
-from headway.project.folder import OWN_FOLDERS, Folder, Json, ProjectError
-from headway.project.git import status as git_status
+from headway.project.folder import OWN_FOLDERS, Folder, ProjectError
+from headway.project.git import git_status
 from headway.project.state import error_files, fields
-from headway.project.state.pins import size
+from headway.project.state.pin_file import size
 from headway.project.state.state_file import warn_on_stderr
 from headway.project.summary import Summary, summarise
+from headway.types import Json
 
 DEFAULT_PERCENT, MAX_PERCENT = 5, 25
 BUDGET_BYTES = 8000  # The least, whatever the window.

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from headway.context.entries import OF_A_RUN, HistoryEntry, Kind
 from headway.context.reader import as_data
 from headway.memory.exchanges import Exchange, Outcome, chooses, only_assents
-from headway.project.state.pins import size
+from headway.project.state.pin_file import size
 
 SEPARATOR = "\n\n"
 SHORTEST_CUT = 600  # Bytes. A paste is not cut below this, unless the room is tiny.

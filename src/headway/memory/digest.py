@@ -16,7 +16,7 @@ from headway.memory import session_files as files
 from headway.memory.brief_words import shortened, where_to_read
 from headway.memory.exchanges import RELEVANT, essentials
 from headway.memory.forgotten import forgotten_ids
-from headway.project.folder import Json
+from headway.types import Json
 
 TAIL_BYTES = 1 << 20
 LATEST_ENTRIES = 300

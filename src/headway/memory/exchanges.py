@@ -5,7 +5,16 @@ from collections.abc import Iterable, Sequence
 from enum import StrEnum
 from typing import NamedTuple
 
-from headway.context.entries import DECISION, ERASED, GOAL, NEXT_STEP, PEOPLES_WORDS, Fate, HistoryEntry, Kind
+from headway.context.entries import (
+    DECISION,
+    ERASED,
+    GOAL,
+    NEXT_STEP,
+    PEOPLES_WORDS,
+    ExchangeStatus,
+    HistoryEntry,
+    Kind,
+)
 
 PROGRESS = (Kind.AGENT, Kind.TOOL_CALL, Kind.INTERRUPTION)  # The last of these tells how an exchange ended.
 RELEVANT = frozenset({*PEOPLES_WORDS, *PROGRESS, Kind.NOTIFICATION, Kind.NOTE, Kind.HANDOFF, Kind.FATE})
@@ -168,10 +177,10 @@ def chooses(text: str) -> bool:
 
 
 def _apply(exchange: Exchange, fate: str) -> None:
-    if fate == Fate.BLOCKED:
+    if fate == ExchangeStatus.BLOCKED:
         exchange.is_blocked = True
-    elif fate in (Fate.REWOUND, Fate.RESUMED):
-        exchange.is_rewound = fate == Fate.REWOUND
+    elif fate in (ExchangeStatus.REWOUND, ExchangeStatus.RESUMED):
+        exchange.is_rewound = fate == ExchangeStatus.REWOUND
 
 
 def _settle(exchange: Exchange, following: Exchange | None) -> None:

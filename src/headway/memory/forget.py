@@ -16,16 +16,16 @@ from headway.context.locating import claude_home, find_transcript
 from headway.context.transcript import rows
 from headway.errors import HeadwayError
 from headway.memory import digest, repository, session_files
+from headway.memory.access import Source
 from headway.memory.forgotten import erase_entries, note_forgotten
 from headway.memory.local import SqliteFile, path_for
 from headway.memory.search import Hit, as_hits
-from headway.memory.walls import Source
 from headway.project import worktrees
 from headway.project.checkpoints import restore_log
-from headway.project.checkpoints.history import History
+from headway.project.checkpoints.catalog import Catalog
 from headway.project.folder import Folder
 from headway.project.git.branch_names import Renamed
-from headway.project.state import fields, pins
+from headway.project.state import fields, pin_file
 from headway.store import erasing, history, terms
 from headway.store.phrases import Copy, Phrase, blanked, pruned
 from headway.store.record import short_tag
@@ -170,8 +170,8 @@ def _reaches(found: Forgetting, session: str) -> bool:
 def _in_the_project(found: Forgetting) -> Iterator[Copy]:
     folder, is_in = Folder.find(found.folder, or_repository=True), found.phrase.is_in
     unpins = found.may_unpin_for_the_project
-    if any(map(is_in, pins.project_pins(folder))):
-        unpin = partial(pins.change, folder, lambda stored: pins.without_pins(stored, is_in))
+    if any(map(is_in, pin_file.project_pins(folder))):
+        unpin = partial(pin_file.change, folder, lambda stored: pin_file.without_pins(stored, is_in))
         yield (
             Copy("A pin of the project", unpin)
             if unpins
@@ -191,7 +191,7 @@ def _in_the_project(found: Forgetting) -> Iterator[Copy]:
 
 def _erase_from_checkpoints(folder: Folder, is_in: Callable[[str], bool], unpins: bool) -> None:
     with folder.store.lock("history"):
-        history = History(folder)
+        history = Catalog(folder)
         for checkpoint in history.all():
             details = checkpoint.details
             changed: dict[str, object] = {

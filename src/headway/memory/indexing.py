@@ -14,13 +14,13 @@ from typing import BinaryIO
 from zlib import crc32
 
 from headway.context.entries import HistoryEntry, Kind
-from headway.context.locating import StrPath
 from headway.context.reader import OF_A_COMMAND, Reader, without_injected
 from headway.context.transcript import READ_BUFFER, rows
 from headway.store import bookmarks, history
 from headway.store.bookmarks import Bookmark
 from headway.store.history import LEFT_OUT, LONGEST, Scrub
 from headway.store.sql import Database, Db
+from headway.types import StrPath
 
 BATCH_CHARACTERS = 500_000
 BATCH_MESSAGES = 1000

@@ -5,7 +5,7 @@ from datetime import UTC, datetime
 from typing import Any, NamedTuple
 
 from headway.project.folder import Folder
-from headway.project.state import pins as project
+from headway.project.state import pin_file as project
 
 CONVERSATION, CHANNEL, PROJECT = "conversation", "channel", "project"
 

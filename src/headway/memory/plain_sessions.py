@@ -9,8 +9,9 @@ from typing import NamedTuple
 from headway.context.entries import LOCAL, SYSTEM, HistoryEntry, Kind
 from headway.context.locating import claude_home, find_transcript
 from headway.memory import session_files
-from headway.project.folder import Folder, Json
+from headway.project.folder import Folder
 from headway.project.state.recovery import CURRENT, read_newer
+from headway.types import Json
 
 REQUEST_CHARACTERS = 300
 KILLED = "Claude Code was killed during it."

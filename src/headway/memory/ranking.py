@@ -36,7 +36,7 @@ SIGNED = re.compile(r"(\w+(?: \w+)?): ")  # "Ada: …", as in a retry of several
 WORD = re.compile(r"\S+")
 
 
-def rarity(having: float, total: float) -> float:
+def idf(having: float, total: float) -> float:
     return math.log(1 + (max(total - having, 0) + 0.5) / (having + 0.5))
 
 

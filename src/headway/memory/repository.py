@@ -15,7 +15,8 @@ from pathlib import Path
 from headway.context.locating import FOLDER_NAME_LIMIT, claude_home, folder_name
 from headway.context.transcript import rows
 from headway.project import location
-from headway.project.folder import CheckpointStore, Json, ProjectError
+from headway.project.folder import CheckpointStore, ProjectError
+from headway.types import Json
 
 NOTE = "history.json"
 DATABASE = "database"  # In place of a store's path. The URL has a password, so it is not noted.

@@ -7,9 +7,9 @@ from typing import NamedTuple
 
 from headway.context.entries import ERASED, HistoryEntry, Kind
 from headway.context.locating import find_transcript
-from headway.memory import digest, plain_sessions, session_files, walls
+from headway.memory import access, digest, plain_sessions, session_files
+from headway.memory.access import Source
 from headway.memory.exchanges import RELEVANT, essentials, exchanges
-from headway.memory.walls import Source
 from headway.store import erasing, history
 from headway.store.history import NEWEST_FIRST, Scope
 
@@ -34,7 +34,7 @@ class EarlierWork(NamedTuple):
 def recent(folder: Path, session: str, only: str | None = None) -> list[EarlierWork]:
     """The newest first. A plain session that is still running is its own terminal's to go on with."""
     left_out = {session, *plain_sessions.running_ids()}
-    with walls.view(walls.in_plain_session(folder, session), walls.INDEXING_SECONDS) as seen:
+    with access.view(access.in_plain_session(folder, session), access.INDEXING_SECONDS) as seen:
         found = [work for each in seen.sources for work in islice(_of(each, left_out, only), LISTED)]
     return sorted(found, key=lambda each: -each.at)[:LISTED]
 

@@ -5,13 +5,13 @@ from collections.abc import Iterable, Sequence
 from heapq import nlargest
 from typing import NamedTuple
 
-from headway.context.entries import ERASED, Fate, HistoryEntry, Kind
+from headway.context.entries import ERASED, ExchangeStatus, HistoryEntry, Kind
 from headway.memory import ranking
+from headway.memory.access import Source
 from headway.memory.exchanges import RELEVANT, Exchange, essentials, exchanges
 from headway.memory.ranking import TALK, Weights
-from headway.memory.walls import Source
 from headway.store import history, terms
-from headway.store.full_text import Finder
+from headway.store.full_text import FullTextQuery
 from headway.store.history import EVERYTHING, IN_A_FILE, SAID, Passage, Scope, Surroundings
 from headway.store.sql import Db, in_batches, marks, run
 
@@ -73,7 +73,7 @@ def search(sources: Sequence[Source], query: str, limit: int = 10) -> list[Hit]:
         sum((each.having for each in postings), Counter[str]()),
         sum(each.size for each in postings),
     )
-    weights = {term: ranking.rarity(having[term], total) for term in wanted if having[term]}
+    weights = {term: ranking.idf(having[term], total) for term in wanted if having[term]}
     candidates = [
         candidate
         for source, found in zip(sources, postings, strict=True)
@@ -151,12 +151,12 @@ def by_exchange(hits: Iterable[Hit]) -> list[list[Hit]]:
 
 
 def _present(db: Db, scope: Scope, wanted: set[str]) -> set[str]:
-    finder = Finder(db, scope)
+    finder = FullTextQuery(db, scope)
     return {term for term in wanted if finder.find("key", 1, any_of=[term, IN_A_FILE + term])}
 
 
 def _postings(db: Db, scope: Scope, wanted: list[str]) -> Postings:
-    finder = Finder(db, scope)
+    finder = FullTextQuery(db, scope)
     found = Postings(defaultdict(set), {}, Counter(), finder.size * WEIGHED_SHARE)
 
     def read(group: list[str], prefix: str, limit: int) -> float:
@@ -213,7 +213,7 @@ def _candidates(
     candidates = []
     for row in rows:
         entry, fate = row.entry, fates.get((row.conversation, row.entry.exchange))
-        if fate == Fate.BLOCKED or entry.text == ERASED:
+        if fate == ExchangeStatus.BLOCKED or entry.text == ERASED:
             continue
         counts, for_pairs, factor = ranking.read_closely(entry, query, weights)
         has = {*counts, *found.terms_at.get((row.conversation, row.position), ())}  # Its speaker's name too.
@@ -226,10 +226,10 @@ def _candidates(
                     )
         worth = ranking.bm25(with_neighbours, weights, len(entry.text) / ranking.USUAL_PASSAGE) + for_pairs
         worth += ranking.OF_EXCHANGE * of_exchange.get(entry.exchange, 0)
-        factor *= ranking.REWOUND if fate == Fate.REWOUND else 1
+        factor *= ranking.REWOUND if fate == ExchangeStatus.REWOUND else 1
         is_match = any(word.is_in(has) for word in words)
         candidates.append(
-            Candidate(worth * factor, row, source, frozenset(has), is_match, fate == Fate.REWOUND)
+            Candidate(worth * factor, row, source, frozenset(has), is_match, fate == ExchangeStatus.REWOUND)
         )
     return candidates
 
@@ -275,7 +275,7 @@ def fates_of(db: Db, wanted: set[str | None]) -> dict[tuple[str, str | None], st
     fates: dict[tuple[str, str | None], str] = {}
     for some in in_batches(wanted):
         for each in history.passages(db, EVERYTHING, f"exchange IN {marks(some)} AND kind = 'fate'", *some):
-            if fates.get(key := (each.conversation, each.entry.exchange)) != Fate.BLOCKED:
+            if fates.get(key := (each.conversation, each.entry.exchange)) != ExchangeStatus.BLOCKED:
                 fates[key] = each.entry.text
     return fates
 

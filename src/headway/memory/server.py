@@ -14,8 +14,8 @@ from headway import __version__
 from headway.agent.launch import Tool
 from headway.context.locating import claude_home
 from headway.errors import HeadwayError
+from headway.memory.access import Viewer, in_plain_session
 from headway.memory.tools import INSTRUCTIONS, memory_tools
-from headway.memory.walls import Viewer, in_plain_session
 
 NO_SESSION = "Claude Code did not say which session this is. Run `headway recall TEXT` in the shell instead."
 

@@ -8,9 +8,9 @@ from typing import Any, NamedTuple
 from headway.context.entries import LOCAL, HistoryEntry
 from headway.errors import HeadwayError
 from headway.memory import ranking
+from headway.memory.access import Source
 from headway.memory.pins import Pin
 from headway.memory.search import Hit, absent_words
-from headway.memory.walls import Source
 from headway.store import terms
 from headway.store.history import Surroundings
 

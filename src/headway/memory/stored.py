@@ -6,16 +6,16 @@ from headway.context.activity import Activity
 from headway.context.entries import ERASED, OF_A_RUN, PEOPLES_WORDS, HistoryEntry
 from headway.context.usage import STANDARD_WINDOW, read
 from headway.memory import pins
+from headway.memory.access import remembered_by
 from headway.memory.brief import Brief, Material, budget_of, build_brief, gather
 from headway.memory.exchanges import RELEVANT, essentials
 from headway.memory.pins import Pin
-from headway.memory.walls import remembered_by
 from headway.project.folder import Folder
 from headway.store import channel_pins, history, jobs
 from headway.store.history import Scope
-from headway.store.record import Json
 from headway.store.records import Conversation, PendingBrief, Session
 from headway.store.sql import Database
+from headway.types import Json
 
 RUNS_LOOKED_AT, MOST_REPLIES = 500, 50
 

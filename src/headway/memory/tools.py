@@ -12,8 +12,8 @@ from headway.context.entries import PEOPLES_WORDS, Kind
 from headway.context.reader import note_text
 from headway.errors import HeadwayError
 from headway.memory import ranking, showing, why
+from headway.memory.access import INDEXING_SECONDS, Source, Viewer, view
 from headway.memory.search import Hit, by_exchange, read, search
-from headway.memory.walls import INDEXING_SECONDS, Source, Viewer, view
 
 MOST_CHARACTERS = 7900
 PAGE = 5000

@@ -7,15 +7,15 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from headway.context.entries import ERASED, Fate, HistoryEntry, Kind, fingerprint
+from headway.context.entries import ERASED, ExchangeStatus, HistoryEntry, Kind, fingerprint
 from headway.errors import HeadwayError
 from headway.memory import showing
+from headway.memory.access import Source
 from headway.memory.exchanges import Outcome, chooses, only_assents
 from headway.memory.search import Hit, as_hits, fates_of, search
-from headway.memory.walls import Source
 from headway.project import location
 from headway.store import history
-from headway.store.full_text import Finder
+from headway.store.full_text import FullTextQuery
 from headway.store.history import COLUMNS, NEWEST_FIRST, OF_AN_EDIT, Passage, Scope
 from headway.store.sql import Db
 
@@ -167,7 +167,9 @@ def _near(at: int, count: int) -> range:
 
 
 def _edits(db: Db, scope: Scope, wanted: list[str], limit: int) -> list[Passage]:
-    return list(map(Passage.of, Finder(db, scope).find(COLUMNS, limit, any_of=wanted) if wanted else ()))
+    return list(
+        map(Passage.of, FullTextQuery(db, scope).find(COLUMNS, limit, any_of=wanted) if wanted else ())
+    )
 
 
 def _path(edit: Passage) -> str:
@@ -199,7 +201,9 @@ def _explained(db: Db, scope: Scope, hit: Hit) -> tuple[HistoryEntry | None, str
     earlier = [each for each in before([Kind.PROMPT, Kind.PLAN], REQUESTS_BACK) if each.text != ERASED]
     fates = fates_of(db, {each.exchange for each in earlier} - {hit.entry.exchange})
     standing = [
-        each for each in earlier if fates.get((hit.conversation, each.exchange), Fate.RESUMED) == Fate.RESUMED
+        each
+        for each in earlier
+        if fates.get((hit.conversation, each.exchange), ExchangeStatus.RESUMED) == ExchangeStatus.RESUMED
     ]
     standing.sort(key=lambda each: not (asked and each.id == asked.id))  # Its own request goes before a plan.
     telling = (each for each in standing if not (only_assents(each.text) or chooses(each.text)))

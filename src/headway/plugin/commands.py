@@ -15,7 +15,7 @@ from collections.abc import Sequence
 from headway.memory import session_files as files
 from headway.plugin.installing import ANSWERED_BY_THE_HOOK, HOOK_SECONDS
 from headway.project.checkpoints import undoing
-from headway.project.checkpoints.history import History
+from headway.project.checkpoints.catalog import Catalog
 from headway.project.checkpoints.previews import (
     NOTHING_TO_TAKE_BACK,
     OutdatedPreview,
@@ -25,9 +25,9 @@ from headway.project.checkpoints.previews import (
     with_reasons,
 )
 from headway.project.folder import Folder, ProjectError
-from headway.project.git.status import working_folder
+from headway.project.git.git_status import working_folder
 from headway.project.project import Project
-from headway.project.state import pins
+from headway.project.state import pin_file
 
 ANSWERED = "Done, with no model turn."
 OTHERS_ONLY = (
@@ -82,16 +82,16 @@ def _pin(folder: Folder, name: str, text: str) -> str:
     if name == "unpin":
         if not text.isdecimal():
             raise ProjectError(f"Write /headway:unpin N, with a pin's number.\n{_listed(folder)}")
-        before, _ = pins.change(folder, lambda stored: pins.without_pin(stored, int(text)))
+        before, _ = pin_file.change(folder, lambda stored: pin_file.without_pin(stored, int(text)))
         removed = before["pins"][int(text) - 1]
         return f"Unpinned “{removed}”. The agent hears of it with your next message.\n{_listed(folder)}"
     if text:
-        return f"Pinned as {len(pins.pin(folder, text))}. The agent gets it with your next message."
+        return f"Pinned as {len(pin_file.pin(folder, text))}. The agent gets it with your next message."
     return f"{ANSWERED}\n{_listed(folder)}"
 
 
 def _listed(folder: Folder) -> str:
-    lines = [f"{number}. {each}" for number, each in enumerate(pins.project_pins(folder), 1)]
+    lines = [f"{number}. {each}" for number, each in enumerate(pin_file.project_pins(folder), 1)]
     if not lines:
         return "Nothing is pinned. /headway:pin TEXT pins a rule."
     return "\n".join([*lines, "/headway:unpin N removes one."])
@@ -154,7 +154,7 @@ def _owner(folder: Folder, session: str, redo: bool) -> str:
     """This session, or once it has no turn to choose, one whose work it took over."""
     undoing.close_cut_turns(folder, undoing.TurnChoice(None, session, True))
     own = [*files.taken_over_by(session), session]
-    of_all = [each for each in History(folder).here() if "change" in each.details]
+    of_all = [each for each in Catalog(folder).here() if "change" in each.details]
     if not (turns := [each for each in of_all if each.owner in own]) and of_all:
         raise ProjectError(OTHERS_ONLY)
     if redo:

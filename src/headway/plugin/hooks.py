@@ -14,8 +14,9 @@ from headway.memory import pins
 from headway.memory import session_files as files
 from headway.project import location
 from headway.project.checkpoints.turns import TurnRecorder
-from headway.project.folder import Folder, Json, ProjectError
+from headway.project.folder import Folder, ProjectError
 from headway.project.state.fields import dig
+from headway.types import Json
 
 OWN_COMMAND, OWN_TOOL = "/headway:", "mcp__plugin_headway_headway__"
 ACTION_CHARACTERS = 120
@@ -280,7 +281,7 @@ class HookCall:
         return observe(self._folder, self._given, action, self._checkpoint)
 
     def _working_folder(self) -> Folder:
-        from headway.project.git.status import working_folder
+        from headway.project.git.git_status import working_folder
 
         return working_folder(self._start, or_repository=True)
 

@@ -19,8 +19,9 @@ from headway.context.locating import claude_home
 from headway.errors import HeadwayError
 from headway.memory import session_files
 from headway.project.checkpoints.turns import WRITING_TOOLS
-from headway.project.folder import Json, parse_object, replace_file, to_text
+from headway.project.folder import parse_object, replace_file, to_text
 from headway.project.state.fields import dig
+from headway.types import Json
 
 PLUGIN_ID = "headway@skills-dir"
 TEXTS = Path(__file__).with_name("texts")

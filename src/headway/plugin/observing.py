@@ -9,10 +9,11 @@ from headway.context.usage import ContextUsage
 from headway.memory import session_files
 from headway.plugin import context_window
 from headway.project.checkpoints import triggers
-from headway.project.folder import Folder, Json
+from headway.project.folder import Folder
 from headway.project.state import fields
 from headway.project.state.fields import dig
 from headway.project.state.recovery import estimate, record_session
+from headway.types import Json
 
 
 def observe(folder: Folder, given: Json, action: str | None, checkpoint: Callable[[str], None]) -> str | None:

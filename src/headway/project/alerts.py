@@ -4,7 +4,7 @@ from contextlib import suppress
 
 from headway.project.checkpoints import restore_log
 from headway.project.folder import HAD_PINS, HAD_STATE, Folder, ProjectError
-from headway.project.state import fields, pins
+from headway.project.state import fields, pin_file
 
 
 def alerts(folder: Folder) -> list[str]:
@@ -16,11 +16,11 @@ def alerts(folder: Folder) -> list[str]:
 def _lost_project(folder: Folder) -> str | None:
     if folder.has(fields.FILE):
         return None
-    if not (folder.store.has(HAD_STATE) or (folder.store.has(HAD_PINS) and not folder.has(pins.FILE))):
+    if not (folder.store.has(HAD_STATE) or (folder.store.has(HAD_PINS) and not folder.has(pin_file.FILE))):
         return None
-    from headway.project.checkpoints.history import History
+    from headway.project.checkpoints.catalog import Catalog
 
-    if (last := History(folder).with_project()) is None:
+    if (last := Catalog(folder).with_project()) is None:
         return None
     return (
         f"The project's state and pins are gone from {folder.path()}, but checkpoint {last} has them. "

@@ -4,19 +4,16 @@ Hooks run this on every tool call, so it uses `os.path`: importing `pathlib` wou
 """
 
 import errno
-import fcntl
 import json
 import os
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from datetime import UTC, datetime
-from typing import Any
 
 from headway.errors import HeadwayError
+from headway.locks import locked
 from headway.project import location
-
-Json = dict[str, Any]
-StrPath = str | os.PathLike[str]
+from headway.types import Json, StrPath
 
 NAMES = (".epct", ".act")
 STAGING = ".headway-restore"
@@ -106,14 +103,10 @@ class Directory:
 
         Take the store's "history" before the folder's "state".
         """
-        with explaining_failure(self.path()):
-            path = os.path.join(self.make_directory(LOCAL), f"{name}.lock")
-            descriptor = os.open(path, os.O_RDWR | os.O_CREAT | os.O_NOFOLLOW, 0o666)
-        try:
-            fcntl.flock(descriptor, fcntl.LOCK_EX)
+        with ExitStack() as held:
+            with explaining_failure(self.path()):
+                held.enter_context(locked(os.path.join(self.make_directory(LOCAL), f"{name}.lock")))
             yield
-        finally:
-            os.close(descriptor)
 
 
 class CheckpointStore(Directory):

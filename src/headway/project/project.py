@@ -8,16 +8,17 @@ from functools import partial
 from pathlib import Path
 
 from headway.project.checkpoints import repair, triggers, undoing
-from headway.project.checkpoints.history import Checkpoint, History, tidy_label
+from headway.project.checkpoints.catalog import Catalog, Checkpoint, tidy_label
 from headway.project.checkpoints.previews import Restore
 from headway.project.checkpoints.restoring import Planner, Restorer, plan_restore
 from headway.project.checkpoints.saving import KEPT_OF_EACH_KIND, Saver
 from headway.project.checkpoints.snapshots import Snapshot
 from headway.project.checkpoints.undoing import TurnChoice
-from headway.project.folder import Folder, Json, ProjectError, StrPath, parse_object, to_text
+from headway.project.folder import Folder, ProjectError, parse_object, to_text
 from headway.project.state import error_files, fields, state_file
 from headway.project.state.recovery import note_action
 from headway.project.state.state_file import NO_STATE, Warn, warn_on_stderr
+from headway.types import Json, StrPath
 
 LAST_STATUS = "local/status.json"
 STATUS_CHECKPOINT_SECONDS = 60
@@ -115,15 +116,15 @@ class Project:
 
     def checkpoints(self) -> list[Checkpoint]:
         """Oldest first."""
-        return History(self.folder).all()
+        return Catalog(self.folder).all()
 
     def find_checkpoint(self, name: str) -> Checkpoint:
-        return History(self.folder).find(name)
+        return Catalog(self.folder).find(name)
 
     def delete_checkpoint(self, name: str) -> Checkpoint:
         with self.folder.store.lock("history"):
             saver = Saver(self.folder)
-            saver.remove([checkpoint := saver.history.find(name)])
+            saver.remove([checkpoint := saver.catalog.find(name)])
         return checkpoint
 
     def prune(self, keep: int = KEPT_OF_EACH_KIND) -> list[Checkpoint]:
@@ -135,9 +136,9 @@ class Project:
 
     def diff(self, name: str, other: str | None = None) -> str:
         """A patch from one checkpoint to another, or to the present."""
-        history = History(self.folder)
-        old, new = history.find(name), history.find(other) if other else None
-        texts = (history.state_of(old), history.state_of(new) if new else self.read() or {})
+        catalog = Catalog(self.folder)
+        old, new = catalog.find(name), catalog.find(other) if other else None
+        texts = (catalog.state_of(old), catalog.state_of(new) if new else self.read() or {})
         before, after = ((to_text(state) + "\n").splitlines(keepends=True) for state in texts)
         patch = "".join(difflib.unified_diff(before, after, f"a/{fields.FILE}", f"b/{fields.FILE}"))
         if old.tree and (new is None or new.tree):
@@ -203,7 +204,7 @@ class Project:
     ) -> tuple[Checkpoint, str]:
         """The turn that `undo` would choose, or else the last one, and a patch of what it changed."""
         undoing.close_cut_turns(self.folder, choice := TurnChoice(turn, by, own_only))
-        if not (turns := choice.among(History(self.folder))):
+        if not (turns := choice.among(Catalog(self.folder))):
             raise ProjectError(f"No turn{choice.whose} has changed a file here.")
         found = next(filter(undoing.can_undo, turns), turns[0])
         return found, undoing.patch_of(self.folder, found)
@@ -223,9 +224,9 @@ class Project:
     def _checkpoint_automatically(self, label: str, state: Json | None) -> Checkpoint | None:
         with self.folder.store.lock("history"):
             saver, state = Saver(self.folder), state or self.read() or {}
-            files, last = saver.look(), saver.history.latest()
+            files, last = saver.look(), saver.catalog.latest()
             tree = files.tree if isinstance(files, Snapshot) else None
-            if last and (last.label, last.tree, saver.history.valid_state_of(last)) == (
+            if last and (last.label, last.tree, saver.catalog.valid_state_of(last)) == (
                 tidy_label(label),
                 tree,
                 state,

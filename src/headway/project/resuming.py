@@ -4,7 +4,7 @@ import os
 import time
 from contextlib import suppress
 
-from headway.project.checkpoints.history import Checkpoint, History
+from headway.project.checkpoints.catalog import Catalog, Checkpoint
 from headway.project.folder import Folder, ProjectError
 from headway.project.project import Project
 from headway.project.state import fields
@@ -31,11 +31,11 @@ def facts(recovery: Recovery, summary: Summary) -> dict[str, str]:
 
 
 def last_checkpoint(folder: Folder, recovery: Recovery) -> Checkpoint | None:
-    history = History(folder)
+    catalog = Catalog(folder)
     with suppress(ProjectError):  # It may have been pruned.
         if recovery.last_checkpoint:
-            return history.find(os.path.basename(recovery.last_checkpoint))
-    return history.latest()
+            return catalog.find(os.path.basename(recovery.last_checkpoint))
+    return catalog.latest()
 
 
 def catch_up(folder: Folder, recovery: Recovery) -> Checkpoint | None:
@@ -48,7 +48,7 @@ def catch_up(folder: Folder, recovery: Recovery) -> Checkpoint | None:
 
 def _is_ahead(folder: Folder, checkpoint: Checkpoint) -> bool:
     """Whether the checkpoint has something that the present state lacks, and is no older."""
-    present, saved = folder.read_or_empty(fields.FILE), History(folder).state_of(checkpoint)
+    present, saved = folder.read_or_empty(fields.FILE), Catalog(folder).state_of(checkpoint)
     if not present:
         return bool(saved)
     # A phase's checkpoint is written after the change, but holds the state from before it.

@@ -7,11 +7,12 @@ from typing import NamedTuple
 from headway.context.usage import LOW_PERCENT_REMAINING
 from headway.project.alerts import alerts
 from headway.project.checkpoints import repair
-from headway.project.checkpoints.history import Checkpoint, History
-from headway.project.folder import Folder, Json, ProjectError
+from headway.project.checkpoints.catalog import Catalog, Checkpoint
+from headway.project.folder import Folder, ProjectError
 from headway.project.state import fields
 from headway.project.state.recovery import NO_NEXT_STEP, read_recovery
 from headway.project.state.state_file import Warn
+from headway.types import Json
 
 LONG_SESSION_SECONDS = 2 * 3600
 IDLE_SECONDS = 24 * 3600
@@ -72,7 +73,7 @@ def summarise(folder: Folder, warn: Warn) -> Summary | None:
     try:
         repairs: list[str] = []
         state = repair.load_state(folder, repairs.append)
-        checkpoint, recovery = History(folder).latest(), read_recovery(folder)
+        checkpoint, recovery = Catalog(folder).latest(), read_recovery(folder)
     except ProjectError as error:
         return Summary(problem=str(error))
     for remark in repairs:

@@ -1,9 +1,10 @@
 """Chunks, errors and phases: the steps that keep the state consistent."""
 
-from headway.project.folder import Json, ProjectError, timestamp
+from headway.project.folder import ProjectError, timestamp
 from headway.project.project import Project
 from headway.project.state import error_files, fields
 from headway.project.state.error_files import ACTIVE, RESOLVED
+from headway.types import Json
 
 SEVERITIES = ("critical", "major", "minor")
 FROM_TEST = "chunk test"

@@ -6,15 +6,14 @@ from pathlib import Path
 from typing import NamedTuple
 
 from headway.project.checkpoints import file_changes
-from headway.project.checkpoints.history import Checkpoint, History
+from headway.project.checkpoints.catalog import Catalog, Checkpoint
 from headway.project.checkpoints.saving import Saver
 from headway.project.checkpoints.snapshots import Snapshot
-from headway.project.folder import OWN_FOLDERS, Folder, Json, ProjectError
-from headway.project.git import branch_names, branches, submodules, worktree_copies
-from headway.project.git import status as git_status
+from headway.project.folder import OWN_FOLDERS, Folder, ProjectError
+from headway.project.git import branch_names, branches, git_status, submodules, worktree_copies
 from headway.project.git.branches import Base
 from headway.project.git.branches import base_of as base_of
-from headway.project.git.running import fields, first_few, git
+from headway.project.git.process import fields, first_few, git
 from headway.project.git.worktree_copies import PackedWork
 from headway.project.git.worktrees import (
     REMOVING,
@@ -26,6 +25,7 @@ from headway.project.git.worktrees import (
 )
 from headway.project.project import Project
 from headway.project.state import fields as state_fields
+from headway.types import Json
 
 DELETED = "deleted worktree"  # The label of its last checkpoint.
 TIDYING_SECONDS = 10
@@ -128,7 +128,7 @@ def save_deleted(worktree: WorktreeFolder, branch: str) -> str | None:
 def is_untouched(path: Path, base: Base, scratch: str) -> bool:
     """An untracked file at `scratch` does not count, and is deleted if nothing else does."""
     status, name = git_status.inspect(path), os.path.normpath(git_status.prefix(path) + scratch)
-    can_redo = any(each.details.get("undone") for each in History(Folder.find(path)).here())
+    can_redo = any(each.details.get("undone") for each in Catalog(Folder.find(path)).here())
     if not status or can_redo or branches.distance(path, base).ahead:
         return False
     if status.changed == status.untracked == [name]:
@@ -164,7 +164,7 @@ def remove(worktree: WorktreeFolder, own_branch: str, base: Base, with_checkpoin
     is_merged = is_ours and not changed and branches.is_merged(path, base)
     if saved and changed:
         with project.folder.store.lock("history"):
-            History(project.folder).amend(saved, uncommitted=[name.removeprefix(inside) for name in changed])
+            Catalog(project.folder).amend(saved, uncommitted=[name.removeprefix(inside) for name in changed])
     was_squashed = is_merged and branches.distance(path, base).ahead > 0
     removal = Removal(branch, not is_merged, saved.name if saved else None, bool(changed), was_squashed)
     with worktree.locked():
@@ -180,7 +180,7 @@ def rename_branch(checkout: Path, branch: str, conversation: str) -> branch_name
     )
     if renaming.branch != branch and folder.store.exists():
         with folder.store.lock("history"):
-            History(folder).replace_in_details(branch, renaming.branch)
+            Catalog(folder).replace_in_details(branch, renaming.branch)
     return renaming
 
 
@@ -219,7 +219,7 @@ def _put_back(path: Path, checkpoint: str) -> list[str]:
     folder, lost = git_status.working_folder(path), "Not all of the uncommitted changes came back."
     with folder.store.lock("history"):
         try:
-            saved = (saver := Saver(folder)).history.find(checkpoint)
+            saved = (saver := Saver(folder)).catalog.find(checkpoint)
             since = ("diff-tree", "-r", "-z", "--name-only", "--relative", saved.details["commit"], "HEAD")
             moved, source = set(fields(git(folder.root, *since))), saver.snapshot_of(saved)
         except ProjectError as error:
@@ -254,7 +254,7 @@ def _remove_automatic_checkpoints(checkout: Path, name: str) -> None:
             saver.remove(
                 [
                     each
-                    for each in saver.history.all()
+                    for each in saver.catalog.all()
                     if each.automatic and each.details.get("worktree") == name
                 ]
             )

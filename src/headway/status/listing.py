@@ -4,12 +4,12 @@ import asyncio
 import time
 
 from headway.config.loader import Config
-from headway.conversation.workspace import Workspaces
 from headway.status.report import ConnectionStatus, StatusReport
+from headway.status.workspace import Workspaces
 from headway.store.conversations import Listed
-from headway.store.record import Json
 from headway.store.records import ConversationState
 from headway.store.state_dir import StateDir, chat_role
+from headway.types import Json
 
 
 async def describe(

@@ -12,8 +12,8 @@ from headway.memory import session_files
 from headway.plugin import context_window
 from headway.project.summary import Summary, Tip, tips
 from headway.store.git_records import GitSnapshot
-from headway.store.record import Json
 from headway.store.records import Conversation, ConversationState, Session, Setup
+from headway.types import Json
 
 
 @dataclass(frozen=True)

@@ -6,14 +6,15 @@ from typing import NamedTuple
 
 from sqlalchemy import Connection
 
+from headway import budgets
+from headway.budgets import Standing
 from headway.config.settings import Agent
 from headway.config.unattended import Schedule
-from headway.conversation import budgets, words
-from headway.conversation.budgets import Standing
+from headway.replies import words
 from headway.status.report import iso
 from headway.store import jobs, schedules
-from headway.store.record import Json
 from headway.store.run_records import Job, ScheduleState
+from headway.types import Json
 
 OFF = "off (--no-schedules)"
 

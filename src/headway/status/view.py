@@ -3,11 +3,11 @@
 import time
 
 from headway.context.usage import ContextUsage
-from headway.conversation import words
-from headway.conversation.notices import CONTEXT_BUTTONS, HEADLINES, warning_lines
-from headway.conversation.reply import Line, Moment, Mono, Reply, Section, mono, say
 from headway.plugin import context_window
 from headway.project.summary import Tip
+from headway.replies import words
+from headway.replies.reply import Line, Moment, Mono, Reply, Section, mono, say
+from headway.status.notices import CONTEXT_BUTTONS, HEADLINES, warning_lines
 from headway.status.report import StatusReport, activity_of, standing_of
 from headway.store.records import Session
 

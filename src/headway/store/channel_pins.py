@@ -5,7 +5,7 @@ from collections.abc import Callable
 from sqlalchemy import Connection
 
 from headway.store import key_value
-from headway.store.record import Json
+from headway.types import Json
 
 
 def get(db: Connection, channel_id: str) -> Json:

@@ -8,10 +8,10 @@ from typing import NamedTuple
 from sqlalchemy import ColumnElement, Connection, bindparam, case, exists, func, select
 
 from headway.store.database import StoreError, insert_new
-from headway.store.record import Json
 from headway.store.records import JOB, Conversation, ConversationState, Mark, MessageKind, Session, Status
 from headway.store.tables import conversations, inbox, marks, sessions, spending, threads
 from headway.store.terms import is_named
+from headway.types import Json
 
 KEYS_AT_ONCE = 500
 _COLUMNS = ("session_id", "fullness", "expires_at", "updated_at")

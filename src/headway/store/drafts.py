@@ -3,7 +3,7 @@
 from sqlalchemy import Connection
 
 from headway.store import key_value
-from headway.store.record import Json
+from headway.types import Json
 
 
 def put(db: Connection, conversation: str, key: str, body: Json) -> None:

@@ -11,8 +11,8 @@ from headway.store import terms
 from headway.store.history import Scope
 from headway.store.phrases import Copy, Matches, Phrase, blanked, pruned
 from headway.store.sql import Database, Db, in_batches, marks, run, value
+from headway.types import Json
 
-Json = dict[str, Any]
 ROWS_AT_ONCE = 100
 # What is under any other key is structure, which must stay whole even if somebody forgets the word "slack".
 TEXT_KEYS = {

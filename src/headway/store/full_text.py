@@ -14,7 +14,7 @@ PLANNER_SETTINGS = """SET LOCAL plan_cache_mode = force_custom_plan; SET LOCAL c
     SET LOCAL cpu_index_tuple_cost = 1; SET LOCAL jit = off; SET LOCAL max_parallel_workers_per_gather = 0"""
 
 
-class Finder:
+class FullTextQuery:
     """For one scope, within one transaction."""
 
     def __init__(self, db: Db, scope: Scope) -> None:

@@ -5,9 +5,9 @@ from collections import defaultdict
 from sqlalchemy import Connection, Select, bindparam, func, select
 
 from headway.store.database import insert_new
-from headway.store.record import Json
 from headway.store.records import Address, InboxMessage, MessageKind, Status
 from headway.store.tables import inbox
+from headway.types import Json
 
 OPEN = (Status.PREPARING, Status.QUEUED, Status.RUNNING)
 BY_TURN = "turn/"  # Messages that were claimed under one such name ran in the same turn.

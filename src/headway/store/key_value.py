@@ -3,8 +3,8 @@
 from sqlalchemy import Connection, bindparam, select
 
 from headway.store.database import insert, insert_new
-from headway.store.record import Json
 from headway.store.tables import notes
+from headway.types import Json
 
 _GET = select(notes.c.body).where(notes.c.name == bindparam("wanted"))
 

@@ -5,7 +5,7 @@ from typing import Any, Self
 
 from pydantic import BaseModel, ConfigDict
 
-Json = dict[str, Any]
+from headway.types import Json
 
 
 class Record(BaseModel):

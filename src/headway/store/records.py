@@ -11,17 +11,21 @@ from pydantic import (
     Field,
     PlainSerializer,
     PlainValidator,
+    TypeAdapter,
 )
 
 from headway.context.meter import Meter
 from headway.context.usage import Level
 from headway.errors import HeadwayError
+from headway.replies.reply import Reply
 from headway.store.git_records import GitSnapshot, Worktree
-from headway.store.record import Json, Record
+from headway.store.record import Record
+from headway.types import Json
 
 # In place of a platform, for runs that post nowhere: a single one, and those that share a session.
 UNATTENDED = JOB, SCHEDULE = "job", "schedule"
 PLACES_REMEMBERED = 200
+_REPLY = TypeAdapter(Reply)
 StoredMeter = Annotated[
     Meter,
     PlainValidator(lambda value: value if isinstance(value, Meter) else Meter.from_json(value)),
@@ -393,3 +397,7 @@ def worker_name() -> str:
 
 def host_of(worker: str) -> str:
     return worker.rpartition(":")[0]
+
+
+def reply_from(stored: Json) -> Reply:
+    return _REPLY.validate_python(stored)

@@ -5,8 +5,9 @@ from enum import StrEnum
 
 from pydantic import Field
 
-from headway.store.record import Json, Record
+from headway.store.record import Record
 from headway.store.records import InboxMessage
+from headway.types import Json
 
 
 class JobStatus(StrEnum):

@@ -1,6 +1,5 @@
 """The `.headway/` folder: private to the user, ignored by git, and run by one process at a time."""
 
-import fcntl
 import os
 import re
 import secrets
@@ -8,6 +7,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
+from headway.locks import is_locked, locked
 from headway.project import location
 from headway.store.database import FILE_NAME, StoreError
 
@@ -66,18 +66,12 @@ class StateDir:
         role, command = self._claim
         self._locks.close()
         try:
-            self._lock(f"{role}.lock", fcntl.LOCK_EX | fcntl.LOCK_NB)
+            self._locks.enter_context(locked(self.path / f"{role}.lock", patience=0))
         except BlockingIOError:
             advice = SECOND_GATEWAY if role == GATEWAY else SECOND_CHAT
             raise AlreadyRunning(f"`{command}` is already running on {self.path}. {advice}") from None
         # `is_claimed` probes this second lock, so that a probe can never refuse a start.
-        self._lock(f"{role}.alive", fcntl.LOCK_EX)
-
-    def _lock(self, name: str, mode: int) -> None:
-        file = self._locks.enter_context((self.path / name).open("a"))
-        fcntl.flock(file, mode)
-        # Closing is not enough: a child that is just starting shares the lock.
-        self._locks.callback(fcntl.flock, file, fcntl.LOCK_UN)
+        self._locks.enter_context(locked(self.path / f"{role}.alive"))
 
     def _shield_from_git_clean(self) -> None:
         """`git clean -fdx` spares a nested repository, so the folder is made to look like an empty one."""
@@ -110,14 +104,4 @@ class StateDir:
             raise StoreError(f"Cannot keep the page's token in {path}: {error.strerror}.") from error
 
     def is_claimed(self, role: str) -> bool:
-        try:
-            descriptor = os.open(self.path / f"{role}.alive", os.O_RDONLY)
-        except FileNotFoundError:
-            return False
-        try:
-            fcntl.flock(descriptor, fcntl.LOCK_SH | fcntl.LOCK_NB)
-        except BlockingIOError:
-            return True
-        finally:
-            os.close(descriptor)
-        return False
+        return is_locked(self.path / f"{role}.alive", shared=True)

@@ -8,8 +8,8 @@ from pathlib import Path
 from sqlalchemy import Connection, select
 
 from headway.store.database import insert_new
-from headway.store.record import Json
 from headway.store.tables import transcripts
+from headway.types import Json
 
 
 def append(db: Connection, session_id: str, subpath: str, entries: list[Json]) -> None:

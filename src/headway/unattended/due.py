@@ -4,10 +4,12 @@ from collections.abc import Collection, Iterable
 
 from sqlalchemy import Connection
 
+from headway import budgets
+from headway.chat.senders import is_still_permitted
+from headway.commands import run_control
 from headway.config.settings import Agent
-from headway.conversation import budgets, notices, unattended
-from headway.conversation.connector import is_still_permitted
-from headway.conversation.reply import say
+from headway.replies.reply import say
+from headway.status import notices
 from headway.status.schedules import fitted
 from headway.store import inbox, jobs, outbox, schedules
 from headway.store.records import InboxMessage, Trigger
@@ -28,7 +30,7 @@ def start_schedules(db: Connection, agents: Collection[Agent], now: float) -> fl
             if not state.is_paused and (fitted(state, schedule, now) != state or (state.due_at or 0) <= now):
                 state = fitted(schedules.lock(db, key) or state, schedule, now)
                 if not state.is_paused and (state.due_at or 0) <= now:
-                    unattended.create(db, agent, name, Trigger(kind="schedule"), f"{key}/{state.due_at}")
+                    run_control.create(db, agent, name, Trigger(kind="schedule"), f"{key}/{state.due_at}")
                     state = state.changed(due_at=schedule.next_after(now))
                 schedules.put(db, state)
             if state.due_at and not state.is_paused:

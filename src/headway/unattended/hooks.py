@@ -9,13 +9,13 @@ import aiohttp
 from headway.agent import shell
 from headway.config.settings import Agent
 from headway.config.unattended import Hook
-from headway.conversation import words
-from headway.conversation.reply import Reply, Section
 from headway.errors import HeadwayError
 from headway.project.folder import timestamp
-from headway.store.record import Json
+from headway.replies import words
+from headway.replies.reply import Reply, Section
 from headway.store.records import Address, Outgoing
 from headway.store.run_records import Job, JobStatus
+from headway.types import Json
 
 SIGNS = {JobStatus.COMPLETED: "✅", JobStatus.CANCELLED: "⏹️"}
 Post = Callable[[Outgoing], Awaitable[None]]

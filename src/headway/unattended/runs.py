@@ -4,11 +4,12 @@ import time
 
 from sqlalchemy import Connection
 
-from headway.commands.threads import UNTOUCHED
+from headway import budgets
+from headway.chat.threads import UNTOUCHED
 from headway.config.settings import Agent
 from headway.config.unattended import Schedule
-from headway.conversation import budgets, notices
-from headway.conversation.reply import Line, Reply, mono, say_lines
+from headway.replies.reply import Line, Reply, mono, say_lines
+from headway.status import notices
 from headway.store import conversations, inbox, jobs, key_value, outbox, schedules
 from headway.store.records import InboxMessage, Outgoing, own_command
 from headway.store.run_records import Job, JobOutcome, JobStatus, ScheduleState

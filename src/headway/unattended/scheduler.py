@@ -9,14 +9,14 @@ from pathlib import Path
 from sqlalchemy import Connection
 
 from headway.config.settings import Agent
-from headway.conversation.signals import Measurement
-from headway.conversation.tasks import Tasks, logging_faults, retry_while_store_down, wait_for
 from headway.errors import HeadwayError
 from headway.gateway.gateway import Gateway
 from headway.store import jobs, outbox, schedules
 from headway.store.database import Store
 from headway.store.records import Outgoing
 from headway.store.run_records import Job, JobStatus, ScheduleState
+from headway.store.signals import Measurement
+from headway.tasks import Tasks, logging_faults, retry_while_store_down, wait_for
 from headway.unattended import due, runs
 from headway.unattended.hooks import run_hooks
 

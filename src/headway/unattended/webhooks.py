@@ -10,10 +10,10 @@ from urllib.parse import parse_qsl
 from aiohttp import web
 from sqlalchemy import Connection
 
+from headway.commands import run_control
+from headway.commands.run_control import MAX_WAITING
 from headway.config.loader import Config
 from headway.config.settings import Agent
-from headway.conversation import unattended
-from headway.conversation.unattended import MAX_WAITING
 from headway.store import jobs, schedules
 from headway.store.database import Store, StoreUnavailable
 from headway.store.history import storable
@@ -102,7 +102,7 @@ class WebhookServer:
             limits = f"A schedule takes {PER_MINUTE} requests a minute, and {MAX_WAITING} may wait."
             raise web.HTTPTooManyRequests(text=limits, headers={"Retry-After": "60"})
         accepted.append(time.monotonic())
-        return unattended.create(db, agent, name, trigger, cause)
+        return run_control.create(db, agent, name, trigger, cause)
 
 
 def readable(body: bytes, content_type: str) -> str:

@@ -9,7 +9,7 @@ import discord
 from discord.gateway import DiscordWebSocket
 from yarl import URL
 
-from headway.conversation.connector import Refused, TryLater, Unclear
+from headway.gateway.connector import Refused, TryLater, Unclear
 
 API_URL = "HEADWAY_DISCORD_API_URL"
 GATEWAY_URL = "HEADWAY_DISCORD_GATEWAY_URL"

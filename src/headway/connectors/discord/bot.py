@@ -11,8 +11,8 @@ from discord import app_commands
 from headway.connectors.discord import api, incoming
 from headway.connectors.discord.settings import Discord
 from headway.connectors.discord.slash import slash_commands
-from headway.conversation.connector import NOT_HEARD, ConnectError, Incoming, PlatformError, Receipt
-from headway.conversation.tasks import Tasks
+from headway.gateway.connector import NOT_HEARD, ConnectError, Incoming, PlatformError, Receipt
+from headway.tasks import Tasks
 
 log = logging.getLogger(__name__)
 

@@ -22,8 +22,8 @@ from headway.connectors.discord.bot import Bot
 from headway.connectors.discord.rendering import DiscordPiece
 from headway.connectors.discord.settings import Discord
 from headway.connectors.markup.pieces import label
-from headway.conversation.connector import Incoming, Reception, Refused
-from headway.conversation.reply import Reply
+from headway.gateway.connector import Incoming, Reception, Refused
+from headway.replies.reply import Reply
 from headway.store.records import Address, Attachment
 
 log = logging.getLogger(__name__)

@@ -7,7 +7,7 @@ from typing import Any
 
 import discord
 
-from headway.conversation.connector import Incoming
+from headway.gateway.connector import Incoming
 from headway.store.records import Attachment, Quote
 
 HEARD_TYPES = (

@@ -18,7 +18,7 @@ from headway.connectors.markup.pieces import (
     wrap,
 )
 from headway.context.usage import Level
-from headway.conversation.reply import Button, Mention, Reply
+from headway.replies.reply import Button, Mention, Reply
 from headway.store.record import short_tag
 
 LIMIT = 2000

@@ -6,7 +6,7 @@ from typing import Any
 import discord
 from discord import app_commands
 
-from headway.commands.table import COMMANDS, Command, Order
+from headway.chat.table import COMMANDS, Command, Order
 
 Take = Callable[[discord.Interaction, str, bool], Awaitable[None]]
 PUBLIC = "Show the answer to everyone here"

@@ -4,7 +4,7 @@ from datetime import UTC, datetime
 
 from headway.connectors.markup.blocks import Block, Fence, Row, Run, rows
 from headway.connectors.markup.markdown import blocks_of
-from headway.conversation.reply import Line, Link, Mention, Moment, Mono, Reply, Span, recent
+from headway.replies.reply import Line, Link, Mention, Moment, Mono, Reply, Span, recent
 
 
 def lay_out(reply: Reply) -> list[Block]:
@@ -13,7 +13,7 @@ def lay_out(reply: Reply) -> list[Block]:
         groups.append([*rows([Run(f"{reply.icon} " if reply.icon else ""), Run(reply.title, bold=True)])])
     for section in reply.sections:
         title = rows([Run(section.title, bold=True)]) if section.title else []
-        groups.append([*title, *lines_of(section.lines)])
+        groups.append([*title, *lines_of([*filter(None, [section.heading]), *section.lines])])
     if reply.code:
         groups.append([*(groups.pop() if groups else []), Fence(reply.code.text, reply.code.language)])
     if reply.markdown:

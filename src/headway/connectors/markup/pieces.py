@@ -7,7 +7,7 @@ from typing import NamedTuple, Protocol
 
 from headway.connectors.markup.blocks import Block, Fence, Row, Run
 from headway.connectors.markup.literals import ADDRESS, without_punctuation
-from headway.conversation import words
+from headway.replies import words
 
 FENCE = "```"
 UNSEEN = "\u200b"  # A zero-width space.

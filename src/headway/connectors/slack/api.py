@@ -12,9 +12,8 @@ from slack_sdk.errors import SlackApiError, SlackRequestError
 from slack_sdk.web.async_client import AsyncWebClient
 from yarl import URL
 
-from headway.conversation.connector import Refused, TryLater, Unclear
-
-Json = dict[str, Any]
+from headway.gateway.connector import Refused, TryLater, Unclear
+from headway.types import Json
 
 API_URL = "HEADWAY_SLACK_API_URL"
 MAX_REDIRECTS = 5

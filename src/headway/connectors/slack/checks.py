@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from headway.connectors.chat import Finding
 from headway.connectors.slack.api import Api
 from headway.connectors.slack.manifest import AGENT_SCOPE, GROUP_DM_SCOPES, SCOPES
-from headway.conversation.connector import PlatformError
+from headway.gateway.connector import PlatformError
 
 HOW_TO_ADD = "Add them under OAuth & Permissions, and reinstall the app."
 NO_AGENT = (

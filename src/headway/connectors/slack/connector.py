@@ -12,12 +12,12 @@ from headway.config.secrets import Secrets
 from headway.config.settings import Agent
 from headway.connectors.chat import ChatConnector, Finding
 from headway.connectors.slack import checks, incoming, rendering
-from headway.connectors.slack.api import Api, ApiRefused, Json, new_session
+from headway.connectors.slack.api import Api, ApiRefused, new_session
 from headway.connectors.slack.places import LOOK_UP_SECONDS, Places
 from headway.connectors.slack.rendering import SlackPiece
 from headway.connectors.slack.settings import Slack
 from headway.connectors.slack.socket import Socket
-from headway.conversation.connector import (
+from headway.gateway.connector import (
     NOT_HEARD,
     ConnectError,
     Incoming,
@@ -28,9 +28,10 @@ from headway.conversation.connector import (
     TryLater,
     Unclear,
 )
-from headway.conversation.reply import Reply
+from headway.replies.reply import Reply
 from headway.store.record import short_tag
 from headway.store.records import Address, Attachment
+from headway.types import Json
 
 log = logging.getLogger(__name__)
 

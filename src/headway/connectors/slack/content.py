@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import Any
 
-from headway.connectors.slack.api import Json
+from headway.types import Json
 
 # In the order in which Slack shows them.
 PARTS = (

@@ -3,10 +3,10 @@
 import re
 from collections.abc import Mapping
 
-from headway.connectors.slack.api import Json
 from headway.connectors.slack.content import all_text, is_shared, pasted_tables
-from headway.conversation.connector import Incoming
+from headway.gateway.connector import Incoming
 from headway.store.records import Attachment, Quote
+from headway.types import Json
 
 HEARD_SUBTYPES = (None, "file_share", "thread_broadcast", "bot_message")
 WRAPPED = re.compile(r"<((?:[@#!]|\w+:)[^<>|]+)(?:\|([^<>]*))?>")

@@ -4,7 +4,7 @@ import asyncio
 from contextlib import suppress
 
 from headway.connectors.slack.api import Api
-from headway.conversation.connector import PlatformError, Refused
+from headway.gateway.connector import PlatformError, Refused
 
 LOOK_UP_SECONDS = 1.5  # Inside the time allowed to acknowledge.
 

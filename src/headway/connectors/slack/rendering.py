@@ -10,10 +10,10 @@ from typing import NamedTuple
 from headway.connectors.markup.blocks import Block, Fence, Row, Run
 from headway.connectors.markup.layout import lay_out
 from headway.connectors.markup.pieces import FENCE, Part, group, joined, label, size
-from headway.connectors.slack.api import Json
 from headway.connectors.slack.mrkdwn import LIMIT, Mrkdwn
-from headway.conversation.reply import Button, Reply
+from headway.replies.reply import Button, Reply
 from headway.store.record import short_tag
+from headway.types import Json
 
 LABEL_LIMIT = 75
 HEADER_LIMIT = 150

@@ -12,9 +12,10 @@ from contextlib import suppress
 
 import aiohttp
 
-from headway.connectors.slack.api import Api, Json
-from headway.conversation.connector import PlatformError, TryLater
-from headway.conversation.tasks import Tasks, back_off
+from headway.connectors.slack.api import Api
+from headway.gateway.connector import PlatformError, TryLater
+from headway.tasks import Tasks, back_off
+from headway.types import Json
 
 log = logging.getLogger(__name__)
 

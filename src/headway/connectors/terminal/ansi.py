@@ -8,7 +8,7 @@ import click
 
 from headway.connectors.markup.blocks import Block, Fence, Run
 from headway.connectors.markup.layout import lay_out
-from headway.conversation.reply import Reply
+from headway.replies.reply import Reply
 
 # Control characters in an agent's text could rewrite the screen, or reach the clipboard.
 CONTROLS = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f]")

@@ -11,10 +11,10 @@ import click
 
 from headway.config.settings import Agent
 from headway.connectors.terminal import ansi
-from headway.conversation.connector import Connector, Incoming, Receipt, Reception
-from headway.conversation.reply import Reply
-from headway.conversation.signals import Measurement
+from headway.gateway.connector import Connector, Incoming, Receipt, Reception
+from headway.replies.reply import Reply
 from headway.store.records import Address, conversation_id
+from headway.store.signals import Measurement
 
 CHANNEL = "local"
 

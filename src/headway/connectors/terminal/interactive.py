@@ -7,10 +7,10 @@ from prompt_toolkit import ANSI, PromptSession
 from prompt_toolkit.completion import WordCompleter
 from prompt_toolkit.patch_stdout import patch_stdout
 
-from headway.commands.table import COMMANDS
+from headway.chat.table import COMMANDS
 from headway.connectors.terminal.connector import TerminalConnector
 from headway.context.usage import read
-from headway.conversation import words
+from headway.replies import words
 from headway.store import conversations
 from headway.store.database import Store
 from headway.store.records import ConversationState

@@ -9,9 +9,9 @@ from collections.abc import AsyncIterator
 from sqlalchemy import Connection
 
 from headway.connectors.terminal.connector import TerminalConnector
-from headway.conversation import words
-from headway.conversation.connector import Receipt
 from headway.errors import HeadwayError
+from headway.gateway.connector import Receipt
+from headway.replies import words
 from headway.store import conversations, inbox, outbox
 from headway.store.database import Store
 from headway.store.records import ConversationState, MessageKind

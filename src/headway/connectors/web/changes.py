@@ -5,16 +5,16 @@ from collections.abc import Callable
 from aiohttp import web
 
 from headway.connectors.web.sources import Sources, Subject
-from headway.conversation.notices import page_of
-from headway.conversation.workspace import Workspace
 from headway.errors import HeadwayError
 from headway.memory.plain_sessions import PlainSession
 from headway.project.checkpoints import undoing
 from headway.project.checkpoints.folder_lock import TurnIsRunning
 from headway.project.checkpoints.previews import OutdatedPreview, Restore
 from headway.project.project import Project
+from headway.status.notices import page_of
+from headway.status.workspace import Workspace
 from headway.store import conversations
-from headway.store.record import Json
+from headway.types import Json
 
 DIFF_CHARACTERS = 200_000
 REMOVED = "This conversation's worktree was removed. Its next message brings it back."

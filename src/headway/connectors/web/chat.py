@@ -11,12 +11,12 @@ from sqlalchemy import Connection
 from headway.config.chat import Attachments
 from headway.connectors.web.rendering import render, render_message
 from headway.connectors.web.sources import WEB_CONVERSATION, Sources
-from headway.conversation.connector import Incoming, Receipt
-from headway.conversation.reply import Reply
+from headway.gateway.connector import Incoming, Receipt
 from headway.store import conversations, files, inbox, outbox, threads
 from headway.store.history import storable
-from headway.store.record import Json, short_tag
-from headway.store.records import UNATTENDED, Address, Attachment, Status, conversation_id
+from headway.store.record import short_tag
+from headway.store.records import UNATTENDED, Address, Attachment, Status, conversation_id, reply_from
+from headway.types import Json
 
 HISTORY = 200
 RULES = Attachments()
@@ -127,7 +127,7 @@ def _history(db: Connection, conversation: str) -> list[Json]:
 
     replies: dict[str, Json] = {}
     for each in reversed(outbox.latest(db, conversation, HISTORY)):
-        reply = Reply.model_validate(each.reply)
+        reply = reply_from(each.reply)
         used = [button.command for button in reply.buttons if is_used(button.command, each.created_at)]
         shown = {"reply": render(reply), "used": used}
         if each.replaces in replies:

@@ -17,7 +17,7 @@ from headway.connectors.web import changes, chat, details, guard, overview, rend
 from headway.connectors.web.events import Events
 from headway.connectors.web.metrics import Metrics
 from headway.connectors.web.sources import Sources, View
-from headway.conversation.connector import (
+from headway.gateway.connector import (
     AnyConnector,
     ConnectError,
     Connector,
@@ -26,14 +26,14 @@ from headway.conversation.connector import (
     Reception,
     Refused,
 )
-from headway.conversation.reply import Reply
-from headway.conversation.signals import Measurement
-from headway.conversation.tasks import retry_while_store_down
+from headway.replies.reply import Reply
 from headway.store import files, key_value
 from headway.store.database import Store, StoreUnavailable
-from headway.store.record import Json
 from headway.store.records import Address, Attachment
+from headway.store.signals import Measurement
 from headway.store.state_dir import StateDir
+from headway.tasks import retry_while_store_down
+from headway.types import Json
 
 HEALTH_SECONDS = 2
 STATIC = Path(__file__).with_name("static")

@@ -12,19 +12,19 @@ from headway.connectors.web import rendering, work
 from headway.connectors.web.sources import Sources, Subject, number, owner_of
 from headway.context.entries import SYSTEM, Kind
 from headway.context.usage import breakdown, read
-from headway.conversation.workspace import Workspace
 from headway.memory import stored
+from headway.memory.access import Source
 from headway.memory.plain_sessions import PlainSession, running_ids
-from headway.memory.walls import Source
 from headway.plugin import session_start
-from headway.project.checkpoints.history import Checkpoint, History
+from headway.project.checkpoints.catalog import Catalog, Checkpoint
 from headway.project.folder import ProjectError
 from headway.project.git.worktrees import WorktreeFolder
-from headway.project.state import pins as project_pins
+from headway.project.state import pin_file as project_pins
 from headway.status import plain_sessions
+from headway.status.workspace import Workspace
 from headway.store import channel_pins, conversations, history
-from headway.store.record import Json
 from headway.store.records import UNATTENDED, Conversation, Session
+from headway.types import Json
 
 MARKS = 1000
 CHECKPOINTS = 50
@@ -142,7 +142,7 @@ def _checkpoints(subject: Subject, workspace: Workspace, limit: int) -> Json:
     worktree = workspace.folder.worktree
     if own and not worktree:  # It was removed, and this is the checkout.
         worktree = WorktreeFolder(workspace.path, Path(own.path)).name
-    every, key = {each.name: each for each in History(workspace.folder).newest_first()}, owner_of(subject)
+    every, key = {each.name: each for each in Catalog(workspace.folder).newest_first()}, owner_of(subject)
 
     def whose(saved: Checkpoint) -> str | None:
         """What was saved before an undo goes with the turn that was undone."""
@@ -179,7 +179,7 @@ def _page(wanted: rendering.Wanted, page: int | None, source: Source, key: str) 
 
 def _plain_turns(workspace: Workspace, session: str) -> list[Json]:
     """Only a turn that changed files leaves a record, and a transcript has no costs."""
-    own = (each for each in History(workspace.folder).all() if each.details.get("owner") == session)
+    own = (each for each in Catalog(workspace.folder).all() if each.details.get("owner") == session)
     return [
         {
             "kind": "turn",

@@ -6,7 +6,7 @@ from contextlib import suppress
 
 from aiohttp import web
 
-from headway.store.record import Json
+from headway.types import Json
 
 BACKLOG = 1000
 KEEP_ALIVE_SECONDS = 5  # The page takes a longer silence for a dead connection.

@@ -6,8 +6,8 @@ from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, gene
 from sqlalchemy import Connection
 
 from headway.context.usage import read
-from headway.conversation.signals import Measurement
 from headway.store import conversations, jobs, schedules, spending
+from headway.store.signals import Measurement
 
 FULLEST = 200  # Conversations that get their own series.
 GROUPINGS: tuple[spending.Grouping, ...] = ("person", "model", "conversation")

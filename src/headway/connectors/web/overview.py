@@ -9,7 +9,7 @@ from headway.connectors.web.chat import RULES
 from headway.connectors.web.sources import Sources, number
 from headway.status import listing, plain_sessions
 from headway.store import conversations
-from headway.store.record import Json
+from headway.types import Json
 
 
 async def agents(sources: Sources, _: web.Request) -> Json:

@@ -8,15 +8,15 @@ from markdown_it.tree import SyntaxTreeNode
 
 from headway.connectors.markup.markdown import SAFE_LINK, parse, plain
 from headway.connectors.web.sources import number
-from headway.context.entries import Fate, HistoryEntry, Kind
-from headway.conversation.reply import Reply
+from headway.context.entries import ExchangeStatus, HistoryEntry, Kind
 from headway.memory import showing
+from headway.memory.access import Source
 from headway.memory.exchanges import Outcome
 from headway.memory.search import as_hits, fates_of
-from headway.memory.walls import Source
+from headway.replies.reply import Reply
 from headway.store.history import Passage
-from headway.store.record import Json
 from headway.store.records import InboxMessage
+from headway.types import Json
 
 Node = str | Json
 
@@ -65,7 +65,7 @@ def entries(source: Source, conversation: str, said: list[HistoryEntry], wanted:
     hits = as_hits([(source, Passage(each, conversation, 0, 0, 0)) for each in first.values()], [source])
     fates, outcomes = source.database.run_here(fates_of, {*first}), {}
     for hit in hits:
-        if fates.get((conversation, hit.entry.exchange)) == Fate.BLOCKED:
+        if fates.get((conversation, hit.entry.exchange)) == ExchangeStatus.BLOCKED:
             outcomes[hit.entry] = BLOCKED
         elif hit.exchange.outcome not in (Outcome.ANSWERED, Outcome.OPEN):
             outcomes[hit.entry] = hit.exchange.outcome_in_words

@@ -10,15 +10,15 @@ from aiohttp import web
 
 from headway.connectors.web import rendering
 from headway.connectors.web.sources import Sources, number
-from headway.conversation import words
 from headway.errors import HeadwayError
 from headway.memory import digest, showing, why
 from headway.memory import search as recall
+from headway.memory.access import INDEXING_SECONDS, Source, View, Viewer, view
 from headway.memory.search import Hit
-from headway.memory.walls import INDEXING_SECONDS, Source, View, Viewer, view
+from headway.replies import words
 from headway.status import plain_sessions
 from headway.store import conversations
-from headway.store.record import Json
+from headway.types import Json
 
 HITS = 20
 EXCERPT = 260

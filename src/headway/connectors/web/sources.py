@@ -13,22 +13,22 @@ from aiohttp import web
 from sqlalchemy import Connection
 
 from headway.config.loader import Config
-from headway.conversation.workspace import PATIENCE_SECONDS, Workspace, Workspaces
+from headway.memory.access import INDEXING_SECONDS, Source, in_plain_session, view
 from headway.memory.plain_sessions import PlainSession
-from headway.memory.walls import INDEXING_SECONDS, Source, in_plain_session, view
 from headway.project.checkpoints import undoing, undone_log
-from headway.project.checkpoints.history import History
+from headway.project.checkpoints.catalog import Catalog
 from headway.project.folder import ProjectError
-from headway.project.git.running import git_text
+from headway.project.git.process import git_text
 from headway.status import listing, plain_sessions
 from headway.status.report import StatusReport, standing_of
+from headway.status.workspace import PATIENCE_SECONDS, Workspace, Workspaces
 from headway.store import conversations
 from headway.store.conversations import Listed
 from headway.store.database import Store
 from headway.store.history import Scope, Scrub
-from headway.store.record import Json
 from headway.store.records import Address, Conversation, ConversationState
 from headway.store.state_dir import StateDir
+from headway.types import Json
 
 T = TypeVar("T")
 Subject = Listed | PlainSession
@@ -108,7 +108,7 @@ class Sources:
         def find() -> dict[str, str]:
             own = (
                 each
-                for each in History(self.workspace(subject).folder).all()
+                for each in Catalog(self.workspace(subject).folder).all()
                 if each.owner == owner_of(subject)
             )
             return {each.name: "undo" if undoing.can_undo(each) else "redo" for each in own}

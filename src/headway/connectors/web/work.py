@@ -5,17 +5,18 @@ import time
 from aiohttp import web
 from sqlalchemy import Connection
 
+from headway import budgets
+from headway.budgets import EVERYONE, RUNS, Standing
+from headway.commands import run_control
 from headway.config.settings import Agent
 from headway.connectors.web.sources import Sources, number
 from headway.context.entries import OF_A_RUN
-from headway.conversation import budgets, unattended
-from headway.conversation.budgets import EVERYONE, RUNS, Standing
 from headway.status.schedules import entries, job_json, waiting_of
 from headway.store import jobs, schedules, spending
 from headway.store.history import Scrub, storable
-from headway.store.record import Json
 from headway.store.records import JOB, SCHEDULE
 from headway.store.run_records import Job
+from headway.types import Json
 
 RUNS_SHOWN = 30
 DAYS = 31
@@ -50,8 +51,8 @@ async def change_schedule(sources: Sources, request: web.Request) -> Json:
     if not name:
         raise web.HTTPBadRequest(text="Give the schedule's `name`.")
     if (action := request.match_info["action"]) == "run":
-        return _run_json(await sources.store.run(unattended.run_now, agent, name))
-    await sources.store.run(unattended.pause if action == "pause" else unattended.resume, agent, name)
+        return _run_json(await sources.store.run(run_control.run_now, agent, name))
+    await sources.store.run(run_control.pause if action == "pause" else run_control.resume, agent, name)
     return {}
 
 
@@ -59,8 +60,8 @@ async def change_run(sources: Sources, request: web.Request) -> Json:
     if (job := await sources.store.run(jobs.get, storable(request.match_info["job"]))) is None:
         raise web.HTTPNotFound(text="There is no such run.")
     if request.match_info["action"] == "stop":
-        return _run_json(await sources.store.run(unattended.stop, job.id))
-    return _run_json(await sources.store.run(unattended.retry, _agent(sources, job.agent), job.id))
+        return _run_json(await sources.store.run(run_control.stop, job.id))
+    return _run_json(await sources.store.run(run_control.retry, _agent(sources, job.agent), job.id))
 
 
 def run_in(db: Connection, conversation: str, wanted: str) -> Json | None:
@@ -72,7 +73,7 @@ def run_in(db: Connection, conversation: str, wanted: str) -> Json | None:
         job = jobs.get(db, name if platform == JOB else storable(wanted))
     if job is None or job.message.conversation != conversation:
         return None
-    body = unattended.body_of(db, job) or ""
+    body = run_control.body_of(db, job) or ""
     return _run_json(job) | {
         "prompt": job.message.text,
         "body": body[:BODY_CHARACTERS],

@@ -12,8 +12,8 @@ from pathlib import Path
 
 from headway.project.checkpoints.objects import Objects
 from headway.project.folder import UNTRUSTED_REPOSITORY, Folder
-from headway.project.git.running import Git, GitError, fields
-from headway.project.git.status import is_ignored
+from headway.project.git.git_status import is_ignored
+from headway.project.git.process import Git, GitError, fields
 
 SMALLEST_INDEX_BYTES = 40_000  # About 500 files. Fewer are read as quickly.
 UNSYNCED_SECONDS = 60  # Git leaves a loose object to the kernel, which writes it out within this time.

@@ -11,7 +11,7 @@ from pathlib import Path
 from headway.project.checkpoints.objects import Differences, Entry, Objects, content_of
 from headway.project.checkpoints.snapshots import Snapshot, folded, is_spelled_so, with_execution
 from headway.project.folder import IGNORE_ITSELF, STAGING
-from headway.project.git.running import printable
+from headway.project.git.process import printable
 
 
 @dataclass(frozen=True)

@@ -3,12 +3,12 @@
 The lock is on the directory itself, so it leaves no file behind and ends with its process.
 """
 
-import fcntl
 import os
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from zlib import crc32
 
+from headway.locks import is_locked, locked
 from headway.project import location
 from headway.project.folder import ProjectError
 
@@ -28,13 +28,13 @@ class TurnIsRunning(Occupied):
 
 @contextmanager
 def shared(root: str) -> Iterator[None]:
-    with _locked(root, fcntl.LOCK_SH, lambda: Occupied("A restore is running in this folder.")):
+    with _locked(root, True, lambda: Occupied("A restore is running in this folder.")):
         yield
 
 
 @contextmanager
 def alone(root: str) -> Iterator[None]:
-    with _locked(root, fcntl.LOCK_EX, lambda: TurnIsRunning(_holders(root))):
+    with _locked(root, False, lambda: TurnIsRunning(_holders(root))):
         yield
 
 
@@ -48,7 +48,7 @@ def holding_as(root: str, conversation: str) -> Iterator[None]:
             os.makedirs(_names_folder(), exist_ok=True)
             with open(path, "wb") as file:
                 file.write(os.fsencode(conversation))
-            stack.enter_context(_locked(path, fcntl.LOCK_SH, Occupied))
+            stack.enter_context(locked(path, shared=True))
             stack.callback(_remove, path)
         yield
 
@@ -63,11 +63,10 @@ def _holders(root: str) -> list[str]:
         for name in os.listdir(_names_folder()):
             if name.rpartition(".")[0] == location.short_name(root):
                 path = os.path.join(_names_folder(), name)
-                try:
-                    with _locked(path, fcntl.LOCK_EX, Occupied):
-                        _remove(path)  # A kill left it.
-                except Occupied:
+                if is_locked(path):
                     found.append(location.first_line(path))
+                else:
+                    _remove(path)  # A kill left it.
     return sorted(found)
 
 
@@ -77,19 +76,13 @@ def _remove(path: str) -> None:
 
 
 @contextmanager
-def _locked(root: str, mode: int, refusal: Callable[[], Occupied]) -> Iterator[None]:
-    try:
-        descriptor = os.open(root, os.O_RDONLY)
-    except OSError as error:
-        raise ProjectError(f"Cannot open the folder {root}: {error.strerror}.") from error
-    try:
+def _locked(root: str, is_shared: bool, refusal: Callable[[], Occupied]) -> Iterator[None]:
+    if not os.path.isdir(root):
+        raise ProjectError(f"Cannot open the folder {root}: it is not there.")
+    with ExitStack() as held:
         with suppress(OSError):  # Some network file systems cannot lock a directory.
             try:
-                fcntl.flock(descriptor, mode | fcntl.LOCK_NB)
+                held.enter_context(locked(root, is_shared, patience=0))
             except BlockingIOError:
                 raise refusal() from None
         yield
-    finally:
-        with suppress(OSError):  # Closing is not enough: a child that is just starting shares the lock.
-            fcntl.flock(descriptor, fcntl.LOCK_UN)
-        os.close(descriptor)

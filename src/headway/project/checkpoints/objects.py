@@ -11,7 +11,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from headway.project.folder import LOCAL, CheckpointStore, explaining_failure
-from headway.project.git.running import Git, fields, joined, version
+from headway.project.git.process import Git, fields, joined, version
 
 Entry = str  # A file's mode and the id of its content, such as "100644 e69de29…".
 Differences = dict[str, tuple[Entry | None, Entry | None]]  # By path: before and after.
@@ -31,7 +31,7 @@ WRITES_OBJECTS = ("update-index", "write-tree", "unpack-objects")
 
 
 class Objects:
-    """Whoever uses this holds the history lock."""
+    """Whoever uses this holds the checkpoints' lock."""
 
     def __init__(self, store: CheckpointStore) -> None:
         self._store = store

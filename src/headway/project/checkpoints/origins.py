@@ -7,9 +7,10 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from headway.project.checkpoints.objects import Differences, Entry, Objects, content_of
-from headway.project.folder import OWN_FOLDERS, Folder, Json
+from headway.project.folder import OWN_FOLDERS, Folder
 from headway.project.git import head_moves
-from headway.project.git.running import fields
+from headway.project.git.process import fields
+from headway.types import Json
 
 IGNORED_FILES_FOLLOWED = 2000
 COARSE_TIME = 2 * 10**9  # Some disks keep a file's time to two seconds.

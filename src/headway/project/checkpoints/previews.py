@@ -3,9 +3,9 @@
 import time
 from dataclasses import dataclass, field
 
-from headway.project.checkpoints.history import Checkpoint
+from headway.project.checkpoints.catalog import Checkpoint
 from headway.project.folder import ProjectError
-from headway.project.git.running import printable
+from headway.project.git.process import printable
 
 BY_COMMANDS = "These only changed while its commands ran"
 NOTHING_TO_TAKE_BACK = "This undo would change no file. It only lets the next one go further back."

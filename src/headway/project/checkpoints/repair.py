@@ -1,8 +1,9 @@
 """Loading `state.json`, and bringing it back from a checkpoint when it is damaged."""
 
-from headway.project.folder import Folder, Json, ProjectError
+from headway.project.folder import Folder, ProjectError
 from headway.project.state import fields
 from headway.project.state.state_file import Warn, read, save, set_aside
+from headway.types import Json
 
 
 def load_state(folder: Folder, warn: Warn) -> Json | None:
@@ -19,11 +20,11 @@ def load_state_locked(folder: Folder, warn: Warn) -> Json | None:
         return read(folder)
     except ValueError as error:
         problem = f"{folder.path(fields.FILE)} is damaged ({error})"
-    from headway.project.checkpoints.history import History
+    from headway.project.checkpoints.catalog import Catalog
 
-    history = History(folder)
-    for checkpoint in history.for_repair():
-        if state := history.valid_state_of(checkpoint):
+    catalog = Catalog(folder)
+    for checkpoint in catalog.for_repair():
+        if state := catalog.valid_state_of(checkpoint):
             aside = set_aside(folder)
             save(folder, state)
             warn(f"{problem}. It is kept as {aside}, and the state of {checkpoint.name} is restored.")

@@ -5,7 +5,8 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from headway.project.checkpoints import folder_lock
-from headway.project.folder import UNFINISHED, Folder, Json
+from headway.project.folder import UNFINISHED, Folder
+from headway.types import Json
 
 FILE = "restores.json"
 KEPT = 20
@@ -32,7 +33,7 @@ def add(
     deleted: list[str],
     by: str | None,
 ) -> None:
-    """The caller holds the history lock."""
+    """The caller holds the checkpoints' lock."""
     paths = " ".join([*_sentence("Written", written), *_sentence("Deleted", deleted)])
     new = LoggedRestore(time.time(), folder.worktree, headline, paths, by, checkpoint, outcome)
     folder.store.write(FILE, {"restores": [each._asdict() for each in [*_read(folder), new][-KEPT:]]})

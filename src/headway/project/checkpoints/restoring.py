@@ -9,18 +9,19 @@ from hashlib import sha256
 from pathlib import Path
 
 from headway.project.checkpoints import file_changes, folder_lock, restore_log, triggers, undone_log
+from headway.project.checkpoints.catalog import Checkpoint
 from headway.project.checkpoints.file_changes import FileChanges, is_under
-from headway.project.checkpoints.history import Checkpoint
 from headway.project.checkpoints.previews import OutdatedPreview, Restore
 from headway.project.checkpoints.restore_log import journal_of, ways_out
 from headway.project.checkpoints.saving import SETTINGS, Saver, is_followed
 from headway.project.checkpoints.snapshots import Snapshot
 from headway.project.checkpoints.turn_changes import claim, differences_of
-from headway.project.folder import Folder, Json, ProjectError, explaining_failure
-from headway.project.git import status as git_status
-from headway.project.state import error_files, fields, pins, state_file
+from headway.project.folder import Folder, ProjectError, explaining_failure
+from headway.project.git import git_status
+from headway.project.state import error_files, fields, pin_file, state_file
 from headway.project.state.recovery import note_action
 from headway.project.state.state_file import Warn
+from headway.types import Json
 
 OUTCOMES = {
     "restore": "The folder was restored to {}",
@@ -121,7 +122,7 @@ class Restorer:
         except ProjectError as error:
             if has_begun:
                 raise ProjectError(f"{error} {ways_out(entry)}") from error
-            saver.history.remove(undo)
+            saver.catalog.remove(undo)
             store.write(journal, earlier) if earlier else store.remove(journal)
             if isinstance(error, OutdatedPreview):
                 raise
@@ -129,7 +130,7 @@ class Restorer:
 
     def _change_project(self, saver: Saver, plan: Plan) -> None:
         folder, checkpoint, details = self._folder, plan.checkpoint, plan.checkpoint.details
-        if plan.with_state and (state := saver.history.state_of(checkpoint)):
+        if plan.with_state and (state := saver.catalog.state_of(checkpoint)):
             state_file.save(folder, state)
             if isinstance(details.get("errors"), dict):
                 error_files.make_active(folder, details["errors"], f"the restore of {checkpoint.name}")
@@ -138,8 +139,8 @@ class Restorer:
                 folder.adopt()
         if plan.with_state and details.get("settings") and not folder.has(SETTINGS):
             folder.write(SETTINGS, details["settings"])
-        if plan.with_pins and _pins_in(details) != folder.read_or_empty(pins.FILE):
-            pins.save(folder, _pins_in(details))
+        if plan.with_pins and _pins_in(details) != folder.read_or_empty(pin_file.FILE):
+            pin_file.save(folder, _pins_in(details))
         if plan.with_state:
             note_action(
                 folder, f"Restored {checkpoint.in_a_sentence(None)}", checkpoint.name, incidental=True
@@ -147,7 +148,7 @@ class Restorer:
 
     def _describe(self, saver: Saver, plan: Plan) -> Restore:
         folder, details = self._folder, plan.checkpoint.details
-        state = saver.history.state_of(plan.checkpoint) if plan.with_state else {}
+        state = saver.catalog.state_of(plan.checkpoint) if plan.with_state else {}
         present = state_file.with_meter(folder, folder.read_or_empty(fields.FILE))
         active = (
             error_files.for_checkpoint(folder) if state and isinstance(details.get("errors"), dict) else {}
@@ -157,7 +158,7 @@ class Restorer:
             for name, error in active.items()
             if error and name not in details["errors"]
         ]
-        pinned = fields.listed(folder.read_or_empty(pins.FILE).get("pins"))
+        pinned = fields.listed(folder.read_or_empty(pin_file.FILE).get("pins"))
         wanted = fields.listed(_pins_in(details).get("pins")) if plan.with_pins else pinned
         warnings = [*self._head_warning(plan), *plan.warnings]
         facts = (plan.command, plan.files, warnings, resolved, pinned, state and fields.progress(present))
@@ -196,7 +197,7 @@ def plan_restore(
     folder: Folder, name: str | Path, files: bool, only: Iterable[str], state: bool, saver: Saver
 ) -> Plan:
     """A worktree's files come without the `state` that it shares, unless that is asked for, or lost."""
-    checkpoint, only = saver.history.find(name), [inside(folder, each) for each in only]
+    checkpoint, only = saver.catalog.find(name), [inside(folder, each) for each in only]
     options = "".join(f" --only {shlex.quote(each)}" for each in only) or (" --files" if files else "")
     spares_state = files and folder.is_guest and not state and folder.exists()
     with_state = not (only or spares_state)
@@ -205,7 +206,7 @@ def plan_restore(
         "restore",
         command=f"headway checkpoint restore {checkpoint.name}{options}{' --state' if state else ''}",
         with_state=with_state,
-        with_pins=with_state and ((files and "pins" in checkpoint.details) or not folder.has(pins.FILE)),
+        with_pins=with_state and ((files and "pins" in checkpoint.details) or not folder.has(pin_file.FILE)),
         warnings=[SHARED_STATE]
         if spares_state and not only and _has_other_state(folder, saver, checkpoint)
         else [],
@@ -226,8 +227,10 @@ def inside(folder: Folder, path: str) -> str:
 
 
 def _has_other_state(folder: Folder, saver: Saver, checkpoint: Checkpoint) -> bool:
-    saved, present = saver.history.valid_state_of(checkpoint), folder.read_or_empty(fields.FILE)
-    has_other_pins = _pins_in(checkpoint.details).get("pins") != folder.read_or_empty(pins.FILE).get("pins")
+    saved, present = saver.catalog.valid_state_of(checkpoint), folder.read_or_empty(fields.FILE)
+    has_other_pins = _pins_in(checkpoint.details).get("pins") != folder.read_or_empty(pin_file.FILE).get(
+        "pins"
+    )
     return has_other_pins or (bool(saved) and fields.progress(saved) != fields.progress(present))
 
 
@@ -248,7 +251,7 @@ def _plan_files(folder: Folder, saver: Saver, plan: Plan, only: set[str]) -> Non
                 raise ProjectError(f"Checkpoint {checkpoint} has nothing at {path}.")
     # A checkpoint says nothing of what was ignored when it was taken. Nor may an earlier restore, by
     # removing a newer .gitignore, have exposed a file to this one.
-    later = (each for each in saver.history.here() if each.created_at >= checkpoint.created_at)
+    later = (each for each in saver.catalog.here() if each.created_at >= checkpoint.created_at)
     rules = [source.tree, *(each.tree for each in later if each.tree and "restoreOf" in each.details)]
     gone = {path for path, (_, wanted) in differences.items() if wanted is None}.difference(plan.also)
     kept = dict.fromkeys(saver.objects.ignored(gone, rules, present.tree), "it was ignored, and so not saved")
@@ -275,6 +278,6 @@ def _turns_affected(saver: Saver, plan: Plan) -> list[tuple[Checkpoint, bool]]:
         return [(target, plan.undo_label == triggers.BEFORE_UNDO)] if paths else []
     return [
         (turn, turn.created_at >= target.created_at or bool(turn.details.get("undone")))
-        for turn in (saver.history.here() if paths else ())
+        for turn in (saver.catalog.here() if paths else ())
         if "change" in turn.details and not paths.isdisjoint(differences_of(saver, turn))
     ]

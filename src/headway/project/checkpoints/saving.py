@@ -8,14 +8,15 @@ from itertools import chain
 from pathlib import Path
 
 from headway.project.checkpoints import borrowing
-from headway.project.checkpoints.history import Checkpoint, History
+from headway.project.checkpoints.catalog import Catalog, Checkpoint
 from headway.project.checkpoints.importing import CHECKPOINTS, UNCLAIMED
 from headway.project.checkpoints.objects import Objects
 from headway.project.checkpoints.snapshots import Snapshot, Snapshots
-from headway.project.folder import HAD_STATE, LAST_SEEN, LOCAL, TURNS, UNFINISHED, Folder, Json, ProjectError
-from headway.project.git import status as git_status
-from headway.project.git.running import GitError
-from headway.project.state import error_files, pins
+from headway.project.folder import HAD_STATE, LAST_SEEN, LOCAL, TURNS, UNFINISHED, Folder, ProjectError
+from headway.project.git import git_status
+from headway.project.git.process import GitError
+from headway.project.state import error_files, pin_file
+from headway.types import Json
 
 SETTINGS = "settings.json"
 KEPT_OF_EACH_KIND = 20
@@ -24,10 +25,10 @@ BATCH_IS_ONE_IN = 25
 
 
 class Saver:
-    """Whoever calls these methods holds the history lock."""
+    """Whoever calls these methods holds the checkpoints' lock."""
 
     def __init__(self, folder: Folder) -> None:
-        self.history = History(folder)
+        self.catalog = Catalog(folder)
         self.objects = Objects(folder.store)
         self.snapshots = Snapshots(folder)
         self._folder, self._store = folder, folder.store
@@ -68,19 +69,19 @@ class Saver:
             "commit": commit,
             "errors": error_files.for_checkpoint(folder),
             "resolvedErrors": error_files.for_checkpoint(folder, error_files.RESOLVED),
-            "pins": folder.read_or_empty(pins.FILE),
+            "pins": folder.read_or_empty(pin_file.FILE),
             "settings": folder.read_or_empty(SETTINGS),
             "ignoresItself": folder.has(".gitignore") or not folder.exists(),
             **(files.to_json() if isinstance(files, Snapshot) else no_files),
             **more,
         }
-        checkpoint = self.history.add(state, details)
+        checkpoint = self.catalog.add(state, details)
         if isinstance(files, Snapshot):
             self.note_last_seen(files)
         if state:
             self._store.mark(HAD_STATE)
         if details["pins"]:
-            pins.keep_copy(folder, folder.read_or_empty(pins.FILE))
+            pin_file.keep_copy(folder, folder.read_or_empty(pin_file.FILE))
         return checkpoint
 
     def last_seen(self, worktree: str) -> Json:
@@ -121,7 +122,7 @@ class Saver:
         """Remove all but the newest `keep` automatic checkpoints of each kind, in each worktree."""
         seen: Counter[tuple[str, object]] = Counter()
         old = []
-        for index, checkpoint in enumerate(self.history.newest_first()):
+        for index, checkpoint in enumerate(self.catalog.newest_first()):
             kind = (checkpoint.label or "").partition("-")[0], checkpoint.details.get("worktree") or ""
             seen[kind] += checkpoint.automatic
             if index and checkpoint.automatic and seen[kind] > keep:
@@ -136,9 +137,9 @@ class Saver:
 
     def remove(self, checkpoints: Iterable[Checkpoint]) -> None:
         for checkpoint in checkpoints:
-            self.history.remove(checkpoint)
+            self.catalog.remove(checkpoint)
         details = chain(
-            (each.details for each in self.history.newest_first()),
+            (each.details for each in self.catalog.newest_first()),
             self._records_in(TURNS, UNFINISHED, LAST_SEEN),
         )
         trees = [each[key] for each in details for key in ("tree", "before", "after") if each.get(key)]
@@ -155,7 +156,7 @@ class Saver:
         names = {
             each.get(key) for each in self._records_in(TURNS, UNFINISHED) for key in ("checkpoint", "undo")
         }
-        return names | {last.name} if (last := self.history.with_project()) else names
+        return names | {last.name} if (last := self.catalog.with_project()) else names
 
     def _head(self) -> tuple[str | None, str | None]:
         with suppress(GitError):  # The state can be saved without git.

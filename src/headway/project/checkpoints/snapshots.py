@@ -20,9 +20,10 @@ from zlib import crc32
 from headway.project import location
 from headway.project.checkpoints import borrowing
 from headway.project.checkpoints.objects import EMPTY_TREE, Objects
-from headway.project.folder import IS_IGNORED, OWN_FOLDERS, Folder, Json, ProjectError
-from headway.project.git import status as git_status
-from headway.project.git.running import Git, GitError, fields, joined
+from headway.project.folder import IS_IGNORED, OWN_FOLDERS, Folder, ProjectError
+from headway.project.git import git_status
+from headway.project.git.process import Git, GitError, fields, joined
+from headway.types import Json
 
 MAX_FILE_BYTES = 10 << 20
 MAX_TOTAL_BYTES = 1 << 30
@@ -77,7 +78,7 @@ class Scan:
 
 
 class Snapshots:
-    """Whoever calls these methods holds the history lock."""
+    """Whoever calls these methods holds the checkpoints' lock."""
 
     def __init__(self, folder: Folder) -> None:
         self._folder, self._root, self._store = folder, folder.root, folder.store

@@ -1,8 +1,8 @@
 """Which automatic checkpoints a change of state calls for."""
 
 from headway.context.usage import LOW_PERCENT_REMAINING
-from headway.project.folder import Json
 from headway.project.state import fields
+from headway.types import Json
 
 USER_STATUS = "user-status"
 LOW_CONTEXT = "low-context"

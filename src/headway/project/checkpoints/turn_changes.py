@@ -13,16 +13,17 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from headway.project.checkpoints import origins, triggers
+from headway.project.checkpoints.catalog import Checkpoint, tidy_label
 from headway.project.checkpoints.file_changes import is_under
-from headway.project.checkpoints.history import Checkpoint, tidy_label
 from headway.project.checkpoints.importing import CHECKPOINTS
 from headway.project.checkpoints.objects import EMPTY_TREE, Differences
 from headway.project.checkpoints.saving import Saver
 from headway.project.checkpoints.snapshots import Snapshot, folded, is_spelled_so
-from headway.project.folder import TURNS, Folder, Json, ProjectError
+from headway.project.folder import TURNS, Folder, ProjectError
 from headway.project.git import head_moves
-from headway.project.git.running import printable
-from headway.project.state import fields, pins, state_file
+from headway.project.git.process import printable
+from headway.project.state import fields, pin_file, state_file
+from headway.types import Json
 
 REQUEST_CHARACTERS = 60
 PATHS_KEPT = 20
@@ -108,12 +109,12 @@ def finish_locked(folder: Folder, saver: Saver, name: str, was_cut: bool) -> Tur
         folder.store.remove(name)
         return None
     checkpoint = (
-        _record(folder, saver, name, turn) if turn["tree"] else saver.history.load(turn["checkpoint"])
+        _record(folder, saver, name, turn) if turn["tree"] else saver.catalog.load(turn["checkpoint"])
     )
     differences, details = differences_of(saver, checkpoint), checkpoint.details
-    had_state, had_pins = saver.history.state_of(checkpoint), details["pins"]
+    had_state, had_pins = saver.catalog.state_of(checkpoint), details["pins"]
     lost_project = bool(
-        (had_state and not folder.has(fields.FILE)) or (had_pins and not folder.has(pins.FILE))
+        (had_state and not folder.has(fields.FILE)) or (had_pins and not folder.has(pin_file.FILE))
     )
     added = sum(before is None for before, _ in differences.values())
     deleted = sum(after is None for _, after in differences.values())
@@ -129,9 +130,9 @@ def finish_locked(folder: Folder, saver: Saver, name: str, was_cut: bool) -> Tur
     )
     if has_changed := any(change[1:]):
         is_unsure = details.get("unsure") or (was_cut and turn["tree"] and turn["ranCommands"])
-        saver.history.amend(checkpoint, change=change._asdict(), unsure=bool(is_unsure), endedAt=time.time())
+        saver.catalog.amend(checkpoint, change=change._asdict(), unsure=bool(is_unsure), endedAt=time.time())
     else:
-        saver.history.remove(checkpoint)
+        saver.catalog.remove(checkpoint)
     folder.store.remove(name)
     return change if has_changed else None
 
@@ -152,7 +153,7 @@ def _under_way(folder: Folder) -> dict[str, Json]:
 
 def _record(folder: Folder, saver: Saver, name: str, turn: Json) -> Checkpoint:
     """Add what has changed since the turn's last snapshot to its checkpoint."""
-    checkpoint = saver.history.load(turn["checkpoint"])
+    checkpoint = saver.catalog.load(turn["checkpoint"])
     then, now = Snapshot.from_json(turn), saver.snapshots.take()
     saver.note_last_seen(now)
     others = [each for key, each in _under_way(folder).items() if key != name]
@@ -194,7 +195,7 @@ def _record(folder: Folder, saver: Saver, name: str, turn: Json) -> Checkpoint:
     gone = dict.fromkeys(
         moved.removed[:PATHS_KEPT], "git ignores it, so it was not saved, and the turn removed it"
     )
-    return saver.history.amend(
+    return saver.catalog.amend(
         checkpoint,
         before=saver.objects.make_tree({path: before for path, (before, _) in whole.items()}),
         after=saver.objects.make_tree({path: after for path, (_, after) in whole.items()}),
@@ -243,7 +244,7 @@ def paths_changed(
             saver = Saver(folder)
             turns = [
                 (turn, list(map(printable, differences_of(saver, turn))))
-                for turn in reversed(list(saver.history.here()))
+                for turn in reversed(list(saver.catalog.here()))
                 if turn.details.get("owner") in owners and turn.created_at >= since
             ]
     standing, gone, lines = [], set(), []

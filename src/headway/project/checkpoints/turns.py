@@ -9,7 +9,8 @@ from typing import TYPE_CHECKING
 
 from headway.context.activity import EDITING_TOOLS
 from headway.project import location
-from headway.project.folder import TURNS, Folder, Json
+from headway.project.folder import TURNS, Folder
+from headway.types import Json
 
 if TYPE_CHECKING:
     from headway.project.checkpoints.turn_changes import TurnChange

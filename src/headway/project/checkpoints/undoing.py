@@ -8,16 +8,17 @@ from pathlib import Path
 from typing import NamedTuple
 
 from headway.project.checkpoints import file_changes, folder_lock, triggers
+from headway.project.checkpoints.catalog import Catalog, Checkpoint
 from headway.project.checkpoints.file_changes import is_under
-from headway.project.checkpoints.history import Checkpoint, History
 from headway.project.checkpoints.objects import EMPTY_TREE, Differences
 from headway.project.checkpoints.restoring import Plan, inside
 from headway.project.checkpoints.saving import Saver
 from headway.project.checkpoints.turn_changes import differences_of, finish_locked
-from headway.project.folder import TURNS, Folder, Json, ProjectError
-from headway.project.git import status as git_status
-from headway.project.git.running import first_few
-from headway.project.state import fields, pins
+from headway.project.folder import TURNS, Folder, ProjectError
+from headway.project.git import git_status
+from headway.project.git.process import first_few
+from headway.project.state import fields, pin_file
+from headway.types import Json
 
 BOTH_CHANGED = "somebody else changed it too"
 UNSURE = (
@@ -33,9 +34,9 @@ class TurnChoice(NamedTuple):
     owner: str | None = None
     own_only: bool = False
 
-    def among(self, history: History) -> list[Checkpoint]:
+    def among(self, catalog: Catalog) -> list[Checkpoint]:
         """Newest first."""
-        turns = [each for each in history.here() if "change" in each.details]
+        turns = [each for each in catalog.here() if "change" in each.details]
         own = [each for each in turns if each.owner == self.owner]
         if self.name is None:
             return own if own or self.own_only else turns
@@ -54,7 +55,7 @@ class TurnChoice(NamedTuple):
 
 def plan_undo(folder: Folder, choice: TurnChoice, only: Sequence[str], saver: Saver) -> Plan:
     """With `only`, the rest of the turn can still be undone later."""
-    waiting = [each for each in choice.among(saver.history) if can_undo(each)]
+    waiting = [each for each in choice.among(saver.catalog) if can_undo(each)]
     if not waiting:
         none = f"There is no turn{choice.whose} left to undo here."
         raise ProjectError("That turn is undone already." if choice.name else none)
@@ -82,16 +83,16 @@ def plan_undo(folder: Folder, choice: TurnChoice, only: Sequence[str], saver: Sa
             details.get("ignoredGone", {}) if plan.files.deleted else {}
         )
     if details["change"]["lost_project"] and not (only or folder.has(fields.FILE)):
-        plan.with_state, plan.with_pins = True, not folder.has(pins.FILE)
+        plan.with_state, plan.with_pins = True, not folder.has(pin_file.FILE)
     paths = [*_undone_paths(turn), *(path for path in backwards if path not in plan.files.kept)]
     undone = {"at": time.time(), "paths": paths, "inPart": bool(only and left.keys() - paths)}
     if plan.files.differences or not only:
-        plan.when_done = lambda: saver.history.amend(turn, undone=undone)
+        plan.when_done = lambda: saver.catalog.amend(turn, undone=undone)
     return plan
 
 
 def plan_redo(folder: Folder, choice: TurnChoice, saver: Saver) -> Plan:
-    undone = [each for each in choice.among(saver.history) if each.details.get("undone")]
+    undone = [each for each in choice.among(saver.catalog) if each.details.get("undone")]
     if not undone:
         raise ProjectError(f"There is no undo{choice.whose} to reverse here.")
     turn = max(undone, key=lambda each: each.details["undone"]["at"])
@@ -100,7 +101,7 @@ def plan_redo(folder: Folder, choice: TurnChoice, saver: Saver) -> Plan:
     plan = _plan(folder, saver, turn, "redo", forwards, {}, forwards)
     assert plan.source
     plan.source = plan.source._replace(modes=turn.details.get("modesAfter", {}))
-    plan.when_done = lambda: saver.history.amend(turn, undone=None)
+    plan.when_done = lambda: saver.catalog.amend(turn, undone=None)
     return plan
 
 

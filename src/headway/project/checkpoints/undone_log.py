@@ -4,7 +4,7 @@ import time
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from headway.project.checkpoints.history import Checkpoint, History
+from headway.project.checkpoints.catalog import Catalog, Checkpoint
 from headway.project.folder import Folder
 
 FILE = "undone.json"
@@ -19,7 +19,7 @@ class UndoneTurn(NamedTuple):
 
 
 def add(folder: Folder, turns: Iterable[tuple[Checkpoint, bool]]) -> None:
-    """The caller holds the history lock."""
+    """The caller holds the checkpoints' lock."""
     log = read(folder)
     latest = {(each.owner, each.turn_at): each.is_undone for each in log}
     for turn, is_undone in turns:
@@ -33,7 +33,7 @@ def read(folder: Folder) -> list[UndoneTurn]:
     if folder.store.has(FILE) or not folder.store.exists():
         return [UndoneTurn(*each) for each in folder.store.read_or_empty(FILE).get("turns", [])]
     # An earlier release noted it in the turn's checkpoint only.
-    undone = (each for each in History(folder).all() if each.details.get("undone"))
+    undone = (each for each in Catalog(folder).all() if each.details.get("undone"))
     return [
         UndoneTurn(each.details["owner"], each.created_at, True, each.details["undone"]["at"])
         for each in undone

@@ -9,7 +9,7 @@ from zlib import crc32
 
 from headway.project import location
 from headway.project.folder import explaining_failure, replace_file
-from headway.project.git.running import git, git_text
+from headway.project.git.process import git, git_text
 
 PREFIX, FLAT_PREFIX = PREFIXES = ("headway/", "headway-")
 NEUTRAL = "work"

@@ -10,8 +10,8 @@ from typing import Literal, NamedTuple
 
 from headway.project import location
 from headway.project.folder import ProjectError
-from headway.project.git import status as git_status
-from headway.project.git.running import Git, GitError, fields, git, git_text, version
+from headway.project.git import git_status
+from headway.project.git.process import Git, GitError, fields, git, git_text, version
 
 FETCH_SECONDS = 20.0
 COMMITS_SEARCHED = 500

@@ -7,8 +7,8 @@ from itertools import groupby, takewhile
 from tempfile import TemporaryDirectory
 from typing import NamedTuple
 
-from headway.project.git import status as git_status
-from headway.project.git.running import Git, fields, git, git_text, joined
+from headway.project.git import git_status
+from headway.project.git.process import Git, fields, git, git_text, joined
 from headway.project.location import GitFolders, first_line
 
 REFLOG = ("log", "--walk-reflogs", "--no-show-signature", "--date=raw", "--format=%H%x00%gs%x00%gd")

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from headway.project import location
-from headway.project.git.running import Git, GitError, fields, git, git_text, printable
+from headway.project.git.process import Git, GitError, fields, git, git_text, printable
 
 CLONE_SECONDS = 300
 GITLINK = "160000"

@@ -10,8 +10,8 @@ from typing import NamedTuple
 
 from headway.project import location
 from headway.project.folder import ProjectError
-from headway.project.git import status as git_status
-from headway.project.git.running import Git, GitError, fields, first_few, git, joined, version
+from headway.project.git import git_status
+from headway.project.git.process import Git, GitError, fields, first_few, git, joined, version
 from headway.project.git.submodules import GITLINK
 
 FETCH_OPTIONS = {"GIT_HTTP_LOW_SPEED_LIMIT": "1", "GIT_HTTP_LOW_SPEED_TIME": "60"}

@@ -15,10 +15,20 @@ from pathlib import Path
 from tempfile import TemporaryFile
 
 from headway.project import location
-from headway.project.folder import OWN_FOLDERS, CheckpointStore, Json, ProjectError, explaining_failure
-from headway.project.git import branch_names, running
+from headway.project.folder import OWN_FOLDERS, CheckpointStore, ProjectError, explaining_failure
+from headway.project.git import branch_names
 from headway.project.git.branches import commit_of
-from headway.project.git.running import Git, GitError, fields, git, git_text
+from headway.project.git.process import (
+    Git,
+    GitError,
+    end,
+    environment,
+    fields,
+    git,
+    git_text,
+    lock_shared_with_git,
+)
+from headway.types import Json
 
 INCLUDE_FILE = ".worktreeinclude"
 LOCK_SECONDS = 600
@@ -92,7 +102,7 @@ class WorktreeFolder:
         """For any change to the repository's worktrees."""
         with (
             explaining_failure(str(self.top)),
-            running.lock_shared_with_git(os.path.join(self._notes.make_directory(""), "lock"), patience),
+            lock_shared_with_git(os.path.join(self._notes.make_directory(""), "lock"), patience),
         ):
             yield
 
@@ -231,7 +241,7 @@ class WorktreeFolder:
             process = subprocess.Popen(
                 command,
                 cwd=self.top,
-                env=running.environment(),
+                env=environment(),
                 stdin=subprocess.DEVNULL,
                 stdout=output,
                 stderr=output,
@@ -242,7 +252,7 @@ class WorktreeFolder:
                     return []
                 failure = f"failed with status {process.returncode}"
             except subprocess.TimeoutExpired:
-                running.end(process)
+                end(process)
                 failure = f"was stopped after {HOOK_SECONDS} seconds"
             output.seek(0)
             said = output.read().decode(errors="replace").strip()[-HOOK_CHARACTERS:]

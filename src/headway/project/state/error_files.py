@@ -1,6 +1,7 @@
 """The `errors/` folder: one file for each error, active or resolved."""
 
-from headway.project.folder import Folder, Json, timestamp
+from headway.project.folder import Folder, timestamp
+from headway.types import Json
 
 ACTIVE = "errors/active"
 RESOLVED = "errors/resolved"

@@ -2,7 +2,8 @@
 
 from typing import Any
 
-from headway.project.folder import Json, ProjectError, timestamp
+from headway.project.folder import ProjectError, timestamp
+from headway.types import Json
 
 FILE = "state.json"
 PHASES = ("Discovery", "Strategy", "Design", "Development", "Quality", "Launch", "Growth")

@@ -8,9 +8,10 @@ from typing import NamedTuple
 
 from headway.context.meter import CHARACTERS_PER_TOKEN
 from headway.context.usage import STANDARD_WINDOW, ContextUsage
-from headway.project.folder import LOCAL, Folder, Json, parse_time, timestamp
+from headway.project.folder import LOCAL, Folder, parse_time, timestamp
 from headway.project.state import fields, state_file
 from headway.project.state.state_file import is_committed
+from headway.types import Json
 
 RECOVERY = "session/recovery.json"
 CURRENT = "session/current.json"

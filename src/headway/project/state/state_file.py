@@ -5,8 +5,9 @@ import sys
 from collections.abc import Callable
 
 from headway.project import location
-from headway.project.folder import LOCAL, Folder, Json, ProjectError, timestamp
+from headway.project.folder import LOCAL, Folder, ProjectError, timestamp
 from headway.project.state import fields
+from headway.types import Json
 
 NO_STATE = "This project has no state yet. Start one with `headway state init --name NAME`."
 METER = f"{LOCAL}/session/meter.json"  # The `session` block, where `state.json` is committed.
@@ -65,7 +66,7 @@ def is_committed(folder: Folder) -> bool:
         return False
     signature, last = [index.st_ino, index.st_size, index.st_mtime_ns], folder.read_or_empty(COMMITTED)
     if last.get("index") != signature:
-        from headway.project.git.running import git
+        from headway.project.git.process import git
 
         try:
             last = {"index": signature, "committed": bool(git(folder.path(), "ls-files"))}

@@ -15,11 +15,12 @@ const TAGS = new Set(
 export function replyParts(reply, buttons) {
   return [
     reply.title && h("h3", {}, [reply.icon, reply.title].filter(Boolean).join(" ")),
-    reply.sections.map(({ title, lines }) =>
+    reply.sections.map(({ title, heading, lines }) =>
       h(
         "section",
         {},
         title && h("h4", {}, title),
+        heading.length > 0 && h("div", { class: "line" }, heading.map(span)),
         lines.map((line) => h("div", { class: "line" }, line.map(span))),
       ),
     ),

@@ -6,19 +6,18 @@ must do, because a transcript may be gone.
 
 import re
 from collections.abc import Callable, Iterator
-from typing import Any
 
 import sqlalchemy as sa
 from alembic import op
 
-from headway.context.entries import LOCAL, Fate, HistoryEntry, Kind, added_lines, edit_text
+from headway.context.entries import LOCAL, ExchangeStatus, HistoryEntry, Kind, added_lines, edit_text
 from headway.store import history
 from headway.store.tables import Serial, Terms, create_full_text
+from headway.types import Json
 
 revision = "0003"
 down_revision = "0002"
 
-Json = dict[str, Any]
 BATCH = 500
 ARGUMENT = re.compile(r"^(file_path|old_string|new_string|content|replace_all): ", re.MULTILINE)
 
@@ -105,7 +104,7 @@ def _new_rows(db: sa.Connection, conversation: str, address: Json | None) -> Ite
     for old in db.execute(query, {"key": conversation}):
         kind, text = Kind(old.kind), old.text
         if kind is Kind.PROMPT and text.startswith("Operation stopped by hook:"):
-            kind, text = Kind.FATE, Fate.BLOCKED.value
+            kind, text = Kind.FATE, ExchangeStatus.BLOCKED.value
         elif kind is Kind.PROMPT:
             exchange = old.id
         place = _place(address, old.link)

@@ -6,17 +6,17 @@ from contextlib import suppress
 from pathlib import Path
 from urllib.parse import quote
 
-from headway.commands.call import Call
-from headway.commands.files import own_workspace
+from headway.chat.call import Call
+from headway.chat.files import own_workspace
 from headway.context.usage import read
-from headway.conversation import words
-from headway.conversation.reply import THREAD_URL, Line, Link, Reply, Section, Span, mono, say, say_lines
-from headway.conversation.workspace import look_at_branch
 from headway.errors import HeadwayError
 from headway.project.folder import ProjectError
 from headway.project.git.branches import Base
 from headway.project.worktrees import Removal
+from headway.replies import words
+from headway.replies.reply import THREAD_URL, Line, Link, Reply, Section, Span, mono, say, say_lines
 from headway.status.report import activity_of, standing_of
+from headway.status.workspace import look_at_branch
 from headway.store import conversations
 from headway.store.conversations import Listed
 from headway.store.records import Address, ConversationState, MessageKind, Outgoing, Status

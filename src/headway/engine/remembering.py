@@ -12,19 +12,19 @@ from headway.context import Row
 from headway.context.entries import PEOPLES_WORDS, SYSTEM, USER, HistoryEntry, Kind
 from headway.context.locating import find_transcript
 from headway.context.reader import STOPPED
-from headway.conversation import notices
-from headway.conversation.tasks import retry_while_store_down
 from headway.engine.active_turn import Prompt
 from headway.engine.live import LiveConversation
 from headway.engine.turn import Purpose
-from headway.memory import old_sessions, stored, walls
+from headway.memory import access, old_sessions, stored
+from headway.memory.access import Viewer
 from headway.memory.brief import Brief
 from headway.memory.indexing import SPILL_NOTICE, SPILLED, with_spilled_output
 from headway.memory.pins import Pin
-from headway.memory.walls import Viewer
 from headway.project.git.head import branch_of
+from headway.status import notices
 from headway.store import history
 from headway.store.records import InboxMessage, PendingBrief
+from headway.tasks import retry_while_store_down
 
 T = TypeVar("T")
 
@@ -85,7 +85,7 @@ def keep_interruption(live: LiveConversation, failure: Failure) -> None:
 
 def _placed(live: LiveConversation, entry: HistoryEntry, cause: InboxMessage) -> HistoryEntry:
     exchange = live.reader.branches.current
-    return entry._replace(at=time.time(), link=cause.link, place=walls.place_of(cause), exchange=exchange)
+    return entry._replace(at=time.time(), link=cause.link, place=access.place_of(cause), exchange=exchange)
 
 
 # Beside the loop.
@@ -109,9 +109,9 @@ async def read(live: LiveConversation, work: Callable[[], T]) -> T:
 async def viewer(live: LiveConversation, asker: InboxMessage | None = None) -> Viewer:
     """The agent, or else the person who sent `asker`, who also sees what came before a reset."""
     await read(live, lambda: None)
-    own = walls.remembered_by(live.record)
+    own = access.remembered_by(live.record)
     places = (
-        walls.places_reached_from(asker or live.origin.message) if live.agent.recall.scope == "all" else []
+        access.places_reached_from(asker or live.origin.message) if live.agent.recall.scope == "all" else []
     )
     return Viewer(
         live.workspace.path,

@@ -10,14 +10,13 @@ from pathlib import Path
 from typing import TypeVar
 
 from headway.config.settings import Agent
-from headway.conversation.tasks import SerialThread
 from headway.project.folder import Folder, ProjectError
-from headway.project.git import branches
-from headway.project.git import status as git_status
+from headway.project.git import branches, git_status
 from headway.project.project import Project
 from headway.project.summary import Summary, summarise
 from headway.store.git_records import GitSnapshot
 from headway.store.records import Conversation
+from headway.tasks import SerialThread
 
 log = logging.getLogger(__name__)
 T = TypeVar("T")

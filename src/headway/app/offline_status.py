@@ -12,18 +12,18 @@ from headway.app.installation import Installation
 from headway.context.locating import SESSION_VARIABLE, find_transcript, transcripts
 from headway.context.meter import Meter
 from headway.context.transcript import measure
-from headway.conversation import words
-from headway.conversation.notices import HEADLINES
-from headway.conversation.reply import Code, Reply
-from headway.conversation.workspace import Workspace, Workspaces
 from headway.errors import HeadwayError
 from headway.plugin import context_window
 from headway.project.checkpoints import triggers
 from headway.project.folder import Folder, ProjectError
 from headway.project.project import Project
+from headway.replies import words
+from headway.replies.reply import Code, Reply
 from headway.status import listing
+from headway.status.notices import HEADLINES
 from headway.status.report import StatusReport
 from headway.status.view import status_reply
+from headway.status.workspace import Workspace, Workspaces
 from headway.store import conversations
 from headway.store.records import Session
 

@@ -2,9 +2,9 @@
 
 from difflib import get_close_matches
 
-from headway.commands.call import Call
-from headway.commands.table import COMMANDS, COMMON, GROUPS, Command
-from headway.conversation.reply import Button, Line, Reply, Section, mono, say, say_lines
+from headway.chat.call import Call
+from headway.chat.table import COMMANDS, COMMON, GROUPS, Command
+from headway.replies.reply import Button, Line, Reply, Section, mono, say, say_lines
 
 TITLE = "Headway commands"
 

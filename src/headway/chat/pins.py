@@ -4,16 +4,17 @@ import asyncio
 import re
 from collections.abc import Callable
 
-from headway.commands.call import Call
+from headway.chat.call import Call
+from headway.chat.senders import may_change_the_project
 from headway.context.entries import LOCAL_PLATFORMS
-from headway.conversation.reply import Line, Moment, Reply, Section, mono, say
 from headway.errors import HeadwayError
 from headway.memory import stored
 from headway.memory.pins import CHANNEL, CONVERSATION, PROJECT, Pin
-from headway.project.state import pins as project_pins
-from headway.project.state.pins import with_pin, without_pin
+from headway.project.state import pin_file as project_pins
+from headway.project.state.pin_file import with_pin, without_pin
+from headway.replies.reply import Line, Moment, Reply, Section, mono, say
 from headway.store import channel_pins, files
-from headway.store.record import Json
+from headway.types import Json
 
 SCOPED = re.compile(rf"(?:({CHANNEL}|{PROJECT}):\s*)?(.*)", re.DOTALL | re.IGNORECASE)
 ACCEPTED = re.compile(r"--accept (proposal/[0-9a-f]{8})")  # What the button under the agent's proposal sends.
@@ -63,12 +64,6 @@ async def pins_here(call: Call) -> list[Pin]:
     return stored.all_pins(conversation.workspace.folder, of_channel, conversation.record)
 
 
-def may_change_the_project(call: Call) -> bool:
-    platform = call.message.address.platform
-    approvers = call.conversation.agent.approvers_on(platform)
-    return platform in LOCAL_PLATFORMS or approvers is None or call.message.author in approvers
-
-
 def _scoped(call: Call, for_channel: str) -> tuple[str, str]:
     parts = SCOPED.fullmatch(call.argument)
     assert parts
@@ -77,7 +72,7 @@ def _scoped(call: Call, for_channel: str) -> tuple[str, str]:
         raise HeadwayError(
             f"Each thread here has its own pins. Send that in the thread, or use {for_channel}."
         )
-    if scope == PROJECT and not may_change_the_project(call):
+    if scope == PROJECT and not may_change_the_project(call.conversation.agent, call.message):
         raise HeadwayError("Only this agent's `approvers` may change the pins of the whole project.")
     return scope, parts[2]
 

@@ -6,9 +6,16 @@ from collections.abc import Callable
 from itertools import islice
 from urllib.parse import quote
 
-from headway.commands.call import FILE_CHARACTERS, Call
-from headway.conversation import words
-from headway.conversation.reply import (
+from headway.chat.call import FILE_CHARACTERS, Call
+from headway.errors import HeadwayError
+from headway.project.checkpoints import undoing
+from headway.project.checkpoints.catalog import Catalog
+from headway.project.checkpoints.folder_lock import TurnIsRunning
+from headway.project.checkpoints.previews import OutdatedPreview, Restore, with_reasons
+from headway.project.git import branches, git_status
+from headway.project.project import Project
+from headway.replies import words
+from headway.replies.reply import (
     Button,
     Code,
     File,
@@ -21,15 +28,7 @@ from headway.conversation.reply import (
     say,
     say_lines,
 )
-from headway.conversation.workspace import Workspace
-from headway.errors import HeadwayError
-from headway.project.checkpoints import undoing
-from headway.project.checkpoints.folder_lock import TurnIsRunning
-from headway.project.checkpoints.history import History
-from headway.project.checkpoints.previews import OutdatedPreview, Restore, with_reasons
-from headway.project.git import branches
-from headway.project.git import status as git_status
-from headway.project.project import Project
+from headway.status.workspace import Workspace
 from headway.store import conversations
 from headway.store.records import Mark
 
@@ -52,7 +51,7 @@ async def checkpoint(call: Call) -> Reply:
 
 async def checkpoints(call: Call) -> Reply:
     folder = call.conversation.workspace.folder
-    newest = await asyncio.to_thread(lambda: list(islice(History(folder).without_turns(), CHECKPOINTS_SHOWN)))
+    newest = await asyncio.to_thread(lambda: list(islice(Catalog(folder).without_turns(), CHECKPOINTS_SHOWN)))
     if not newest:
         return say("There are no checkpoints yet. ", mono("!checkpoint"), " takes one.")
     own = call.message.conversation

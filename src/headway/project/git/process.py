@@ -1,24 +1,23 @@
 """Running git so that it takes no optional lock, asks nothing, and is out of the reach of a Ctrl-C."""
 
-import fcntl
 import os
 import re
 import shlex
 import signal
 import subprocess
-import time
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from contextvars import ContextVar
 from functools import cache
 
-from headway.project.folder import DISK_FULL, ProjectError, StrPath
+from headway.locks import locked
+from headway.project.folder import DISK_FULL, ProjectError
+from headway.types import StrPath
 
 # Set when we are called from a git hook, and they would point our commands at the wrong files.
 INHERITED = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_OBJECT_DIRECTORY", "GIT_COMMON_DIR")
 NO_PROMPTS = {"GIT_TERMINAL_PROMPT": "0", "SSH_ASKPASS_REQUIRE": "never", "GCM_INTERACTIVE": "never"}
 FOREIGN_OWNER = re.compile(r"(?:dubious ownership in repository at|unsafe repository) \(?'(.*)'")
-LOCK_POLL_SECONDS = 0.05
 PATHS_NAMED = 10
 
 _shared_locks: ContextVar[tuple[int, ...]] = ContextVar("shared_locks", default=())
@@ -117,21 +116,15 @@ def version() -> tuple[int, ...]:
 @contextmanager
 def lock_shared_with_git(path: str, patience: float) -> Iterator[None]:
     """Git outlives a killed Headway. Each git started in here holds the lock too, until it ends."""
-    deadline = time.monotonic() + patience
-    with open(path, "a") as file:
-        while True:
-            with suppress(BlockingIOError):
-                fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
-                break
-            if time.monotonic() >= deadline:
-                raise GitError("Another git is still making or removing a worktree. Try again in a moment.")
-            time.sleep(LOCK_POLL_SECONDS)
-        before = _shared_locks.set((file.fileno(),))
+    with ExitStack() as held:
         try:
-            yield
-        finally:
-            _shared_locks.reset(before)
-            fcntl.flock(file, fcntl.LOCK_UN)  # Or a daemon that git started would keep it.
+            descriptor = held.enter_context(locked(path, patience=patience))
+        except BlockingIOError:
+            raise GitError(
+                "Another git is still making or removing a worktree. Try again in a moment."
+            ) from None
+        held.callback(_shared_locks.reset, _shared_locks.set((descriptor,)))
+        yield
 
 
 def joined(paths: Iterable[str]) -> bytes:

@@ -9,7 +9,7 @@ from sqlalchemy import Connection
 
 from headway.agent.events import Failure
 from headway.config.settings import Agent
-from headway.conversation import words
+from headway.replies import words
 from headway.store import key_value, spending
 from headway.store.record import Record
 from headway.store.records import InboxMessage

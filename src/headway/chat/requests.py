@@ -5,9 +5,9 @@ import re
 from typing import Literal, NamedTuple
 
 from headway.agent.launch import Request, granted_rules
-from headway.conversation import words
-from headway.conversation.reply import Button, Code, File, Line, Reply, mono, say, say_lines
-from headway.store.record import Json
+from headway.replies import words
+from headway.replies.reply import Button, Code, File, Line, Reply, mono, say, say_lines
+from headway.types import Json
 
 TOKEN_PREFIX = "req-"
 QUESTION_TOOL = "AskUserQuestion"

@@ -11,14 +11,14 @@ from typing import Any, Concatenate, ParamSpec, Protocol, TypeVar
 from sqlalchemy import Connection
 
 from headway.agent.launch import RepositoryCommand
+from headway.chat.requests import Decision
 from headway.config.settings import Agent
-from headway.conversation.reply import Button, File, Reply
-from headway.conversation.requests import Decision
-from headway.conversation.workspace import Workspace
+from headway.memory.access import View
 from headway.memory.brief import Material
-from headway.memory.walls import View
 from headway.project.folder import Folder
 from headway.project.worktrees import Removal
+from headway.replies.reply import Button, File, Reply
+from headway.status.workspace import Workspace
 from headway.store import files
 from headway.store.records import Confirmation, Conversation, InboxMessage, Outgoing, Session
 

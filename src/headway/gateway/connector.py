@@ -8,10 +8,9 @@ from typing import Any, Generic, Protocol, TypeVar
 
 from headway.config.chat import Output
 from headway.config.settings import Agent
-from headway.context.entries import LOCAL_PLATFORMS
-from headway.conversation.reply import Reply
 from headway.errors import HeadwayError
-from headway.store.records import Address, Attachment, InboxMessage, Quote
+from headway.replies.reply import Reply
+from headway.store.records import Address, Attachment, Quote
 
 PieceT = TypeVar("PieceT")
 
@@ -198,10 +197,3 @@ class Connector(ABC, Generic[PieceT]):
 
 
 AnyConnector = Connector[Any]
-
-
-def is_still_permitted(agent: Agent, message: InboxMessage) -> bool:
-    """Whether its author may use the agent now. A reload may have changed that since it was stored."""
-    place = message.address
-    is_exempt = not message.has_person or place.platform in LOCAL_PLATFORMS
-    return is_exempt or agent.admits(place.platform, message.author, place.is_direct)

@@ -1,4 +1,4 @@
-"""The history of checkpoints: naming, finding and removing them.
+"""The catalog of checkpoints: naming, finding and removing them.
 
 In the store, `checkpoints/NAME` is the state, and `details/NAME` is everything else. The plain copies under
 `.epct/history/` are for ACT's users and for clones. Nothing here depends on them.
@@ -16,9 +16,10 @@ from typing import NamedTuple
 
 from headway.project.checkpoints import triggers
 from headway.project.checkpoints.importing import CHECKPOINTS, COPIES, DETAILS, REMOVED, take_in
-from headway.project.folder import Folder, Json, ProjectError, parse_object, parse_time, timestamp, to_text
-from headway.project.git.running import first_few
+from headway.project.folder import Folder, ProjectError, parse_object, parse_time, timestamp, to_text
+from headway.project.git.process import first_few
 from headway.project.state.state_file import is_committed
+from headway.types import Json
 
 SIGNS_OF_A_STATE = ("project", "phase", "currentPhase", "currentChunk", "completedChunks")
 COPIED_DETAILS = ("label", "automatic", "created", "errors", "tree", "leftOut")
@@ -104,8 +105,8 @@ class Checkpoint(NamedTuple):
         }
 
 
-class History:
-    """Whoever adds, changes or removes a checkpoint holds the history lock."""
+class Catalog:
+    """Whoever adds, changes or removes a checkpoint holds the checkpoints' lock."""
 
     def __init__(self, folder: Folder) -> None:
         self._folder, self._store = folder, folder.store

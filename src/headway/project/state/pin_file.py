@@ -3,7 +3,8 @@
 import time
 from collections.abc import Callable
 
-from headway.project.folder import HAD_PINS, Folder, Json, ProjectError
+from headway.project.folder import HAD_PINS, Folder, ProjectError
+from headway.types import Json
 
 FILE = "pins.json"  # The checkpoint store has a copy, which holds while the project's own is gone.
 # For the project's pins, and as much again for each conversation's. Both fit in the brief, whole.

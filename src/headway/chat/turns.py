@@ -1,11 +1,13 @@
 """Commands for the running turn, and for the messages that wait."""
 
-from headway.commands.call import Call
-from headway.commands.schedules import queued
-from headway.commands.table import job_in
-from headway.conversation import notices, unattended, words
-from headway.conversation.reply import Line, Reply, Section, mono, say
+from headway.chat.call import Call
+from headway.chat.schedules import queued
+from headway.chat.table import job_in
+from headway.commands import run_control
 from headway.errors import HeadwayError
+from headway.replies import words
+from headway.replies.reply import Line, Reply, Section, mono, say
+from headway.status import notices
 from headway.store import inbox
 from headway.store.record import short_tag
 from headway.store.records import InboxMessage, Status
@@ -33,7 +35,7 @@ async def _stop_run(call: Call, job: str) -> Reply | None:
     if call.message.is_internal:
         await call.conversation.cancel_job(job)
         return None
-    stopped = await call.conversation.query(unattended.stop, job, call.conversation.agent)
+    stopped = await call.conversation.query(run_control.stop, job, call.conversation.agent)
     return say("⏹️ Stopping " if stopped.is_sent else "⏹️ Dropping the waiting run ", mono(job), ".")
 
 
@@ -99,7 +101,7 @@ async def retry(call: Call) -> Reply:
 
 
 async def _retry_run(call: Call, job: str) -> Reply:
-    return queued("🔁", await call.conversation.query(unattended.retry, call.conversation.agent, job), call)
+    return queued("🔁", await call.conversation.query(run_control.retry, call.conversation.agent, job), call)
 
 
 def _as_one(messages: list[InboxMessage], command: InboxMessage) -> InboxMessage:

@@ -2,10 +2,10 @@
 
 import time
 
-from headway.commands.call import Call
-from headway.conversation import unattended
-from headway.conversation.reply import Line, Moment, Reply, Section, mono, say
+from headway.chat.call import Call
+from headway.commands import run_control
 from headway.errors import HeadwayError
+from headway.replies.reply import Line, Moment, Reply, Section, mono, say
 from headway.status.schedules import ScheduleEntry, entries, waiting_of
 from headway.store import schedules as stored
 from headway.store.records import UNATTENDED
@@ -27,13 +27,13 @@ async def schedules(call: Call) -> Reply:
     entry = next((each for each in listed if each.name == name.strip("` ")), None)
     match verb.lower(), entry:
         case "run", ScheduleEntry(name=name, conversation=None):
-            job = await query(unattended.run_now, agent, name, cause=call.message.key)
+            job = await query(run_control.run_now, agent, name, cause=call.message.key)
             return queued("▶️", job, call)
         case "pause", ScheduleEntry(name=name):
-            await query(unattended.pause, agent, name)
+            await query(run_control.pause, agent, name)
             return say("⏸️ Paused ", mono(name), ".")
         case "resume", ScheduleEntry(name=name, is_off=is_off):
-            await query(unattended.resume, agent, name)
+            await query(run_control.resume, agent, name)
             return say("▶️ Resumed ", mono(name), ", but the gateway has --no-schedules." if is_off else ".")
         case "remove", ScheduleEntry(conversation=None):
             raise HeadwayError("That schedule is in the config. Pause it here, or remove it there.")

@@ -9,11 +9,12 @@ import time
 
 from sqlalchemy import Connection
 
+from headway import budgets
 from headway.config.settings import Agent
 from headway.config.unattended import Schedule
 from headway.context.entries import OF_A_RUN
-from headway.conversation import budgets, words
 from headway.errors import HeadwayError
+from headway.replies import words
 from headway.store import conversations, files, jobs, schedules
 from headway.store.records import (
     JOB,

@@ -3,11 +3,11 @@
 import re
 import shlex
 
-from headway.commands.call import Call
+from headway.chat.call import Call
 from headway.context.usage import read
-from headway.conversation import words
-from headway.conversation.reply import Code, Line, Moment, Reply, Section, mono, say
 from headway.errors import HeadwayError
+from headway.replies import words
+from headway.replies.reply import Code, Line, Moment, Reply, Section, mono, say
 from headway.store import conversations
 from headway.store.records import Session
 

@@ -3,12 +3,12 @@
 import time
 from collections.abc import Awaitable, Callable
 
-from headway.commands import answers, files, memory, pins, schedules, sessions, status, threads, turns
-from headway.commands.call import Call
-from headway.commands.help import show_help, unknown
-from headway.commands.table import COMMANDS, Order, order_of, parse
-from headway.conversation.reply import Reply, mono, say, say_lines
+from headway.chat import answers, files, memory, pins, schedules, sessions, status, threads, turns
+from headway.chat.call import Call
+from headway.chat.help import show_help, unknown
+from headway.chat.table import COMMANDS, Order, order_of, parse
 from headway.errors import HeadwayError
+from headway.replies.reply import Reply, mono, say, say_lines
 from headway.store.conversations import Superseded
 
 

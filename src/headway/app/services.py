@@ -12,16 +12,16 @@ from importlib.util import find_spec
 from headway.agent.process import load_sdk
 from headway.app import agents, allocator, chores
 from headway.app.installation import Installation
-from headway.conversation.connector import AnyConnector
-from headway.conversation.tasks import Tasks
 from headway.errors import HeadwayError
 from headway.gateway import old_messages
+from headway.gateway.connector import AnyConnector
 from headway.gateway.gateway import Gateway
 from headway.herdctl.importing import import_once
 from headway.store.database import NEEDS_EXTRA, Store
 from headway.store.deletion_guard import DeletionGuard
 from headway.store.records import UNATTENDED, worker_name
 from headway.store.state_dir import GATEWAY
+from headway.tasks import Tasks
 
 log = logging.getLogger(__name__)
 

@@ -4,15 +4,16 @@ import time
 from collections.abc import Sequence
 
 from headway.agent.events import Cause, Failure
+from headway.budgets import OverBudget, Standing, waiting_until
 from headway.context.meter import Meter
 from headway.context.usage import ContextUsage, Level
-from headway.conversation import words
-from headway.conversation.budgets import OverBudget, Standing, waiting_until
-from headway.conversation.reply import Button, Code, Line, Moment, Mono, Reply, mono, say, say_lines
 from headway.project.checkpoints.restore_log import LoggedRestore
 from headway.project.checkpoints.turn_changes import TurnChange
-from headway.store.record import Json, short_tag
+from headway.replies import words
+from headway.replies.reply import Button, Code, Line, Moment, Mono, Reply, mono, say, say_lines
+from headway.store.record import short_tag
 from headway.store.records import InboxMessage, host_of
+from headway.types import Json
 
 CONTEXT_BUTTONS = [
     Button(label="Checkpoint", command="!checkpoint"),

@@ -3,20 +3,21 @@
 import re
 from collections.abc import Sequence
 
-from headway.commands.call import Call
-from headway.commands.pins import may_change_the_project, pin_line, pins_here
+from headway.chat.call import Call
+from headway.chat.pins import pin_line, pins_here
+from headway.chat.senders import may_change_the_project
 from headway.context.entries import ARROW, ERASED, LOCAL_PLATFORMS, Kind
-from headway.conversation import words
-from headway.conversation.reply import Button, Code, Line, Link, Moment, Reply, Section, mono, say, say_lines
 from headway.errors import HeadwayError
 from headway.memory import forget as forgetting
 from headway.memory import showing, stored
 from headway.memory import why as reasons
+from headway.memory.access import View
 from headway.memory.brief import Material
 from headway.memory.brief_words import Said, said_in
 from headway.memory.exchanges import Outcome
 from headway.memory.search import Hit, by_exchange, search
-from headway.memory.walls import View
+from headway.replies import words
+from headway.replies.reply import Button, Code, Line, Link, Moment, Reply, Section, mono, say, say_lines
 from headway.store.record import short_tag
 
 BRIEF_CHARACTERS = 8000
@@ -103,7 +104,9 @@ async def forget(call: Call) -> Reply:
     text = confirmed[1] if confirmed else call.argument
 
     def prepare(seen: View) -> tuple[forgetting.Forgetting, str, bool]:
-        found = forgetting.prepare(seen.sources, folder, text, may_change_the_project(call))
+        found = forgetting.prepare(
+            seen.sources, folder, text, may_change_the_project(call.conversation.agent, call.message)
+        )
         fingerprint = short_tag(" ".join([*(each.entry.id for each in found.hits), *found.notable]))
         if is_confirmed := bool(confirmed and confirmed[2] == fingerprint):
             found.carry_out()

@@ -5,8 +5,9 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from headway.project import location
-from headway.project.folder import IS_IGNORED, Folder, StrPath
-from headway.project.git.running import Git, GitError, NoRepository, fields, git, printable
+from headway.project.folder import IS_IGNORED, Folder
+from headway.project.git.process import Git, GitError, NoRepository, fields, git, printable
+from headway.types import StrPath
 
 # In `--porcelain=v2`, the number of columns before the path for each kind of entry.
 COLUMNS = {"1": 8, "2": 9, "u": 10, "?": 1}

@@ -4,32 +4,38 @@ Only `markdown` is ever read as markup. Every other string is shown as the text 
 """
 
 from collections.abc import Callable
+from dataclasses import dataclass, field, is_dataclass, replace
 from typing import Any
 
 from headway.context.usage import Level
-from headway.store.record import Record
+from headway.types import Json
 
 DRAFT_CHARACTERS = 20_000
 
 
-class Mono(Record):
+@dataclass(frozen=True, kw_only=True)
+class Mono:
     mono: str
+    is_match: bool = False  # A word that a search looked for.
 
 
-class Moment(Record):
+@dataclass(frozen=True, kw_only=True)
+class Moment:
     """A time, which the platform shows in the reader's own zone."""
 
     at: float
 
 
-class Mention(Record):
+@dataclass(frozen=True, kw_only=True)
+class Mention:
     """Notifies a person. Only Headway makes these: an agent's text never becomes one."""
 
     user: str
     name: str | None = None
 
 
-class Link(Record):
+@dataclass(frozen=True, kw_only=True)
+class Link:
     """To a message on the platform. Only Headway makes these."""
 
     url: str
@@ -41,17 +47,21 @@ Span = str | Mono | Moment | Mention | Link
 Line = list[Span]
 
 
-class Section(Record):
+@dataclass(frozen=True, kw_only=True)
+class Section:
     title: str | None = None
+    heading: Line = field(default_factory=list)  # A first line that stands out.
     lines: list[Line]
 
 
-class Code(Record):
+@dataclass(frozen=True, kw_only=True)
+class Code:
     text: str
     language: str = ""
 
 
-class Button(Record):
+@dataclass(frozen=True, kw_only=True)
+class Button:
     """Pressing it is typing its command. So it passes the same checks, and outlives a restart."""
 
     label: str
@@ -59,35 +69,45 @@ class Button(Record):
     danger: bool = False
 
 
-class File(Record):
+@dataclass(frozen=True, kw_only=True)
+class File:
     name: str
-    key: str
+    key: str = ""  # In the store, once it is there.
+    text: str = ""  # Until then.
 
 
-class Reply(Record):
+@dataclass(frozen=True, kw_only=True)
+class Reply:
     """The parts are shown in this order."""
 
     icon: str | None = None
     title: str | None = None
-    sections: list[Section] = []
+    sections: list[Section] = field(default_factory=list)
     code: Code | None = None
     markdown: str = ""
     footer: str | None = None
-    buttons: list[Button] = []
+    buttons: list[Button] = field(default_factory=list)
     file: File | None = None
     level: Level | None = None
     is_draft: bool = False  # A turn's progress, which a later reply replaces.
     only_closes_draft: bool = False  # Not worth a message of its own.
+    data: Any = None  # The same facts for programs. `--json` prints them, and they are never stored.
 
-    def scrubbed(self, scrub: Callable[[str], str]) -> dict[str, Any]:
+    def changed(self, **parts: Any) -> "Reply":
+        return replace(self, **parts)
+
+    def to_json(self) -> Json:
+        return self.scrubbed(str)
+
+    def scrubbed(self, scrub: Callable[[str], str]) -> Json:
         def walk(value: Any) -> Any:
-            if isinstance(value, dict):
-                return {key: walk(each) for key, each in value.items()}
+            if is_dataclass(value):
+                return {key: walk(each) for key, each in vars(value).items() if key != "data"}
             if isinstance(value, list):
                 return [walk(each) for each in value]
             return scrub(value.encode(errors="replace").decode()) if isinstance(value, str) else value
 
-        return dict(walk(self.model_dump(exclude_defaults=True)))
+        return dict(walk(self))
 
 
 def mono(text: object) -> Mono:

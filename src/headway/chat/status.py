@@ -7,21 +7,22 @@ from functools import partial
 
 from sqlalchemy import Connection
 
-from headway.commands.call import Call
-from headway.commands.sessions import all_sessions, find_session
-from headway.commands.threads import threads
+from headway import budgets
+from headway.chat.call import Call
+from headway.chat.sessions import all_sessions, find_session
+from headway.chat.threads import threads
 from headway.config.settings import Agent
 from headway.context.entries import LOCAL_PLATFORMS
 from headway.context.events import Spend
 from headway.context.usage import breakdown, read
-from headway.conversation import budgets, words
-from headway.conversation.reply import Code, Line, Moment, Reply, Section, mono, say, say_lines
 from headway.errors import HeadwayError
+from headway.replies import words
+from headway.replies.reply import Code, Line, Moment, Reply, Section, mono, say, say_lines
 from headway.status.report import ConnectionStatus, StatusReport
 from headway.status.view import short_status, status_reply
 from headway.store import spending
-from headway.store.record import Json
 from headway.store.records import InboxMessage
+from headway.types import Json
 
 LIFT = re.compile(r"\+?\$?([0-9]{1,6}(?:\.[0-9]{1,2})?)(?:\s+|$)(\S*)")
 LIFTS_SHOWN = 10

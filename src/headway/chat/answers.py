@@ -3,9 +3,9 @@
 import re
 from typing import Literal
 
-from headway.commands.call import Call
-from headway.conversation.reply import Reply
-from headway.conversation.requests import Decision
+from headway.chat.call import Call
+from headway.chat.requests import Decision
+from headway.replies.reply import Reply
 
 TOKEN = re.compile(r"(req-[0-9a-f]{8})\b\s*")
 
