@@ -12,8 +12,9 @@ from bench.timing import alone, compared, exchange, medians, samples
 from headway.context.entries import Kind
 from headway.context.meter import Meter
 from headway.demo.model import Step
+from headway.history import passages
 from headway.memory import old_sessions
-from headway.store import conversations, history, inbox, outbox
+from headway.store import conversations, inbox, outbox
 from headway.store.records import Address, Conversation, InboxMessage, MessageKind, Outgoing, Session, Status
 from headway.store.schema import open_store
 from tests.support.people import OnSlack
@@ -71,7 +72,7 @@ async def long_commands(world):
                 )
                 for each in prose.messages(4)
             ]
-            store.run_here(history.add, record.id, entries, str)
+            store.run_here(passages.add, record.id, entries, str)
     person = OnSlack(world.slack)
     for text, reply in (
         ("!forget door code", "would erase"),

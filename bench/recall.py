@@ -19,12 +19,12 @@ from statistics import mean, median, quantiles
 
 from bench.timing import alone, samples, share
 from headway.context.entries import HistoryEntry, Kind
+from headway.history import passages
+from headway.history.passages import Scope
 from headway.memory.access import Source
 from headway.memory.indexing import index_transcript
 from headway.memory.local import LocalIndex
 from headway.memory.search import search
-from headway.store import history
-from headway.store.history import Scope
 from headway.store.schema import open_store
 from tests.memory.support import transcript_path
 from tests.support.postgres import Postgres, find_programs
@@ -53,7 +53,7 @@ async def locomo(world):
     dialogues = {path.stem: json.loads(path.read_bytes()) for path in paths}
     for name, store in stores(world):
         for key, dialogue in dialogues.items():
-            store.run_here(history.add, key, as_messages(key, dialogue), str)
+            store.run_here(passages.add, key, as_messages(key, dialogue), str)
         yield share_found(f"LoCoMo, {name}", store, dialogues, 72)
     for title, wording, target in (
         ("names in the text", "{speaker}: {text}", 72),
@@ -123,7 +123,7 @@ async def search_time(world):
     for name, store in stores(world):
         prose = Prose()
         for _ in range(100):
-            store.run_here(history.add, "c", prose.messages(1000), str)
+            store.run_here(passages.add, "c", prose.messages(1000), str)
         if name == "PostgreSQL":  # As its autovacuum does within a minute.
             store.run_here(lambda db: db.exec_driver_sql("ANALYZE"))
         sources = [Source(store, Scope(["c"], 1))]

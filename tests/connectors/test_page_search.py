@@ -10,7 +10,7 @@ from playwright.async_api import expect
 
 from headway.context.entries import HistoryEntry, Kind
 from headway.demo.model import Step
-from headway.store import history
+from headway.history import passages
 from tests.support.page import button, fits_a_phone
 from tests.support.people import OnSlack
 from tests.support.shell import CLAUDE, headway_async
@@ -36,7 +36,7 @@ async def test_a_hit_opens_its_line_and_its_turn_can_be_undone_and_back_is_as_it
     later = [
         HistoryEntry(f"m{number}", "s", time.time(), "user", Kind.PROMPT, "Filler") for number in range(150)
     ]
-    await world.store.run(history.add, "coder:slack:C1", later, str)
+    await world.store.run(passages.add, "coder:slack:C1", later, str)
     box, exchange = page.get_by_role("searchbox"), page.locator(".exchange")
     await box.fill("walrus.py:1")
     await expect(exchange).to_contain_text(re.compile("Asked: Add the animal.*It has", re.S))
@@ -87,7 +87,7 @@ async def test_an_open_search_is_filtered_goes_on_and_stays_current(world, page)
         )
         for day in range(25)
     ]
-    await world.store.run(history.add, "coder:slack:C1", said, str)
+    await world.store.run(passages.add, "coder:slack:C1", said, str)
     box, hits = page.get_by_role("searchbox"), page.locator(".hit")
     await box.fill("otter")
     await expect(hits).to_have_count(20)

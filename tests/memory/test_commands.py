@@ -9,11 +9,12 @@ from contextlib import closing
 from datetime import UTC, datetime
 
 from headway.context.entries import ERASED
+from headway.history import passages
+from headway.history.passages import Scope
 from headway.memory.forgotten import forgotten_ids
 from headway.memory.local import LocalIndex
 from headway.project.location import data_home
-from headway.store import conversations, history
-from headway.store.history import Scope
+from headway.store import conversations
 from headway.store.records import Address, Conversation
 from headway.store.schema import open_store
 from tests.memory.support import result, says, transcript_path, uses
@@ -29,7 +30,7 @@ def recall(folder, *arguments):
 def indexed(folder):
     with closing(LocalIndex(folder)) as index:
         index.refresh()
-        return sorted(each.text for each in index.run_here(history.in_order, Scope(), 10_000))
+        return sorted(each.text for each in index.run_here(passages.in_order, Scope(), 10_000))
 
 
 def test_it_needs_no_setup_and_keeps_its_index_private(repo, home):
@@ -190,7 +191,7 @@ def test_with_no_time_left_the_newest_is_read_and_the_rest_is_counted(repo):
         os.utime(write(transcript_path(repo, name), prompt(name)), (0, time.time() - age * 60))
     with closing(LocalIndex(repo)) as index:
         assert index.refresh(patience=1e-9) >= 2
-        assert index.run_here(history.in_order, Scope(["new"]), 1)
+        assert index.run_here(passages.in_order, Scope(["new"]), 1)
     assert indexed(repo) == ["new", "old", "older"]
 
 

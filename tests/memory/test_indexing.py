@@ -6,9 +6,10 @@ from contextlib import closing
 import pytest
 
 from headway.context.mending import mend_file
+from headway.history import passages
+from headway.history.passages import Scope
 from headway.memory.indexing import index_mirrored, index_transcript
-from headway.store import history, transcripts
-from headway.store.history import Scope
+from headway.store import transcripts
 from headway.store.schema import open_store
 from tests.memory.support import result, says, uses
 from tests.support.transcripts import prompt, write
@@ -21,7 +22,7 @@ def store(tmp_path):
 
 
 def stored(store):
-    return [each.text for each in store.run_here(history.in_order, Scope(), 100)]
+    return [each.text for each in store.run_here(passages.in_order, Scope(), 100)]
 
 
 def test_a_transcript_may_be_cut_anywhere(store, tmp_path):

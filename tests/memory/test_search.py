@@ -8,13 +8,14 @@ from hypothesis import strategies as st
 
 from headway.context.entries import HistoryEntry, Kind
 from headway.errors import HeadwayError
+from headway.history import passages
+from headway.history.passages import LONGEST, Scope
 from headway.memory import forget
 from headway.memory.access import Source
 from headway.memory.exchanges import RELEVANT, Outcome, essentials, exchanges
 from headway.memory.ranking import best_start
 from headway.memory.search import READ_FOR_A_TERM, search
-from headway.store import history, retention
-from headway.store.history import LONGEST, Scope
+from headway.store import retention
 
 
 def said(text, kind=Kind.PROMPT, at=100.0, speaker="user", **fields):
@@ -23,7 +24,7 @@ def said(text, kind=Kind.PROMPT, at=100.0, speaker="user", **fields):
 
 def add(store, *given_messages, conversation="c", scrub=str):
     made = [said(each) if isinstance(each, str) else each for each in given_messages]
-    return store.run_here(history.add, conversation, made, scrub)
+    return store.run_here(passages.add, conversation, made, scrub)
 
 
 def texts(store, query, limit=10, **scope):
@@ -126,8 +127,8 @@ def test_a_scope_holds_for_hits_and_for_their_neighbours(store):
     assert sorted(texts(store, "Where is the walrus?", **own)) == ["walrus new", "walrus output"]
     for narrower in ({"until": 150}, {"kinds": [Kind.PROMPT]}, {"speaker": "ad"}, {"speaker": "U1"}):
         assert texts(store, "walrus", **own, **narrower) == ["walrus new"]
-    assert [store.run_here(history.around, each.id, Scope(**own)) for each in (old, other)] == [None, None]
-    assert store.run_here(history.around, new.id, Scope(**own)).before == []
+    assert [store.run_here(passages.around, each.id, Scope(**own)) for each in (old, other)] == [None, None]
+    assert store.run_here(passages.around, new.id, Scope(**own)).before == []
 
 
 @settings(max_examples=40, suppress_health_check=[HealthCheck.function_scoped_fixture])
@@ -137,7 +138,7 @@ def test_a_scope_holds_for_hits_and_for_their_neighbours(store):
 def test_no_character_is_syntax_or_breaks_the_database(store, text):
     key = uuid.uuid4().hex
     add(store, message := said(f"walrus {text}", speaker=text), conversation=key)
-    assert texts(store, f"{text} walrus", conversations=[key]) == [history.storable(message.text)]
+    assert texts(store, f"{text} walrus", conversations=[key]) == [passages.storable(message.text)]
 
 
 def test_a_long_output_is_found_anywhere_once_and_read_whole(store):
@@ -145,9 +146,9 @@ def test_a_long_output_is_found_anywhere_once_and_read_whole(store):
     assert [add(store, *each) for each in (["Before", output, "After"], [output, output])] == [3, 0]
     (hit,) = search([Source(store)], "line 4321 is fine")
     assert "line 4321 is" in hit.entry.text and output.text[hit.start :].startswith(hit.entry.text)
-    before, whole, after, _ = store.run_here(history.around, output.id, Scope())
+    before, whole, after, _ = store.run_here(passages.around, output.id, Scope())
     assert (before[0].text, [each[:6] for each in whole], after[0].text) == ("Before", [output[:6]], "After")
-    page = store.run_here(history.in_order, Scope(["c"]), 2, skip=1, newest_first=True, cut=2500)
+    page = store.run_here(passages.in_order, Scope(["c"]), 2, skip=1, newest_first=True, cut=2500)
     assert [each.text for each in page] == [output.text[:2500], "Before"]
 
 
@@ -160,7 +161,7 @@ def test_a_hit_shows_a_text_s_opening_unless_a_later_part_matches_clearly_better
 def test_past_the_limit_the_start_and_the_end_are_kept(store):
     add(store, f"first{' ' * LONGEST}middle{' ' * LONGEST}last")
     assert [len(texts(store, word)) for word in ("first", "last")] == [1, 1]
-    assert len(store.run_here(history.in_order, Scope(), 1)[0].text) <= LONGEST
+    assert len(store.run_here(passages.in_order, Scope(), 1)[0].text) <= LONGEST
 
 
 def test_peoples_words_come_with_what_they_answer(store):
@@ -169,7 +170,7 @@ def test_peoples_words_come_with_what_they_answer(store):
     add(store, said("Faster", Kind.STEERING), said("So.", Kind.AGENT), said(paste + "A or B?", Kind.AGENT))
     add(store, said("Not the agent", Kind.SUBAGENT), "B", said("ls", Kind.SHELL))
     add(store, said("Indexed late", at=60))
-    found = exchanges(store.run_here(history.chosen, Scope(["c"], 50, kinds=RELEVANT), essentials))
+    found = exchanges(store.run_here(passages.chosen, Scope(["c"], 50, kinds=RELEVANT), essentials))
     assert [(said.entry.text, said.replies_to, each.outcome) for each in found for said in each.words] == [
         ("Indexed late", None, Outcome.INTERRUPTED),
         ("Cut short", None, Outcome.ANSWERED),

@@ -13,12 +13,12 @@ import pytest
 from sqlalchemy import MetaData
 
 from headway.context.locating import folder_name
+from headway.history.passages import Scope
 from headway.memory import session_files
 from headway.memory.access import Source
 from headway.memory.local import path_for
 from headway.memory.search import search
 from headway.store.database import Store
-from headway.store.history import Scope
 from headway.store.schema import migrate, open_store
 from tests.plugin.in_process import Hooked
 from tests.support.people import OnSlack

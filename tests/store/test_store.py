@@ -11,6 +11,7 @@ from alembic.migration import MigrationContext
 from sqlalchemy import func, select
 
 from headway.context.meter import Meter
+from headway.history.sql import REVISIONS
 from headway.store import conversations, files, inbox, outbox, retention, transcripts
 from headway.store.copying import back_up, copy
 from headway.store.database import Store, StoreError
@@ -26,7 +27,6 @@ from headway.store.records import (
     Status,
 )
 from headway.store.schema import migrate, open_store
-from headway.store.sql import REVISIONS
 from headway.store.tables import metadata
 from tests.memory.test_search import add, texts
 

@@ -18,7 +18,7 @@ def main() -> None:
         case ["statusline"]:
             _run_briefly(_status_line)
         case ["hook"]:
-            _run_briefly(partial(_hook, 1))
+            _run_briefly(partial(_hook, None))
         case ["hook", "--part", number] if number.isdecimal():
             _run_briefly(partial(_hook, int(number)))
         case _:
@@ -45,7 +45,7 @@ def _status_line() -> None:
     statusline.main()
 
 
-def _hook(part: int) -> None:
+def _hook(part: int | None) -> None:
     from headway.plugin import hooks
 
     hooks.main(part)

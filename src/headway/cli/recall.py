@@ -194,10 +194,10 @@ def _pinned(query: str) -> list[str]:
 
 
 def _why_nothing(sources: list["Source"], path: str | None) -> str:
+    from headway.history import passages
     from headway.memory import why
-    from headway.store import history
 
-    if not any(each.run(history.in_order, 1) for each in sources):
+    if not any(each.run(passages.in_order, 1) for each in sources):
         return NO_HISTORY
     if path and not why.edits_of(sources, path):
         return f"Nothing matches, since no agent is known to have edited {path}."

@@ -40,7 +40,7 @@ GROUPS = {
         "plugin": ["uninstall"],
     },
 }
-ONLY_FOR_CLAUDE_CODE = {"statusline": "plugin", "hook": "plugin", "mcp": "mcp"}
+ONLY_FOR_CLAUDE_CODE = {"mcp": "mcp"}  # `__init__.py` runs `hook` and `statusline` before this is imported.
 LISTED = {name: module for group in GROUPS.values() for module, names in group.items() for name in names}
 MODULES = LISTED | ONLY_FOR_CLAUDE_CODE
 

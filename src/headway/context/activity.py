@@ -1,7 +1,4 @@
-"""What the agent has been doing, read from its tool calls: its task list and the files that it edited."""
-
-from collections.abc import Callable
-from typing import Any
+"""What the agent is doing, read from its tool calls."""
 
 from headway.context import Row
 
@@ -11,8 +8,6 @@ EDITING_TOOLS = {
     "Write": "file_path",
     "NotebookEdit": "notebook_path",
 }
-TASK_TOOLS = ("TodoWrite", "TaskCreate", "TaskUpdate")
-REMEMBERED_FILES = 100
 SUBJECT_KEYS = (
     "command",
     "file_path",
@@ -24,62 +19,6 @@ SUBJECT_KEYS = (
     "description",
     "subject",
 )
-
-
-class Activity:
-    def __init__(self, tasks: dict[str, Row] | None = None, files: list[str] | None = None) -> None:
-        self.tasks = dict(tasks or {})
-        self.files = list(files or [])  # The latest last.
-        self._calls: dict[str, Row] = {}
-
-    @property
-    def open_tasks(self) -> list[str]:
-        return [
-            f"{task.get('subject')}{' (in progress)' if task.get('status') == 'in_progress' else ''}"
-            for task in self.tasks.values()
-        ]
-
-    def see(self, row: Row) -> None:
-        """A call counts once its result shows that it worked."""
-        for block in blocks(row):
-            match block:
-                case {"type": "tool_use", "id": str(key), "name": str(name), "input": dict()}:
-                    is_own = not (row.get("parent_tool_use_id") or row.get("isSidechain"))
-                    if name in EDITING_TOOLS or (name in TASK_TOOLS and is_own):
-                        self._calls[key] = block
-                case {"type": "tool_result", "tool_use_id": str(key)} if key in self._calls:
-                    call = self._calls.pop(key)
-                    if not block.get("is_error"):
-                        self._apply(
-                            call["name"],
-                            call["input"],
-                            row.get("tool_use_result") or row.get("toolUseResult"),
-                        )
-
-    def drop_tasks(self, matches: Callable[[str], bool]) -> None:
-        self.tasks = {key: task for key, task in self.tasks.items() if not matches(str(task.get("subject")))}
-
-    def to_json(self) -> dict[str, Any]:
-        return {"tasks": dict(self.tasks), "files": list(self.files)}
-
-    def _apply(self, tool: str, given: Row, result: object) -> None:
-        match tool, given, result:
-            case "TodoWrite", {"todos": list(todos)}, _:
-                self.tasks = {
-                    str(index): {"subject": todo.get("content"), "status": todo.get("status")}
-                    for index, todo in enumerate(todos)
-                    if isinstance(todo, dict) and todo.get("status") != "completed"
-                }
-            case "TaskCreate", {"subject": subject}, {"task": {"id": key}}:
-                self.tasks[str(key)] = {"subject": subject, "status": "pending"}
-            case "TaskUpdate", {"taskId": key, "status": "completed" | "deleted"}, _:
-                self.tasks.pop(str(key), None)
-            case "TaskUpdate", {"taskId": key}, _ if str(key) in self.tasks:
-                self.tasks[str(key)] = {
-                    name: given.get(name, old) for name, old in self.tasks[str(key)].items()
-                }
-            case _ if isinstance(path := given.get(EDITING_TOOLS.get(tool, "")), str):
-                self.files = [*(each for each in self.files if each != path), path][-REMEMBERED_FILES:]
 
 
 def describe_call(tool: str, given: Row, folder: str) -> str:

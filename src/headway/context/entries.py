@@ -1,10 +1,7 @@
 """The one kind of entry that all of Headway's memory is made of."""
 
-from collections import Counter
-from collections.abc import Iterable
 from enum import StrEnum
 from typing import NamedTuple
-from zlib import adler32, crc32
 
 
 class Kind(StrEnum):
@@ -25,8 +22,11 @@ class Kind(StrEnum):
     HANDOFF = "handoff"  # The note that a session wrote for the next one.
     INTERRUPTION = "interruption"  # Its text is the cause.
     # Nobody said these, so they are neither listed nor searched.
-    EDIT = "edit"  # A change that worked, under the id of its call. See `edit_text`.
-    FATE = "fate"  # What became of its exchange later. Its text is a `ExchangeStatus`.
+    EDIT = "edit"  # A change that worked, under the id of its call. See `edits.py`.
+    TASKS = "tasks"  # A change to the agent's task list, under the id of its call. See `task_list.py`.
+    TITLE = "title"  # What Claude Code, or a person, named the session.
+    CONTINUES = "continues"  # The session took earlier work over. Its text is a JSON list of `Span`.
+    STATUS = "fate"  # What happened to its exchange later. Its text is an `ExchangeStatus`.
 
 
 class ExchangeStatus(StrEnum):
@@ -45,7 +45,7 @@ class HistoryEntry(NamedTuple):
     speaker_id: str | None = None
     link: str | None = None
     exchange: str | None = None  # The id of the request that it follows from. If None, its time tells.
-    place: str = ""  # Who could read it. See `memory/walls.py`.
+    place: str = ""  # Who could read it. See `memory/access.py`.
     branch: str | None = None
 
     @property
@@ -53,28 +53,16 @@ class HistoryEntry(NamedTuple):
         return self.id == self.exchange if self.kind is Kind.PLAN else self.kind is Kind.PROMPT
 
 
-PEOPLES_WORDS = frozenset({Kind.PROMPT, Kind.STEERING, Kind.ANSWER, Kind.DENIAL, Kind.PLAN})
-UNSAID = frozenset({Kind.EDIT, Kind.FATE})
+PEOPLES_WORDS = frozenset({Kind.PROMPT, Kind.STEERING, Kind.ANSWER, Kind.DENIAL, Kind.PLAN, Kind.COMMAND})
+UNSAID = frozenset({Kind.EDIT, Kind.TASKS, Kind.TITLE, Kind.CONTINUES, Kind.STATUS})
+Span = tuple[str, float, float]  # A conversation, between two times.
+FOR_EVER = 1e12
 USER, ASSISTANT, SYSTEM = "user", "assistant", "system"
 LOCAL = "local"  # The place of whoever sits at the machine.
+TEAM = "team"  # The place of what came through `headway sync`.
 LOCAL_PLATFORMS = ("terminal", "web")  # Whoever reaches these already has the machine, or its token.
 OF_A_RUN = "run:"  # With its schedule's name, this is the speaker's id for an unattended run's prompt.
 # An erased entry keeps its place. Without it, a "yes" would seem to answer an earlier question.
 ERASED = "[This message was erased.]"
 ARROW = "\n→ "
 GOAL, DECISION, NEXT_STEP = "Goal", "Decision", "Next step"
-
-
-def edit_text(path: str, added: Iterable[str]) -> str:
-    """The file, and on the next line the fingerprints of the lines that were added to it."""
-    return f"{' '.join(path.splitlines())}\n{' '.join(dict.fromkeys(filter(None, map(fingerprint, added))))}"
-
-
-def added_lines(old: str, new: str) -> Iterable[str]:
-    return Counter(new.split("\n")) - Counter(old.split("\n"))
-
-
-def fingerprint(line: str) -> str:
-    """A formatter may change a line's spacing, and that leaves this the same."""
-    bare = "".join(line.split()).encode(errors="replace")
-    return f"{crc32(bare):08x}{adler32(bare) & 0xFFFF:04x}" if bare else ""

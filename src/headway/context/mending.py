@@ -7,12 +7,10 @@ would hide everything before it.
 import json
 import os
 import shutil
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 
 from headway.context import Row
 from headway.context.transcript import rows
-
-ROW_START = b'{"parentUuid":'
 
 
 def new_parents(transcript: Iterable[Row], last_row: str | None) -> tuple[dict[str, str | None], bool]:
@@ -33,21 +31,15 @@ def new_parents(transcript: Iterable[Row], last_row: str | None) -> tuple[dict[s
 def mend_file(path: str, last_row: str | None) -> bool:
     """Returns whether rows were missing. Claude Code must not be running on it."""
     with open(path, "rb") as file:
-        parents, has_gaps = new_parents(_whole_rows(file), last_row)
+        parents, has_gaps = new_parents(rows(file), last_row)
         file.seek(max(file.tell() - 1, 0))
         if not parents and file.read() in (b"", b"\n"):
             return has_gaps
         file.seek(0)
         with open(mended := f"{path}.mending", "w", encoding="ascii") as copy:
             shutil.copymode(path, mended)
-            for row in _whole_rows(file):
+            for row in rows(file):
                 relinked = {"parentUuid": parents[row["uuid"]]} if row.get("uuid") in parents else {}
                 copy.write(json.dumps(row | relinked, separators=(",", ":")) + "\n")
     os.replace(mended, path)
     return has_gaps
-
-
-def _whole_rows(lines: Iterable[bytes]) -> Iterator[Row]:
-    """A torn row has no line break, so the next whole one follows it on the same line."""
-    for line in lines:
-        yield from list(rows([line])) or rows([line[max(line.rfind(ROW_START), 0) :]])

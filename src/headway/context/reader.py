@@ -4,17 +4,20 @@ It reads a transcript's rows and a live process's frames alike. A stream does no
 was sent, so whoever sends them makes those entries, and calls `branches.begin`.
 """
 
+import json
 import re
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple
 
-from headway.context import Row
-from headway.context.activity import EDITING_TOOLS
+from headway import redaction
+from headway.context import Row, edits, task_list
 from headway.context.branches import Branches
+from headway.context.edits import Change, Edit
 from headway.context.entries import (
     ARROW,
     ASSISTANT,
     DECISION,
+    FOR_EVER,
     GOAL,
     LOCAL,
     NEXT_STEP,
@@ -23,10 +26,9 @@ from headway.context.entries import (
     ExchangeStatus,
     HistoryEntry,
     Kind,
-    added_lines,
-    edit_text,
 )
 from headway.context.events import NOT_PROMPT_FLAGS, NOT_PROMPT_OPENINGS, _text, _time
+from headway.context.task_list import TASK_TOOLS, Task
 
 INJECTED = r"<(headway-[\w-]+|channel-history|handoff-note|system-reminder|ide_\w+)(?: [^<>]*)?>"
 INJECTED_BLOCK = re.compile(rf"{INJECTED}(?:(?!<\1>).)*?</\1>", re.DOTALL)
@@ -51,9 +53,12 @@ NO_REASON = "The user wants to clarify these questions."
 RECALL_TOOL = re.compile(r"mcp__(?:plugin_headway_)?headway__(?:recall\w*|why)")
 NOTE_TOOL = re.compile(r"mcp__(?:plugin_headway_)?headway__note")
 RECALL_COMMAND = re.compile(
-    r"(?:^|[;&|(`])\s*(?:\w+=\S* |timeout \S+ |\S+ (?:-m|run) )*(?:\S*/)?headway +(?:recall|forget|why)\b",
+    r"(?:^|[;&|(`{]|\b(?:do|then|else)\b)\s*(?:\w+=\S* |timeout \S+ |xargs (?:-\S+ )*|time |\S+ (?:-m|run) )*"
+    r"(?:\S*/)?headway +(?:recall|forget|why|log|brief|sync)\b",
     re.M,
 )
+# A script can run Headway where no command line shows it. Its output has these headings, or these keys.
+RECALL_OUTPUT = re.compile(r' UTC · [^\n]{1,200} · session \w{8}\b|"outcome": "\w+",\s+"cause": ')
 UNREAD = ""  # In place of a tool's name: this call is recall's own, and so is its result.
 SHELL_MODE = "!"  # In place of a call's id, which shell mode does not have.
 ANSWERING = "?"  # In place of a call's id: the agent is answering one of OWN_REQUESTS.
@@ -67,26 +72,59 @@ PLAN_TOOL, PROPOSED_A_PLAN = "ExitPlanMode", "[It proposed a plan.]"
 STOPPED = "A person stopped it."
 # Programs on the SDK, Headway's gateway among them, may speak for anybody. All else is the user's own.
 PROGRAMS = ("sdk-py", "sdk-ts")
-HERE_DOCUMENT = re.compile(r"^.*?(?:>>?|\btee(?: -a)?) *['\"]?([\w./-]+\.\w+).*\n", re.M)
+PLANNED_IN = re.compile(r"read the full transcript at: .*?([\w-]+)\.jsonl")
+# These run locally, and then set the agent to work on their text.
+STARTING_WORK = ("/goal", "/plan")
+ENDING_A_GOAL = ("clear", "stop", "off", "reset", "none", "cancel")
+# The rows that name a session, each with the key of the name. The last is the most trusted.
+TITLE_ROWS = {"summary": "summary", "ai-title": "aiTitle", "custom-title": "customTitle"}
 
 Found = tuple[Kind, str, str]  # With the speaker and the text.
 
 
+class OpenCall(NamedTuple):
+    """A call that changes files or tasks. That counts once its result shows that it worked."""
+
+    row: str
+    tool: str
+    changes: list[Change]
+    tasks: list[Task]
+    edits: list[str]  # In place of `changes`, after `to_json`, which must not keep a file's text.
+
+
 class Reader:
-    def __init__(self, stored: dict[str, Any] | None = None) -> None:
-        """To go on where another reader stopped, pass its `to_json()`."""
+    def __init__(
+        self, stored: dict[str, Any] | None = None, hide: Callable[[str], str] = redaction.hide
+    ) -> None:
+        """To go on where another reader stopped, pass its `to_json()`. `hide` is for the lines of edits."""
         stored = stored or {}
         self.branches = Branches(stored.get("branches"))
+        self.folders: list[str] = stored.get("folders", [])  # Where the session has run.
+        self._hide = hide
         self._calls: dict[str, str] = stored.get("calls", {})  # The tools that owe a result, by id.
-        self._edits: dict[str, tuple[str, str]] = stored.get("edits", {})  # Each with its call's row.
+        self._open = {
+            key: OpenCall(row, tool, [], [Task(*each) for each in tasks], made)
+            for key, (row, tool, tasks, made) in stored.get("open", {}).items()
+        }
         self._waits_on_a_plan: bool = stored.get("plan", False)
         self._has_replied: bool = stored.get("replied", False)
+        self._latest: tuple[float, str] = stored.get("latest", (0, LOCAL))  # The last row's time and place.
 
     def to_json(self) -> dict[str, Any]:
         return {
             "branches": self.branches.to_json(),
             "calls": self._calls,
-            "edits": self._edits,
+            "open": {
+                key: (
+                    call.row,
+                    call.tool,
+                    [task._replace(subject=self._hide(task.subject)) for task in call.tasks],
+                    self._edits_of(call, None),
+                )
+                for key, call in self._open.items()
+            },
+            "folders": self.folders,
+            "latest": self._latest,
             "plan": self._waits_on_a_plan,
             "replied": self._has_replied,
         }
@@ -94,7 +132,9 @@ class Reader:
     def read(self, row: Row, now: float = 0) -> list[HistoryEntry]:
         """`now` stands in for a time that the row lacks."""
         if not (key := _text(row, "uuid")):
-            return []
+            return self._title(row, now)
+        if (folder := _text(row, "cwd")) and folder not in self.folders:
+            self.folders.append(folder)
         match row:
             case {"type": "assistant", "message": {"content": content} as message}:
                 if row.get("isApiErrorMessage") and not _is_subagent(row):
@@ -111,12 +151,15 @@ class Reader:
             case {"type": "progress", "data": {"message": {"type": "assistant" | "user"} as inner}}:
                 # Earlier versions keep a subagent's work only here.
                 about = {
-                    name: row.get(name) for name in ("sessionId", "gitBranch", "entrypoint", "timestamp")
+                    name: row.get(name)
+                    for name in ("sessionId", "gitBranch", "entrypoint", "timestamp", "cwd")
                 }
                 return self.read(about | inner | {"isSidechain": True}, now)
             case _:
                 found = []
-        fates = [] if _is_subagent(row) else self._follow_the_tree(key, row, found)
+        statuses = [] if _is_subagent(row) else self._follow_the_tree(key, row, found)
+        if not (found or statuses or self._open):
+            return []
         session = _text(row, "sessionId") or _text(row, "session_id") or ""
         place, branch = "" if row.get("entrypoint") in PROGRAMS else LOCAL, _text(row, "gitBranch") or None
         blank = HistoryEntry(
@@ -124,7 +167,7 @@ class Reader:
             session,
             _time(row) or now,
             SYSTEM,
-            Kind.FATE,
+            Kind.STATUS,
             "",
             None,
             None,
@@ -132,6 +175,7 @@ class Reader:
             place,
             branch,
         )
+        self._latest = blank.at, place
         entries: dict[Kind, HistoryEntry] = {}
         for kind, speaker, text in found:
             entry = _with_author(blank._replace(speaker=speaker, kind=kind, text=text))
@@ -140,36 +184,54 @@ class Reader:
             elif entry.text.strip():
                 entries[kind] = entry
         return [
-            *(blank._replace(id=f"{key}/{each}", text=fate, exchange=each) for each, fate in fates),
+            *(blank._replace(id=f"{key}/{each}", text=status, exchange=each) for each, status in statuses),
             *entries.values(),
-            *(blank._replace(id=call, kind=Kind.EDIT, text=text) for call, text in self._finished_edits(row)),
+            *self._finished_calls(row, blank),
         ]
 
     def _follow_the_tree(self, key: str, row: Row, found: list[Found]) -> list[tuple[str, ExchangeStatus]]:
         """Parallel tool calls fork the tree too, so only what a person sets off can be a rewind."""
         if self.branches.knows(key):  # A resumed session can write earlier rows again.
             return []
-        kinds, fates = {kind for kind, _, _ in found}, []
+        kinds, statuses = {kind for kind, _, _ in found}, []
         is_request = Kind.PROMPT in kinds or (Kind.PLAN in kinds and not _has_results(row))
         if parent := _text(row, "parentUuid" if row.get("subtype") in OF_A_COMMAND else "logicalParentUuid"):
-            fates = self.branches.go_on_from(parent)
+            statuses = self.branches.go_on_from(parent)
         elif row.get("type") == "user" and "parentUuid" in row and not _has_results(row):
             if (parent := _text(row, "parentUuid")) or is_request:
-                fates = self.branches.go_on_from(parent)
+                statuses = self.branches.go_on_from(parent)
             if parent and _first_text(row).startswith(BLOCKED_OPENING) and not self._has_replied:
-                fates += [(each, ExchangeStatus.BLOCKED) for each in filter(None, [self.branches.current])]
+                statuses += [(each, ExchangeStatus.BLOCKED) for each in filter(None, [self.branches.current])]
         if is_request:
             self.branches.begin(key)
         self._has_replied = row.get("type") == "assistant" or (self._has_replied and not is_request)
         if "parentUuid" in row and kinds.isdisjoint((Kind.TOOL_CALL, Kind.TOOL_OUTPUT)):
             self.branches.add(key)
-        return fates
+        return statuses
 
-    def _finished_edits(self, row: Row) -> Iterator[tuple[str, str]]:
-        for block in _blocks(row["message"].get("content")) if self._edits and _has_results(row) else ():
-            edit = self._edits.pop(str(block.get("tool_use_id")), None)
-            if edit and not block.get("is_error"):
-                yield edit
+    def _title(self, row: Row, now: float) -> list[HistoryEntry]:
+        """A session's file can also hold the summaries of other sessions."""
+        kind, leaf = _text(row, "type") or "", _text(row, "leafUuid")
+        if not (text := _text(row, TITLE_ROWS.get(kind, ""))) or (leaf and not self.branches.knows(leaf)):
+            return []
+        (at, place), session = self._latest, _text(row, "sessionId") or ""
+        return [HistoryEntry(kind, session, at or now, kind, Kind.TITLE, text, place=place)]
+
+    def _finished_calls(self, row: Row, blank: HistoryEntry) -> Iterator[HistoryEntry]:
+        result = row.get("toolUseResult") or row.get("tool_use_result")
+        for block in _blocks(row["message"].get("content")) if self._open and _has_results(row) else ():
+            call = self._open.pop(str(block.get("tool_use_id")), None)
+            if call is None or block.get("is_error"):
+                continue
+            entry = blank._replace(id=call.row, speaker=call.tool)
+            if call.tool in TASK_TOOLS:
+                yield entry._replace(kind=Kind.TASKS, text=task_list.as_text(call.tasks, result))
+            if texts := self._edits_of(call, result):
+                yield entry._replace(kind=Kind.EDIT, text="\n".join(texts))
+
+    def _edits_of(self, call: OpenCall, result: object) -> list[str]:
+        changes = (edits.as_it_happened(each, result) for each in call.changes)
+        return call.edits or [Edit.of(each, self._hide).to_text() for each in changes]
 
     def _from_agent(self, content: object, row: Row) -> Iterator[Found]:
         own_kind = Kind(self._calls.get(ANSWERING, Kind.AGENT))
@@ -180,28 +242,33 @@ class Reader:
                     self._waits_on_a_plan = False
                     yield kind, speaker, without_injected(text)
                 case {"type": "tool_use", "id": str(key), "name": str(tool)}:
-                    command = _text(block.get("input"), "command") or ""
-                    is_recall = RECALL_TOOL.fullmatch(tool) or RECALL_COMMAND.search(command)
+                    given = block.get("input")
+                    is_recall = RECALL_TOOL.fullmatch(tool) or _runs_recall(_text(given, "command") or "")
                     is_note = NOTE_TOOL.fullmatch(tool) and kind is not Kind.SUBAGENT
                     self._calls[key] = UNREAD if is_recall or is_note else tool
                     if len(self._calls) > OPEN_CALLS:  # The calls of a killed process never get a result.
-                        self._edits.pop(oldest := next(iter(self._calls)), None)
+                        self._open.pop(oldest := next(iter(self._calls)), None)
                         del self._calls[oldest]
-                    if edit := _edit(tool, block.get("input")):
-                        self._edits[key] = row["uuid"], edit
+                    changes = edits.changes_in(tool, given, _text(row, "cwd") or "")
+                    if changes or (tool in TASK_TOOLS and kind is not Kind.SUBAGENT):
+                        self._open[key] = OpenCall(
+                            row["uuid"], tool, changes, task_list.changed_by(tool, given), []
+                        )
                     self._waits_on_a_plan = tool == PLAN_TOOL
                     if is_note:
-                        yield Kind.NOTE, speaker, note_text(block.get("input"))
+                        yield Kind.NOTE, speaker, note_text(given)
                     elif tool == PLAN_TOOL:
-                        yield kind, speaker, _text(block.get("input"), "plan") or PROPOSED_A_PLAN
+                        yield kind, speaker, _text(given, "plan") or PROPOSED_A_PLAN
                     elif not is_recall:
-                        yield Kind.TOOL_CALL, speaker, "\n".join([tool, *_arguments(block.get("input"))])
+                        yield Kind.TOOL_CALL, speaker, "\n".join([tool, *_arguments(given)])
 
     def _from_user(self, content: object, row: Row) -> Iterator[Found]:
         results = [block for block in _blocks(content) if block.get("type") == "tool_result"]
         for result in results:
             if (tool := self._calls.pop(str(result.get("tool_use_id")), "tool")) != UNREAD:
-                yield _result(result, tool, row)
+                kind, speaker, text = _result(result, tool, row)
+                if tool != "Bash" or not RECALL_OUTPUT.search(text):
+                    yield kind, speaker, text
         # Text beside a result is what a person added while allowing the call.
         yield from self._written(content, row, Kind.STEERING if results else Kind.PROMPT)
 
@@ -219,6 +286,8 @@ class Reader:
             elif text.startswith(PLAN_OPENING) and ("planContent" in row or AFTER_THE_PLAN in text):
                 plan = text.removeprefix(PLAN_OPENING).partition(AFTER_THE_PLAN)[0].strip()
                 yield Kind.PLAN, USER, _text(row, "planContent") or plan
+                if planner := PLANNED_IN.search(text):
+                    yield Kind.CONTINUES, SYSTEM, json.dumps([(planner[1], 0, FOR_EVER)])
             elif text.startswith(BLOCKED_OPENING):
                 if self._has_replied:
                     yield Kind.INTERRUPTION, SYSTEM, "A hook stopped it."
@@ -242,7 +311,7 @@ class Reader:
 
     def _shell(self, text: str) -> Iterator[Found]:
         if command := _inside("bash-input", text):
-            self._calls[SHELL_MODE] = UNREAD if RECALL_COMMAND.search(command) else "shell"
+            self._calls[SHELL_MODE] = UNREAD if _runs_recall(command) else "shell"
             if self._calls[SHELL_MODE] != UNREAD:
                 yield Kind.SHELL, USER, command
         elif self._calls.pop(SHELL_MODE, None) != UNREAD:
@@ -318,30 +387,20 @@ def _answers(answers: Row, annotations: object) -> Iterator[str]:
         yield f"{question}{ARROW}{answer}" + (f" ({notes})" if notes else "")
 
 
+def _runs_recall(command: str) -> bool:
+    return "headway" in command and RECALL_COMMAND.search(command) is not None
+
+
 def _slash_command(text: str, kind: Kind) -> Iterator[Found]:
     """A command that runs as a prompt begins with its message, and one that runs locally with its name."""
     name, arguments = _inside("command-name", text), _inside("command-args", text)
-    if text.startswith("<command-message>") and not name.startswith("/headway:"):
+    starts_work = name in STARTING_WORK and arguments and arguments.lower() not in ENDING_A_GOAL
+    if text.startswith("<command-message>") or starts_work:
         yield kind, USER, f"{name} {arguments}".strip()
     elif arguments:
         yield Kind.COMMAND, USER, f"{name} {arguments}"
-
-
-def _edit(tool: str, given: object) -> str | None:
-    """What an EDIT entry says of this call, if it changes a file that it names."""
-    if tool == "Bash" and "<<" in (command := _text(given, "command") or ""):
-        written = HERE_DOCUMENT.search(command)
-        is_to_a_file = written and "<<" in written[0]
-        return (
-            edit_text(written[1], command[written.end() :].split("\n")) if written and is_to_a_file else None
-        )
-    if not (isinstance(given, dict) and (path := _text(given, EDITING_TOOLS.get(tool, "")))):
-        return None
-    added: list[str] = []
-    for change in given["edits"] if isinstance(given.get("edits"), list) else [given]:
-        new = _text(change, "new_string") or _text(change, "content") or _text(change, "new_source") or ""
-        added += added_lines(_text(change, "old_string") or "", new)
-    return edit_text(path, added)
+    if name == "/goal" and starts_work:
+        yield Kind.NOTE, USER, note_text({"goal": arguments})
 
 
 def _has_results(row: Row) -> bool:

@@ -13,6 +13,9 @@ from headway.types import StrPath
 # Most of a transcript's bytes are tool results and progress, and a short search is far cheaper than a parse.
 # Whichever of these comes first tells those rows from an agent's message that only quotes one.
 FIRST_SIGN = re.compile(rb'"(?:(assistant|input|result)"|tool_use_id"|type": ?"(?:progress|tool_result)")')
+ROW_START = re.compile(
+    r'\{"(?:parentUuid"|type": ?"(?:user|assistant|system|attachment|summary|ai-title|custom-title)")'
+)
 SIGN_WITHIN = 1000
 READ_BUFFER = 1 << 18
 REMEMBERED_ROWS = 20_000
@@ -50,13 +53,18 @@ def measure_tail(path: StrPath, meter: Meter) -> Meter:
 
 
 def rows(lines: Iterable[bytes]) -> Iterator[Row]:
+    """A row that a crash tore has no line break, so the next whole one follows it on the same line."""
     for line in lines:
-        try:
-            row = _parse(line.decode(errors="replace").lstrip("\ufeff \t"))[0]
-        except (ValueError, RecursionError):
-            continue  # A row that is half written, or was torn by a crash.
-        if isinstance(row, dict):
-            yield row
+        text, at = line.decode("utf-8-sig", "replace").strip(), 0
+        while at < len(text):
+            try:
+                row, end = _parse(text, at)
+            except (ValueError, RecursionError):
+                at = found.start() if (found := ROW_START.search(text, at + 1)) else len(text)
+                continue
+            if isinstance(row, dict) and (end == len(text) or not at or ROW_START.match(text, end)):
+                yield row
+            at = end
 
 
 def lines_backwards(path: StrPath) -> Iterator[bytes]:

@@ -1,4 +1,4 @@
-"""What a command can see of its conversation, and do to it. This is the protocol in `commands/call.py`."""
+"""What a command can see of its conversation, and do to it. This is the protocol in `chat/call.py`."""
 
 import asyncio
 import secrets
@@ -100,8 +100,8 @@ class Controls:
 
     async def with_material(self, work: Callable[[Folder, Material], T]) -> T:
         def gather() -> T:
-            folder, owed = self.workspace.folder, stored.owed_now(self.record, self.session)
-            return work(folder, stored.material(self._live.services.store, folder, self.record, owed))
+            folder = self.workspace.folder
+            return work(folder, stored.material(self._live.services.store, folder, self.record))
 
         return await remembering.read(self._live, gather)
 
@@ -218,6 +218,7 @@ class Controls:
             conversations.ensure(db, forked)
             conversations.save_session(db, copy.to_json())
             old_sessions.mark_done(db, key, session_id)
+            stored.copy_tasks(db, session, copy)
 
         await live.work.query(store)
         return forked

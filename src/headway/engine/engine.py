@@ -11,7 +11,7 @@ from headway.engine.loop import ConversationLoop
 from headway.engine.restore_watcher import watch_restores
 from headway.engine.slots import Slots
 from headway.engine.steps import StepQueue
-from headway.memory import repository
+from headway.memory import stores
 from headway.store import conversations
 from headway.tasks import Tasks, retry_while_store_down
 
@@ -30,7 +30,7 @@ class Engine:
         host, config = services.host, services.config
         self._watchdog = Watchdog(host.tags[-1], config.uses_containers, host.scratch)
         self.reconfigure(config)
-        repository.note_store(
+        stores.note_store(
             services.store.location, {name: each.folder for name, each in config.agents.items()}
         )
         for agent in config.agents.values():

@@ -8,11 +8,11 @@ from headway.agent.events import Cause, Failure
 from headway.budgets import OverBudget, Standing
 from headway.chat.senders import is_still_permitted
 from headway.engine.live import LiveConversation
+from headway.history.sql import storable
 from headway.project.checkpoints import triggers
 from headway.replies.reply import say
 from headway.status import notices
 from headway.store import spending
-from headway.store.history import storable
 from headway.store.records import Address, InboxMessage
 
 

@@ -9,14 +9,13 @@ from sqlalchemy import Connection
 from headway.agent import events as agent
 from headway.context import Row
 from headway.context import events as context
-from headway.context.activity import Activity
 from headway.context.meter import Meter, fold
 from headway.context.usage import ContextUsage, read
 from headway.engine.active_turn import Prompt
 from headway.engine.turn import Origin, Task
 from headway.engine.unit_of_work import SOON_SECONDS, UnitOfWork
 from headway.memory import old_sessions, stored
-from headway.replies import words
+from headway.redaction import hide
 from headway.store import conversations, erasing
 from headway.store.git_records import GitSnapshot, Worktree
 from headway.store.records import (
@@ -32,7 +31,6 @@ from headway.store.records import (
 )
 
 REMEMBERED_HANDOFFS = 100
-TITLE_CHARACTERS = 60
 
 
 class RecordWriter:
@@ -44,7 +42,7 @@ class RecordWriter:
         self._work = work
         self._worker = worker
         self._record, self._session = self._saved = record, session
-        self._activity = Activity(**session.activity) if session else Activity()
+        self._titled_by: str | None = None  # The key of a message that is not in the history yet.
         self._change(worker=worker)
 
     @property
@@ -67,17 +65,14 @@ class RecordWriter:
 
         def save(db: Connection) -> None:
             nonlocal record, session
-            if cleaned := erasing.take_erasures(db, record.id):
-                record = Conversation.model_validate(cleaned(record.to_json()))
-                session = session and Session.model_validate(cleaned(session.to_json()))
+            if erasing.take_mark(db, record.id):
+                record, session = conversations.with_erasures(db, before, record, session)
             if session and session is not before[1]:
                 conversations.save_session(db, session.to_json())
             if record != before[0]:
                 conversations.save(db, record.to_json())
 
         had_replies = await self._work.commit(save)
-        if session and session is not self._session:
-            self._activity = Activity(**session.activity)
         self._record, self._session = self._saved = record, session
         return had_replies
 
@@ -102,8 +97,9 @@ class RecordWriter:
         self._change(address=origin.address, link=record.link or first.link)
         if (record.is_new or not record.title) and first.kind is MessageKind.PROMPT and not first.trigger:
             is_channel = record.id == first.address.channel_id and first.address.platform != "web"
-            title = None if is_channel else words.one_line(self._work.scrub(first.text), TITLE_CHARACTERS)
-            self._change(title=title or record.title)
+            if not is_channel and (title := conversations.as_title(hide(self._work.scrub(first.text)))):
+                self._change(title=title, title_entry=None)
+                self._titled_by = first.key
 
     def end_turn(self, has_failed: bool) -> None:
         self._change(has_failed=has_failed)
@@ -134,13 +130,12 @@ class RecordWriter:
         if self._session is None or self._session.id != prompt.session.id:
             self._use(prompt.session)
             self._work.stage_soon(old_sessions.mark_done, self._record.id, prompt.session.id)
-        if prompt.owed:
-            # Tasks are not carried further: a new session could never tick off the old one's.
-            self._activity = Activity(self._activity.tasks, prompt.owed.files)
+        if self._titled_by == prompt.message.key and prompt.own_text is None:
+            self._change(title_entry=prompt.id)
+            self._titled_by = None
         self._change_session(
             worker=self._worker,
             known_pins=[pin.text for pin in prompt.pins],
-            activity=self._activity.to_json(),
         )
         self._change(agent_news=[each for each in self._record.agent_news if each not in prompt.news])
         if prompt.restores or not self._record.restores_told_at:
@@ -151,9 +146,6 @@ class RecordWriter:
             self.measure(context.Prompted(time.time()))
 
     def follow(self, frame: Row, decoded: list[agent.Event]) -> None:
-        if frame.get("type") in ("assistant", "user"):
-            self._activity.see(frame)
-            self._change_session(activity=self._activity.to_json())
         for event in decoded:
             match event:
                 case agent.Wrote():
@@ -259,7 +251,6 @@ class RecordWriter:
     def _use(self, session: Session | None) -> None:
         self._work.save_within(SOON_SECONDS)
         self._session = session
-        self._activity = Activity(**session.activity) if session else Activity()
 
     def _change(self, **fields: Any) -> None:
         if any(getattr(self._record, name) != value for name, value in fields.items()):

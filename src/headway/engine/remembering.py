@@ -15,14 +15,15 @@ from headway.context.reader import STOPPED
 from headway.engine.active_turn import Prompt
 from headway.engine.live import LiveConversation
 from headway.engine.turn import Purpose
+from headway.history import intake
 from headway.memory import access, old_sessions, stored
 from headway.memory.access import Viewer
 from headway.memory.brief import Brief
+from headway.memory.edited_files import EditedFiles
 from headway.memory.indexing import SPILL_NOTICE, SPILLED, with_spilled_output
 from headway.memory.pins import Pin
 from headway.project.git.head import branch_of
 from headway.status import notices
-from headway.store import history
 from headway.store.records import InboxMessage, PendingBrief
 from headway.tasks import retry_while_store_down
 
@@ -64,6 +65,8 @@ def keep_frame(live: LiveConversation, frame: Row) -> None:
             entry = entry._replace(speaker=by.author_name, speaker_id=by.author)
         if entry.kind is Kind.TOOL_OUTPUT and SPILLED.search(entry.text, 0, SPILL_NOTICE):
             live.aside(partial(_in_thread, partial(_add_spilled, live, entry)))
+        elif entry.kind is Kind.EDIT:
+            live.work.add_to_history(entry, EditedFiles(live.workspace.path, ran_in=live.reader.folders))
         else:
             live.work.add_to_history(entry)
 
@@ -92,7 +95,7 @@ def _placed(live: LiveConversation, entry: HistoryEntry, cause: InboxMessage) ->
 
 
 async def catch_up(live: LiveConversation) -> None:
-    """Index the sessions that an earlier release stored, before anything is added to them."""
+    """Index the sessions that were imported or upgraded, before anything is added to them."""
     if not live.has_caught_up:
         store, home = live.services.store, live.claude_home
         await _in_thread(lambda: old_sessions.index(store, live.work.scrub, lambda _: home, live.record.id))
@@ -125,7 +128,7 @@ async def viewer(live: LiveConversation, asker: InboxMessage | None = None) -> V
 async def brief(live: LiveConversation, pins: list[Pin], owed: PendingBrief, with_note: bool = True) -> Brief:
     def build() -> Brief:
         folder = live.workspace.folder
-        found = stored.material(live.services.store, folder, live.record, owed, pins)
+        found = stored.material(live.services.store, folder, live.record, pins)
         found = found if with_note else found._replace(notes=found.notes._replace(handoff_note=None))
         return stored.brief(folder, found, owed, live.agent.brief.max_percent)
 
@@ -136,7 +139,7 @@ def _add_spilled(live: LiveConversation, entry: HistoryEntry) -> None:
     """It can be megabytes, which the store's own thread should not wait for."""
     if transcript := find_transcript(entry.session, live.claude_home):
         entry = with_spilled_output(entry, transcript)
-    live.services.store.run_here(history.add, live.record.id, [entry], live.work.scrub)
+    live.services.store.run_here(intake.add, live.record.id, [entry], live.work.scrub)
 
 
 async def _in_thread(work: Callable[[], T]) -> T:

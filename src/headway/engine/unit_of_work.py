@@ -12,8 +12,10 @@ from typing import Any, Concatenate, ParamSpec, TypeVar
 from sqlalchemy import Connection
 
 from headway.context.entries import HistoryEntry
+from headway.history import intake
+from headway.memory.edited_files import EditedFiles
 from headway.replies.reply import Reply
-from headway.store import conversations, history, inbox, outbox
+from headway.store import conversations, inbox, outbox
 from headway.store.database import Store
 from headway.store.records import Address, InboxMessage, Mark, Outgoing, Status
 from headway.tasks import retry_while_store_down
@@ -35,6 +37,7 @@ class UnitOfWork:
         self._key = key
         self._staged: list[Callable[[Connection], object]] = []
         self._history: list[HistoryEntry] = []
+        self._files: EditedFiles | None = None
         self._has_replies = False
         self._writer = asyncio.current_task()
 
@@ -78,20 +81,23 @@ class UnitOfWork:
     def mark(self, mark: Mark) -> None:
         self.stage_soon(conversations.add_mark, self._key, mark)
 
-    def add_to_history(self, entry: HistoryEntry) -> None:
-        """A commit adds them all in one go."""
+    def add_to_history(self, entry: HistoryEntry, files: EditedFiles | None = None) -> None:
+        """A commit adds them all in one go. An edit comes with the `files` that know where it was made."""
         self.save_within(SOON_SECONDS)
         self._history.append(entry)
+        self._files = files or self._files
 
     async def commit(self, save_record: Callable[[Connection], None]) -> bool:
         """Returns whether there were replies among the writes."""
 
         def write(db: Connection) -> None:
-            history.add(db, self._key, self._history, self.scrub)
+            intake.add(db, self._key, self._history, self.scrub)
             for each in self._staged:
                 each(db)
             save_record(db)
 
+        if self._files:  # It asks git, which neither the loop nor the store should wait for.
+            self._history, self._files = await asyncio.to_thread(self._files.located, self._history), None
         await self.query(write)
         had_replies, self._has_replies = self._has_replies, False
         self._staged, self._history, self.save_at = [], [], None

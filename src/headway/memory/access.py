@@ -1,23 +1,26 @@
 """Who may see what. Text is found only by those who could already read it.
 
-Each entry has a `place`: its channel, its DM, its private thread, or LOCAL for the people at the machine.
+Each entry has a `place`: its channel, its DM, its private thread, LOCAL for the people at the machine,
+or TEAM for what colleagues shared.
 An entry whose place is not known has none, and only the shell and the page's search box reach it.
 """
 
 import os
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
-from headway.context.entries import LOCAL, LOCAL_PLATFORMS
-from headway.context.locating import SESSION_VARIABLE
-from headway.memory import repository, session_files
-from headway.memory.local import LocalIndex, Progress, open_store_at
+from headway.context.entries import LOCAL, LOCAL_PLATFORMS, TEAM
+from headway.context.locating import SESSION_VARIABLE, UNDER_GATEWAY
+from headway.history.intake import Scrub
+from headway.history.scope import EVERYTHING, Scope
+from headway.history.sql import Database
+from headway.memory import stores
+from headway.memory.local.history import LocalHistory, Progress
+from headway.memory.local.identity import Repository
 from headway.project.checkpoints.undone_log import UndoneTurn, read
 from headway.project.folder import Folder
-from headway.store.history import EVERYTHING, Scope, Scrub
-from headway.store.sql import Database
 
 if TYPE_CHECKING:
     from headway.store.records import Conversation, InboxMessage
@@ -36,7 +39,7 @@ class Viewer(NamedTuple):
 
 
 class Source(NamedTuple):
-    """An index, and how much of it a viewer may see."""
+    """A history, and how much of it a viewer may see."""
 
     database: Database
     scope: Scope = EVERYTHING
@@ -56,7 +59,7 @@ class Source(NamedTuple):
 
 class View(NamedTuple):
     sources: list[Source]
-    own: Source  # Only the viewer's own conversation.
+    folder: Path  # The viewer's.
     not_indexed: int = 0  # Transcripts that there was no time to read yet.
 
     @property
@@ -64,22 +67,25 @@ class View(NamedTuple):
         unread = f"{self.not_indexed} older sessions are still being indexed, and were not searched."
         return f"{unread} Ask again in a minute." if self.not_indexed else None
 
+    def narrowed(self, **filters: Any) -> "View":
+        return self._replace(sources=[each.narrowed(**filters) for each in self.sources])
+
 
 def in_plain_session(folder: Path, session: str) -> Viewer:
-    """Its own conversation includes the sessions whose work it took over."""
-    return Viewer(folder, Scope([*session_files.taken_over_by(session), session]), [LOCAL])
+    return Viewer(folder, Scope([session]), [LOCAL])
 
 
-def in_the_shell(folder: Path, session: str | None = None) -> Viewer:
-    """A gateway's agent has a shell too, and there it gets no further than its own session."""
-    if session_files.UNDER_GATEWAY in os.environ:
-        return Viewer(folder, Scope([os.environ.get(SESSION_VARIABLE, "")]))
+def in_the_shell(folder: Path) -> Viewer:
+    """An agent has a shell too, and there it gets no further than its own session does."""
+    session = os.environ.get(SESSION_VARIABLE, "")
+    if UNDER_GATEWAY in os.environ:
+        return Viewer(folder, Scope([], sessions=[session]))
     return in_plain_session(folder, session) if session else Viewer(folder)
 
 
 def remembered_by(record: "Conversation") -> Scope:
     """What a conversation's agent remembers: nothing from before a reset."""
-    return Scope([record.id], record.remembers_since, record.inherits)
+    return Scope([record.id], record.inherits, since=record.remembers_since)
 
 
 def place_of(message: "InboxMessage") -> str:
@@ -95,32 +101,24 @@ def places_reached_from(message: "InboxMessage") -> list[str]:
 
 @contextmanager
 def view(viewer: Viewer, patience: float | None = None, progress: Progress = None) -> Iterator[View]:
-    """All that `viewer` may see. `patience` limits the seconds that indexing new transcripts may take."""
-    own, store, is_local = viewer.own, viewer.store, viewer.own is None or LOCAL in viewer.places
+    """All that `viewer` may see. `patience` limits the seconds that reading new transcripts may take."""
+    own, is_local = viewer.own, viewer.own is None or LOCAL in viewer.places
     undone = read(Folder.find(viewer.folder, or_repository=True))
-    agents = repository.stores(viewer.folder) if is_local else {}
-
-    def reach(database: Database, places: Collection[str], is_home: bool) -> Source:
-        if own is None:
-            return Source(database, EVERYTHING, undone)
-        start = own._replace(since=0 if viewer.places else own.since) if is_home else Scope([])
-        return Source(database, start._replace(places=places), undone)
-
     with ExitStack() as stack:
         sources, not_indexed = [], 0
-        if store:
-            names = agents.pop(repository.name_of(store.location), [])
-            sources.append(
-                reach(store, [f"{name}:{LOCAL}" for name in names] if is_local else viewer.places, True)
-            )
-        for location, names in agents.items():
-            if other := open_store_at(location):
-                source = reach(
-                    stack.enter_context(closing(other)), [f"{name}:{LOCAL}" for name in names], False
-                )
-                sources.append(source if own else source._replace(scope=Scope([], agents=names)))
-        if is_local or not store:
-            index = stack.enter_context(closing(LocalIndex(viewer.folder)))
-            not_indexed = index.refresh(viewer.scrub, (own and own.conversations) or (), patience, progress)
-            sources.append(reach(index, [LOCAL] if is_local else [], not store))
-        yield View(sources, Source(store or index, own or EVERYTHING, undone), not_indexed)
+        for store, agents in stack.enter_context(stores.opened(Repository(viewer.folder), viewer.store)):
+            if own is None:
+                scope = EVERYTHING if store is viewer.store else Scope([], agents=agents)
+            elif is_local:
+                scope = own._replace(since=0, places=[f"{name}:{LOCAL}" for name in agents])
+            elif store is viewer.store or viewer.store is None:
+                scope = own._replace(since=0 if viewer.places else own.since, places=viewer.places)
+            else:
+                continue
+            sources.append(Source(store, scope, undone))
+        if is_local or not viewer.store:
+            history = stack.enter_context(closing(LocalHistory(viewer.folder, viewer.scrub)))
+            not_indexed = history.refresh((own and own.conversations) or (), patience, progress)
+            scope = own._replace(since=0, places=[LOCAL, TEAM] if is_local else []) if own else EVERYTHING
+            sources.append(Source(history, scope, undone))
+        yield View(sources, viewer.folder, not_indexed)

@@ -9,10 +9,19 @@ from collections.abc import Collection, Sequence
 from contextlib import suppress
 from typing import NamedTuple
 
+from headway.context.edits import paths_in
 from headway.context.entries import ERASED, HistoryEntry
 from headway.context.meter import CHARACTERS_PER_TOKEN
 from headway.memory.brief_words import SEPARATOR, fitted, said_in, shortened, total, where_to_read
-from headway.memory.exchanges import Exchange, Notes, exchanges, notes_of
+from headway.memory.exchanges import (
+    Exchange,
+    Notes,
+    chooses,
+    exchanges,
+    notes_of,
+    only_assents,
+    open_tasks_of,
+)
 from headway.memory.pins import Pin, bullets
 from headway.project.checkpoints import undone_log
 from headway.project.checkpoints.turn_changes import paths_changed
@@ -50,7 +59,7 @@ class Material(NamedTuple):
     pins: Sequence[Pin] = ()
     exchanges: Sequence[Exchange] = ()  # The live ones.
     notes: Notes = Notes()
-    last_answer: HistoryEntry | None = None
+    last_answer: HistoryEntry | None = None  # None once later work has overtaken it.
     tasks: Sequence[str] = ()
     files: Sequence[str] = ()  # The latest last.
     undone: Sequence[str] = ()
@@ -62,15 +71,16 @@ def gather(
     entries: Sequence[HistoryEntry],
     owners: Collection[str],
     pins: Sequence[Pin] = (),
-    tasks: Sequence[str] = (),
-    edited: Sequence[str] = (),
     since: float = 0,
 ) -> Material:
     """`owners` are the conversations, or the plain sessions, whose turns these entries come from."""
     live = [each for each in exchanges(entries, undos_of(folder, owners, since)) if each.is_live]
-    answers = (each.answer for each in reversed(live) if each.is_answered and each.answer)
+    top = folder.repository.top if folder.repository else folder.root
+    edited = [os.path.join(top, path) for each in live for edit in each.edits for path in paths_in(edit.text)]
     files, undone = paths_changed(folder, owners, edited, since)
-    return Material(pins, live, notes_of(live), next(answers, None), tasks, files, undone)
+    last = next((each for each in reversed(live) if each.has_begun), None)
+    answer = last.answer if last and last.is_answered else None
+    return Material(pins, live, notes_of(live), answer, open_tasks_of(live), files, undone)
 
 
 def undos_of(folder: Folder, owners: Collection[str], since: float = 0) -> list[tuple[float, bool]]:
@@ -99,7 +109,7 @@ def budget_of(window: int, percent: float) -> int:
 
 
 def most_parts(budget: int) -> int:
-    """Any two neighbours hold more than one part could."""
+    """An upper bound on the number of parts: two adjacent parts always exceed one part's limit."""
     return 2 * budget // (PART_BYTES - 3 * PART_MARKUP_BYTES) + 2
 
 
@@ -123,16 +133,30 @@ def build_brief(folder: Folder, material: Material, budget: int = BUDGET_BYTES) 
     return Brief([*pins, *sections, *heading, *words])
 
 
+def _agreed_to(live: Sequence[Exchange]) -> HistoryEntry | None:
+    """The agent's proposal, while it works on a request that only said yes to it, or chose from it."""
+    match live:
+        case [*_, before, latest] if latest.request and latest.has_begun and not latest.is_answered:
+            text = latest.request.text
+            return before.answer if only_assents(text) or chooses(text) else None
+    return None
+
+
 def _texts(material: Material) -> list[tuple[str, str]]:
     """Each with where to read the whole of it."""
     found = []
     if note := material.notes.handoff_note:
         found.append((f"## The latest handoff note\n{_quoted(note)}", "`recall` finds all of it."))
-    if (
-        answer := material.last_answer
-    ) and answer.text != ERASED:  # People may be about to say "yes, do that".
-        text = shortened(answer.text, ANSWER_BYTES, where := where_to_read(answer))
-        found.append((f"## Your last answer\n{_quoted(text)}", where))
+    answers = {
+        "Your last answer": material.last_answer,  # People may be about to say "yes, do that".
+        "What you wrote before the latest request, and may have carried out in part": _agreed_to(
+            material.exchanges
+        ),
+    }
+    for title, answer in answers.items():
+        if answer and answer.text != ERASED:
+            text = shortened(answer.text, ANSWER_BYTES, where := where_to_read(answer))
+            found.append((f"## {title}\n{_quoted(text)}", where))
     return found
 
 

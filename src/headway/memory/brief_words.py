@@ -30,6 +30,7 @@ MANNER = {
     Kind.ANSWER: "answering your question",
     Kind.DENIAL: "refusing a tool",
     Kind.PLAN: "approving this plan",
+    Kind.COMMAND: "to Claude Code itself",
 }
 
 

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Sequence
 from enum import StrEnum
 from typing import NamedTuple
 
+from headway.context.edits import paths_in
 from headway.context.entries import (
     DECISION,
     ERASED,
@@ -15,9 +16,21 @@ from headway.context.entries import (
     HistoryEntry,
     Kind,
 )
+from headway.context.task_list import open_tasks
 
 PROGRESS = (Kind.AGENT, Kind.TOOL_CALL, Kind.INTERRUPTION)  # The last of these tells how an exchange ended.
-RELEVANT = frozenset({*PEOPLES_WORDS, *PROGRESS, Kind.NOTIFICATION, Kind.NOTE, Kind.HANDOFF, Kind.FATE})
+RELEVANT = frozenset(
+    {
+        *PEOPLES_WORDS,
+        *PROGRESS,
+        Kind.NOTIFICATION,
+        Kind.NOTE,
+        Kind.HANDOFF,
+        Kind.STATUS,
+        Kind.EDIT,
+        Kind.TASKS,
+    }
+)
 SENT_TOGETHER_SECONDS = 1  # Claude Code sends the prompts that waited in its queue as one.
 NO_ANSWER, CANCELLED = "It ended with no answer.", "It was cancelled."
 ASSENT = """
@@ -55,13 +68,19 @@ class Exchange:
         self.answer: HistoryEntry | None = None  # The agent's last text.
         self.last_text: str | None = None  # The same, unless a person has spoken since.
         self.notes: list[HistoryEntry] = []
+        self.edits: list[HistoryEntry] = []
+        self.task_changes: list[HistoryEntry] = []
         self.cause: str | None = None  # Of an interruption.
         self.is_answered = self.has_begun = self.is_sent_again = False
         self.is_rewound = self.is_blocked = self.is_undone = False
 
     @property
     def request(self) -> HistoryEntry | None:
-        return self.words[0].entry if self.words else None
+        return next((each.entry for each in self.words if each.entry.kind is not Kind.COMMAND), None)
+
+    @property
+    def files(self) -> list[str]:
+        return list(dict.fromkeys(path for each in self.edits for path in paths_in(each.text)))
 
     @property
     def is_live(self) -> bool:
@@ -102,7 +121,7 @@ def exchanges(entries: Iterable[HistoryEntry], undos: Iterable[tuple[float, bool
     found: dict[str | None, Exchange] = {}
     current, is_over = None, False
     for entry in entries:
-        if entry.kind is Kind.FATE:
+        if entry.kind is Kind.STATUS:
             if exchange := found.get(entry.exchange):
                 _apply(exchange, entry.text)
             continue
@@ -111,13 +130,19 @@ def exchanges(entries: Iterable[HistoryEntry], undos: Iterable[tuple[float, bool
                 found.setdefault(key := entry.exchange or entry.id, Exchange(key, entry.at)),
                 False,
             )
-        if entry.kind in PEOPLES_WORDS:
+        if entry.kind is Kind.COMMAND:  # It asks nothing of the agent, so it leaves the outcome as it is.
+            current.words.append(Words(entry, None))
+        elif entry.kind in PEOPLES_WORDS:
             current.words.append(Words(entry, current.last_text))
             current.is_answered, current.cause, current.last_text, is_over = False, None, None, False
         elif entry.kind is Kind.NOTIFICATION:  # What the agent does about that has no bearing on the outcome.
             is_over = is_over or current.is_answered or bool(current.cause)
         elif entry.kind in (Kind.NOTE, Kind.HANDOFF):
             current.notes.append(entry)
+        elif entry.kind is Kind.EDIT:
+            current.edits.append(entry)
+        elif entry.kind is Kind.TASKS:
+            current.task_changes.append(entry)
         elif entry.kind in PROGRESS:
             if entry.kind is Kind.AGENT:
                 current.answer, current.last_text = entry, entry.text
@@ -150,12 +175,18 @@ def notes_of(live: Iterable[Exchange]) -> Notes:
     return Notes(goal, list(dict.fromkeys(topics[DECISION])), next_step, handoff_note)
 
 
+def open_tasks_of(live: Sequence[Exchange]) -> list[str]:
+    """Of the latest session that was asked something. No other session could ever tick them off."""
+    session = next((each.request.session for each in reversed(live) if each.request), None)
+    return open_tasks(entry for each in live for entry in each.task_changes if entry.session == session)
+
+
 def essentials(kinds: Sequence[str]) -> list[int]:
     """Which of a conversation's entries `exchanges` needs, by index. Most of the agent's it does not."""
     needed, has_progress, has_text = [], False, False
     for index in reversed(range(len(kinds))):
         kind = kinds[index]
-        if kind in PEOPLES_WORDS or kind == Kind.NOTIFICATION:
+        if (kind in PEOPLES_WORDS and kind != Kind.COMMAND) or kind == Kind.NOTIFICATION:
             has_progress = has_text = False
         elif kind in PROGRESS:
             if has_progress and (has_text or kind != Kind.AGENT):
@@ -176,11 +207,11 @@ def chooses(text: str) -> bool:
     return len(text) <= CHOICE_CHARACTERS and CHOICE.match(text) is not None
 
 
-def _apply(exchange: Exchange, fate: str) -> None:
-    if fate == ExchangeStatus.BLOCKED:
+def _apply(exchange: Exchange, status: str) -> None:
+    if status == ExchangeStatus.BLOCKED:
         exchange.is_blocked = True
-    elif fate in (ExchangeStatus.REWOUND, ExchangeStatus.RESUMED):
-        exchange.is_rewound = fate == ExchangeStatus.REWOUND
+    elif status in (ExchangeStatus.REWOUND, ExchangeStatus.RESUMED):
+        exchange.is_rewound = status == ExchangeStatus.REWOUND
 
 
 def _settle(exchange: Exchange, following: Exchange | None) -> None:

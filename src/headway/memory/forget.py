@@ -15,6 +15,8 @@ from headway.context.entries import ERASED, LOCAL, LOCAL_PLATFORMS, PEOPLES_WORD
 from headway.context.locating import claude_home, find_transcript
 from headway.context.transcript import rows
 from headway.errors import HeadwayError
+from headway.history import passages, terms
+from headway.history.sql import Database
 from headway.memory import digest, repository, session_files
 from headway.memory.access import Source
 from headway.memory.forgotten import erase_entries, note_forgotten
@@ -26,10 +28,9 @@ from headway.project.checkpoints.catalog import Catalog
 from headway.project.folder import Folder
 from headway.project.git.branch_names import Renamed
 from headway.project.state import fields, pin_file
-from headway.store import erasing, history, terms
+from headway.store import erasing
 from headway.store.phrases import Copy, Phrase, blanked, pruned
 from headway.store.record import short_tag
-from headway.store.sql import Database
 
 TYPED_PROMPTS = "history.jsonl"
 NOT_PURGED = "The database's files, until it reuses their space."
@@ -61,7 +62,7 @@ class Forgetting:
         return bool(self.hits or self.notable)
 
     def carry_out(self) -> None:
-        ids = [*(hit.entry.id for hit in self.hits), *map(history.branch_id, self.branches)]
+        ids = [*(hit.entry.id for hit in self.hits), *map(passages.branch_id, self.branches)]
         note_forgotten(ids)  # First, so that no transcript brings them back, whatever happens next.
         for copy in self.copies:
             if copy.erase:
@@ -78,12 +79,12 @@ def prepare(
     sources: list[Source], folder: Path, text: str, may_unpin_for_the_project: bool = True
 ) -> Forgetting:
     """It changes nothing. It reads every entry, since the index would miss a secret inside a longer word."""
-    if not (wanted := terms.folded(history.storable(text))):
+    if not (wanted := terms.folded(passages.storable(text))):
         raise HeadwayError("Say which text to forget.")
     found = Forgetting(sources, folder, Phrase(wanted), may_unpin_for_the_project)
     holding = {}
     for source in reversed(sources):
-        for passages in history.every_entry(source.database.run_here, source.scope):
+        for passages in passages.every_entry(source.database.run_here, source.scope):
             whole = "".join(each.entry.text for each in passages)
             if whole != ERASED and passages[0].entry.kind not in UNSAID and terms.holds(wanted, whole):
                 shown = next((each for each in passages if terms.holds(wanted, each.entry.text)), passages[0])
@@ -192,7 +193,7 @@ def _in_the_project(found: Forgetting) -> Iterator[Copy]:
 def _erase_from_checkpoints(folder: Folder, is_in: Callable[[str], bool], unpins: bool) -> None:
     with folder.store.lock("history"):
         history = Catalog(folder)
-        for checkpoint in history.all():
+        for checkpoint in passages.all():
             details = checkpoint.details
             changed: dict[str, object] = {
                 key: "" for key in ("request", "label", "restoreLabel") if is_in(details.get(key) or "")
@@ -201,7 +202,7 @@ def _erase_from_checkpoints(folder: Folder, is_in: Callable[[str], bool], unpins
                 if (saved := details.get(key)) and (kept := pruned(saved, is_in)) != saved:
                     changed[key] = kept
             if changed:
-                history.amend(checkpoint, **changed)
+                passages.amend(checkpoint, **changed)
         log = folder.store.read_or_empty(restore_log.FILE)
         if (kept := blanked(log, is_in, {"headline"})) != log:
             folder.store.write(restore_log.FILE, kept)

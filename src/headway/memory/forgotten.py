@@ -1,20 +1,10 @@
-"""The entries that people erased. Whoever reads transcripts must leave them out."""
+"""The ids of the entries that people erased on this machine, so that no transcript brings one back."""
 
 import os
-import time
-from collections.abc import Collection, Iterable
-from typing import TYPE_CHECKING
+from collections.abc import Iterable
 
 from headway.project.folder import explaining_failure
 from headway.project.location import data_home
-
-if TYPE_CHECKING:
-    from headway.store.sql import Database
-
-ERASED_AT_ONCE = 10
-LOG_ATTEMPTS = 20
-# Between steps. A writer that waits for SQLite looks only every 25 ms or so, and would miss a shorter gap.
-PAUSE_SECONDS = 0.03
 
 
 def forgotten_ids() -> set[str]:
@@ -30,23 +20,8 @@ def note_forgotten(ids: Iterable[str]) -> None:
         os.makedirs(data_home(), mode=0o700, exist_ok=True)
         with open(_file(), "a", encoding="utf-8") as file:
             file.write("".join(f"{key}\n" for key in ids))
-
-
-def erase_entries(database: "Database", ids: Collection[str]) -> bool:
-    """Returns whether the text has left the database's files. It works in steps, so that others can write."""
-    from headway.store import history, sql
-
-    was_stored = False
-    for some in sql.in_batches(ids, ERASED_AT_ONCE):
-        was_stored |= database.run_here(history.erase, some)
-        time.sleep(PAUSE_SECONDS if was_stored else 0)
-    if not database.run_here(sql.is_sqlite):
-        return False
-    is_first = True
-    while was_stored and database.run_here(history.merge_index, is_first):
-        is_first = False
-        time.sleep(PAUSE_SECONDS)
-    return any(database.run_here(history.empty_the_log) for _ in range(LOG_ATTEMPTS))
+            file.flush()
+            os.fsync(file.fileno())
 
 
 def _file() -> str:

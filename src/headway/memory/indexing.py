@@ -6,77 +6,96 @@ repeated, and two can run at once.
 
 import os
 import re
-import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import BinaryIO
 from zlib import crc32
 
 from headway.context.entries import HistoryEntry, Kind
-from headway.context.reader import OF_A_COMMAND, Reader, without_injected
+from headway.context.reader import OF_A_COMMAND, TITLE_ROWS, Reader, without_injected
 from headway.context.transcript import READ_BUFFER, rows
-from headway.store import bookmarks, history
-from headway.store.bookmarks import Bookmark
-from headway.store.history import LEFT_OUT, LONGEST, Scrub
-from headway.store.sql import Database, Db
+from headway.history import bookmarks, intake
+from headway.history.bookmarks import Bookmark
+from headway.history.intake import LEFT_OUT, Scrub
+from headway.history.passages import LONGEST
+from headway.history.sql import Database, Db, storable
+from headway.redaction import hide
 from headway.types import StrPath
 
 BATCH_CHARACTERS = 500_000
 BATCH_MESSAGES = 1000
-MIRRORED_ROWS = 200
 CHECKED_BYTES = 4096
 # Many of a transcript's rows hold no entry, and a search is far cheaper than a parse.
 MAY_HOLD_AN_ENTRY = re.compile(
-    f'"(?:user|assistant|queued_command|compact_boundary|{"|".join(OF_A_COMMAND)})"'.encode()
+    f'"(?:user|assistant|queued_command|compact_boundary|{"|".join([*OF_A_COMMAND, *TITLE_ROWS])})"'.encode()
 )
 SPILLED = re.compile(r"saved to:? .*/tool-results/([\w-]+\.\w+)")
 SPILL_NOTICE = 1000
+# Adds what the rows cannot tell, or leaves entries out. It also gets the folders that the session ran in.
+Adjust = Callable[[list[HistoryEntry], list[str]], list[HistoryEntry]]
+
+
+def as_read(entries: list[HistoryEntry], _: list[str]) -> list[HistoryEntry]:
+    return entries
 
 
 def index_transcript(
-    store: Database, conversation: str, path: StrPath, scrub: Scrub, place: str | None = None
+    store: Database, conversation: str, path: StrPath, scrub: Scrub = str, adjust: Adjust = as_read
 ) -> int:
-    """Returns how many entries were new. `place` is theirs, where the rows cannot tell it."""
-    return sum(in_steps(store, conversation, path, scrub, place))
+    """Returns how many entries were new."""
+    return sum(in_steps(store, conversation, path, scrub, adjust))
 
 
 def in_steps(
-    store: Database, conversation: str, path: StrPath, scrub: Scrub, place: str | None = None
+    store: Database, conversation: str, path: StrPath, scrub: Scrub, adjust: Adjust
 ) -> Iterator[int]:
     """It takes in the session's subagents and spilled output too."""
+    session = Path(path).stem
     for each in _files_of(os.fspath(path)):
         with suppress(FileNotFoundError), open(each, "rb", READ_BUFFER) as file:  # Claude Code cleans up.
-            source = history.storable(each)
-            start = store.run_here(bookmarks.get, conversation, source)
-            for batch, bookmark in _batches(file, start, Path(path)):
-                placed = _placed(batch, Path(path).stem, place)
-                yield store.run_here(_commit, conversation, source, Path(path).stem, placed, bookmark, scrub)
+            start = store.run_here(bookmarks.get, conversation, source := storable(each))
+            for batch, bookmark in _batches(file, start, Path(path), scrub):
+                yield store_batch(store, (conversation, source, session), bookmark, batch, scrub, adjust)
+
+
+def store_batch(
+    store: Database,
+    of: tuple[str, str, str],
+    bookmark: Bookmark,
+    batch: list[HistoryEntry],
+    scrub: Scrub,
+    adjust: Adjust,
+) -> int:
+    """`of` names the conversation, the source and the session."""
+    conversation, source, session = of
+    entries = adjust(
+        [_in_session(each, session) for each in batch], (bookmark.reader or {}).get("folders", [])
+    )
+    prepared = intake.prepare(conversation, entries, scrub)
+
+    def commit(db: Db) -> int:
+        bookmarks.put(db, conversation, source, session, bookmark)  # First: another run waits for this write.
+        return intake.store(db, conversation, prepared, bookmark.revises)
+
+    return store.run_here(commit)
+
+
+def reader_at(bookmark: Bookmark, scrub: Scrub) -> Reader:
+    return Reader(bookmark.reader, lambda text: hide(scrub(text)))
+
+
+def read_again(db: Db, conversation: str, path: str) -> None:
+    """The next reading begins at the start, and corrects what is stored."""
+    for each in _files_of(path):
+        bookmarks.put(db, conversation, storable(each), Path(path).stem, Bookmark(revises=True))
 
 
 def unread_bytes(transcript: str, known: Mapping[str, tuple[str, int]]) -> int:
     with suppress(OSError):
         files = _files_of(transcript)
-        return sum(
-            abs(os.path.getsize(each) - known.get(history.storable(each), ("", 0))[1]) for each in files
-        )
+        return sum(abs(os.path.getsize(each) - known.get(storable(each), ("", 0))[1]) for each in files)
     return 0
-
-
-def index_mirrored(
-    store: Database, conversation: str, session: str, scrub: Scrub, place: str | None = None
-) -> int:
-    """The same for a session that workers mirrored in the store. Spilled output is not mirrored."""
-    source, added = f"mirrored:{session}", 0
-    bookmark = store.run_here(bookmarks.get, conversation, source)
-    reader = Reader(bookmark.reader)
-    while mirrored := store.run_here(bookmarks.mirrored_after, session, bookmark.offset, MIRRORED_ROWS):
-        batch = _placed(
-            [entry for row in mirrored for entry in reader.read(row, time.time())], session, place
-        )
-        bookmark = Bookmark(bookmark.offset + len(mirrored), reader=reader.to_json())
-        added += store.run_here(_commit, conversation, source, session, batch, bookmark, scrub)
-    return added
 
 
 def with_spilled_output(entry: HistoryEntry, transcript: StrPath) -> HistoryEntry:
@@ -105,11 +124,11 @@ def _files_of(transcript: str) -> list[str]:
 
 
 def _batches(
-    file: BinaryIO, start: Bookmark, transcript: Path
+    file: BinaryIO, start: Bookmark, transcript: Path, scrub: Scrub
 ) -> Iterator[tuple[list[HistoryEntry], Bookmark]]:
     if _checksum(file, start.offset) != start.checksum:  # The file was rewritten.
         start = Bookmark()
-    reader, offset = Reader(start.reader), file.seek(start.offset)
+    reader, offset = reader_at(start, scrub), file.seek(start.offset)
     modified = os.fstat(file.fileno()).st_mtime
     batch: list[HistoryEntry] = []
     characters = 0
@@ -122,34 +141,17 @@ def _batches(
                 batch.append(with_spilled_output(entry, transcript))
                 characters += len(batch[-1].text)
         if characters >= BATCH_CHARACTERS or len(batch) >= BATCH_MESSAGES:
-            yield batch, Bookmark(offset, _checksum(file, offset), reader.to_json(), start.replaces)
+            yield batch, Bookmark(offset, _checksum(file, offset), reader.to_json(), start.revises)
             batch, characters = [], 0
     if offset > start.offset:
-        yield batch, Bookmark(offset, _checksum(file, offset), reader.to_json(), start.replaces)
+        yield batch, Bookmark(offset, _checksum(file, offset), reader.to_json(), start.revises)
 
 
-def _placed(batch: list[HistoryEntry], session: str, place: str | None) -> list[HistoryEntry]:
-    return [
-        each
-        if each.session and not place
-        else each._replace(session=each.session or session, place=place or each.place)
-        for each in batch
-    ]
-
-
-def _commit(
-    db: Db,
-    conversation: str,
-    source: str,
-    session: str,
-    batch: list[HistoryEntry],
-    bookmark: Bookmark,
-    scrub: Scrub,
-) -> int:
-    bookmarks.put(db, conversation, source, session, bookmark)  # First: another run waits for this write.
-    if bookmark.replaces:
-        history.remove(db, conversation, [each.id for each in batch if each.kind is not Kind.EDIT])
-    return history.add(db, conversation, batch, scrub)
+def _in_session(entry: HistoryEntry, session: str) -> HistoryEntry:
+    """A title's row has no id of its own."""
+    if entry.kind is Kind.TITLE:
+        return entry._replace(id=f"{session}/{entry.id}", session=session)
+    return entry if entry.session else entry._replace(session=session)
 
 
 def _checksum(file: BinaryIO, offset: int) -> int:

@@ -2,89 +2,83 @@
 
 import json
 import os
-from collections.abc import Collection, Iterator
+from collections.abc import Callable
 from contextlib import suppress
-from typing import NamedTuple
+from itertools import chain
 
-from headway.context.entries import LOCAL, SYSTEM, HistoryEntry, Kind
+from headway.context.entries import LOCAL, SYSTEM, USER, HistoryEntry, Kind
 from headway.context.locating import claude_home, find_transcript
-from headway.memory import session_files
+from headway.context.reader import Reader
+from headway.context.transcript import rows
+from headway.memory import session_record
+from headway.memory.session_record import SessionRecord
 from headway.project.folder import Folder
-from headway.project.state.recovery import CURRENT, read_newer
 from headway.types import Json
 
-REQUEST_CHARACTERS = 300
 KILLED = "Claude Code was killed during it."
 
 
-class PlainSession(NamedTuple):
-    id: str
-    transcript: str
-    root: str
-    was_interrupted: bool = False
-    was_cleared: bool = False
-
-    def last_request(self) -> str:
-        request = " ".join(str(session_files.load(self.id, session_files.REQUEST) or "").split())
-        return request[:REQUEST_CHARACTERS] + ("…" if len(request) > REQUEST_CHARACTERS else "")
-
-    def facts(self) -> dict[str, str]:
-        """For `headway resume`."""
-        shown = self.last_request()
-        title = "Interrupted" if self.was_interrupted else "Last request"
-        return ({title: shown} if shown else {}) | {"Reopen it": f"claude --resume {self.id}"}
+def find(session_id: str) -> SessionRecord | None:
+    """One in which somebody said something."""
+    return record if (record := session_record.load(session_id)).root else None
 
 
-def load(session_id: str) -> PlainSession | None:
-    if not (turn := session_files.load(session_id, session_files.TURN)):
-        return None
-    path = turn["transcript"] if os.path.exists(turn["transcript"]) else find_transcript(session_id)
-    return PlainSession(session_id, path or "", turn["root"], turn["running"], turn.get("cleared", False))
+def newest_first(folder: Folder) -> list[SessionRecord]:
+    return [each for each in session_record.every() if each.root == folder.root]
 
 
-def newest_first(folder: Folder) -> list[PlainSession]:
-    """Those in which somebody said something."""
-    keys = [
-        key
-        for key in session_files.sessions_with(session_files.TURN)
-        if (session_files.load(key, session_files.TURN) or {}).get("root") == folder.root
-    ]
-    if found := list(filter(None, map(load, keys))):
-        return found
-    # An earlier release kept only the id and the request.
-    key = str(read_newer(folder, CURRENT).get("sessionId"))
-    return (
-        [PlainSession(key, find_transcript(key) or "", folder.root)]
-        if session_files.load(key, session_files.REQUEST)
-        else []
-    )
+def transcript_of(record: SessionRecord) -> str:
+    """It moves when its session enters a worktree. Empty if it is gone."""
+    return record.transcript if os.path.exists(record.transcript) else find_transcript(record.id) or ""
 
 
-def everywhere() -> Iterator[PlainSession]:
+def everywhere() -> list[SessionRecord]:
     """On this machine, the newest first."""
-    return filter(None, map(load, session_files.sessions_with(session_files.TURN)))
+    return [each for each in session_record.every() if each.root]
 
 
-def previous(folder: Folder, own: str | None) -> PlainSession | None:
+def previous(folder: Folder, own: str | None) -> SessionRecord | None:
     """The last session here that has ended. There is none after a `/clear`."""
     running = running_ids()
     last = next((each for each in newest_first(folder) if each.id != own and each.id not in running), None)
     return None if last is None or last.was_cleared else last
 
 
-def interruptions(sessions: Collection[str]) -> Iterator[tuple[str, HistoryEntry]]:
+def unwritten_request(record: SessionRecord) -> list[HistoryEntry]:
+    """The transcript lags behind, and can lack the prompt that set a compaction off or was cut by a kill."""
+    if not (record.request and record.is_working) or has_words_after(
+        transcript_of(record), record.request_offset
+    ):
+        return []
+    return [HistoryEntry("", record.id, record.turn_at, USER, Kind.PROMPT, record.request, place=LOCAL)]
+
+
+def has_words_after(transcript: str, offset: int) -> bool:
+    with suppress(OSError), open(transcript, "rb") as file:
+        file.seek(offset)
+        entries = chain.from_iterable(map(Reader().read, rows(file)))
+        return any(each.is_request or each.kind is Kind.STEERING for each in entries)
+    return False
+
+
+def note_killed_turns(
+    is_ours: Callable[[SessionRecord], bool], add: Callable[[str, list[HistoryEntry]], None]
+) -> None:
     """A transcript does not show that Claude Code was killed in the middle of a turn. The hooks know."""
-    running = running_ids()
-    for key in session_files.sessions_with(session_files.TURN):
-        turn = session_files.load(key, session_files.TURN) if key in sessions and key not in running else None
-        if turn and turn["running"] and not turn.get("ended") and os.path.exists(turn["transcript"]):
-            at = os.path.getmtime(turn["transcript"]) + 1
-            yield (
-                key,
-                HistoryEntry(
-                    f"{key}/killed/{turn['at']}", key, at, SYSTEM, Kind.INTERRUPTION, KILLED, place=LOCAL
-                ),
+    cut = [
+        each for each in session_record.every() if each.is_working and not each.has_ended and is_ours(each)
+    ]
+    for record in cut:
+        if record.id not in running_ids():
+            transcript, name = transcript_of(record), f"{record.id}/killed/{record.turn_at}"
+            at = max(os.path.getmtime(transcript) if transcript else 0, record.turn_at) + 0.001
+            asked = [each._replace(id=f"{name}/request") for each in unwritten_request(record)]
+            add(
+                record.id,
+                [*asked, HistoryEntry(name, record.id, at, SYSTEM, Kind.INTERRUPTION, KILLED, place=LOCAL)],
             )
+            record.request = None
+            record.save()
 
 
 def running_ids() -> set[str]:

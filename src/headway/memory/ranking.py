@@ -12,8 +12,8 @@ from functools import lru_cache
 from itertools import pairwise
 
 from headway.context.entries import ASSISTANT, PEOPLES_WORDS, USER, HistoryEntry, Kind
-from headway.store import terms
-from headway.store.history import is_of_a_file
+from headway.history import terms
+from headway.history.passages import is_of_a_file
 
 Weights = Mapping[str, float]  # For each term of a query, how rare it is.
 

@@ -6,14 +6,14 @@ from heapq import nlargest
 from typing import NamedTuple
 
 from headway.context.entries import ERASED, ExchangeStatus, HistoryEntry, Kind
+from headway.history import passages, terms
+from headway.history.full_text import FullTextQuery
+from headway.history.passages import EVERYTHING, IN_A_FILE, SAID, Passage, Scope, Surroundings
+from headway.history.sql import Db, in_batches, marks, run
 from headway.memory import ranking
 from headway.memory.access import Source
 from headway.memory.exchanges import RELEVANT, Exchange, essentials, exchanges
 from headway.memory.ranking import TALK, Weights
-from headway.store import history, terms
-from headway.store.full_text import FullTextQuery
-from headway.store.history import EVERYTHING, IN_A_FILE, SAID, Passage, Scope, Surroundings
-from headway.store.sql import Db, in_batches, marks, run
 
 MOST_TERMS = 30
 READ_FOR_A_TERM, READ_IN_FILES = 700, 100  # Passages, the newest first.
@@ -58,12 +58,12 @@ class Candidate(NamedTuple):
 
     @property
     def is_of_a_file(self) -> bool:
-        return history.is_of_a_file(self.passage.entry.kind, self.passage.entry.speaker)
+        return passages.is_of_a_file(self.passage.entry.kind, self.passage.entry.speaker)
 
 
 def search(sources: Sequence[Source], query: str, limit: int = 10) -> list[Hit]:
     """The best first, and each entry once. Where two sources have one, the earlier source's is given."""
-    query, limit = history.storable(query), min(limit, MOST_HITS)
+    query, limit = passages.storable(query), min(limit, MOST_HITS)
     words = terms.of_query(query)
     wanted = list(dict.fromkeys(term for word in words for term in (word.whole, *word.parts) if term))[
         :MOST_TERMS
@@ -97,7 +97,7 @@ def search(sources: Sequence[Source], query: str, limit: int = 10) -> list[Hit]:
 
 def absent_words(sources: Sequence[Source], query: str) -> list[str]:
     """The query's words, as they were typed, that no passage has."""
-    query = history.storable(query)
+    query = passages.storable(query)
     typed = {each: terms.of_query(each) for each in query.split()[:MOST_TERMS]}
     telling = set(terms.of_query(query)).intersection(word for words in typed.values() for word in words)
     wanted = {term for word in telling for term in (word.whole, *word.parts) if term}
@@ -117,7 +117,7 @@ def as_hits(found: Iterable[tuple[Source, Passage]], sources: Sequence[Source]) 
         # A gateway's store knows more of an entry than its transcript does: its link, its place, its fate.
         for earlier in sources[: sources.index(source)] if not passage.entry.place else ():
             if same := earlier.run(
-                history.passages, "id = ? AND kind = ?", passage.entry.id, str(passage.entry.kind)
+                passages.passages, "id = ? AND kind = ?", passage.entry.id, str(passage.entry.kind)
             ):
                 entry = same[0].entry._replace(text=passage.entry.text)
                 source, passage = earlier, same[0]._replace(entry=entry, start=passage.start)
@@ -135,7 +135,7 @@ def read(
 ) -> tuple[Hit, Surroundings] | None:
     """An entry in full, with the start of each of its neighbours."""
     for source in sources:
-        if found := source.database.run_here(history.around, key, source.scope, each_side, cut):
+        if found := source.database.run_here(passages.around, key, source.scope, each_side, cut):
             return as_hits([(source, Passage(found.entries[0], found.conversation, 0, 0, 0))], [source])[
                 0
             ], found
@@ -204,7 +204,7 @@ def _candidates(
     rows = [
         each
         for some in in_batches(keys)
-        for each in history.passages(db, EVERYTHING, f"key IN {marks(some)}", *some, ending="")
+        for each in passages.passages(db, EVERYTHING, f"key IN {marks(some)}", *some, ending="")
     ]
     rows += _around_the_best(
         db, scope, best, nlargest(10, of_exchange, key=of_exchange.__getitem__), set(keys)
@@ -267,14 +267,16 @@ def _around_the_best(
         query = f"SELECT key FROM passages WHERE conversation = ? AND position IN {marks(positions)}"
         keys.update(key for (key,) in run(db, query, conversation, *positions))
     # As a filter, the scope would tempt a scan by time.
-    query = f"SELECT {history.COLUMNS}, {allowed} FROM passages WHERE key IN {marks(keys - known)} AND {SAID}"
+    query = (
+        f"SELECT {passages.COLUMNS}, {allowed} FROM passages WHERE key IN {marks(keys - known)} AND {SAID}"
+    )
     return [Passage.of(row) for row in run(db, query, *values, *(keys - known)) if row[-1]]
 
 
 def fates_of(db: Db, wanted: set[str | None]) -> dict[tuple[str, str | None], str]:
     fates: dict[tuple[str, str | None], str] = {}
     for some in in_batches(wanted):
-        for each in history.passages(db, EVERYTHING, f"exchange IN {marks(some)} AND kind = 'fate'", *some):
+        for each in passages.passages(db, EVERYTHING, f"exchange IN {marks(some)} AND kind = 'fate'", *some):
             if fates.get(key := (each.conversation, each.entry.exchange)) != ExchangeStatus.BLOCKED:
                 fates[key] = each.entry.text
     return fates
@@ -335,7 +337,7 @@ def _exchange_of(db: Db, passage: Passage, undos: list[tuple[float, bool]]) -> E
     # The next request tells whether this one is still open, and where its time ends.
     query = """SELECT key FROM passages WHERE conversation = ? AND position > ?
         AND id = exchange AND start = 0 ORDER BY position LIMIT 1"""
-    first = min((row[1] for row in outline if row[3] != Kind.FATE), default=passage.position)
+    first = min((row[1] for row in outline if row[3] != Kind.STATUS), default=passage.position)
     keys += [row[0] for row in run(db, query, conversation, first)]
-    found = exchanges(history.with_keys(db, keys), undos)
+    found = exchanges(passages.with_keys(db, keys), undos)
     return next((each for each in found if each.id == key), Exchange(key, passage.entry.at))

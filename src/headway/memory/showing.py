@@ -7,12 +7,12 @@ from typing import Any, NamedTuple
 
 from headway.context.entries import LOCAL, HistoryEntry
 from headway.errors import HeadwayError
+from headway.history import terms
+from headway.history.passages import Surroundings
 from headway.memory import ranking
 from headway.memory.access import Source
 from headway.memory.pins import Pin
 from headway.memory.search import Hit, absent_words
-from headway.store import terms
-from headway.store.history import Surroundings
 
 EXCERPT, REQUEST, NAME = 400, 200, 80
 CONTROL = re.compile(rf"{terms.COLOUR.pattern}|[\x00-\x08\x0b-\x1f\x7f-\x9f]")

@@ -9,15 +9,15 @@ from typing import Any, NamedTuple
 
 from headway.context.entries import ERASED, ExchangeStatus, HistoryEntry, Kind, fingerprint
 from headway.errors import HeadwayError
+from headway.history import passages
+from headway.history.full_text import FullTextQuery
+from headway.history.passages import COLUMNS, NEWEST_FIRST, OF_AN_EDIT, Passage, Scope
+from headway.history.sql import Db
 from headway.memory import showing
 from headway.memory.access import Source
 from headway.memory.exchanges import Outcome, chooses, only_assents
 from headway.memory.search import Hit, as_hits, fates_of, search
 from headway.project import location
-from headway.store import history
-from headway.store.full_text import FullTextQuery
-from headway.store.history import COLUMNS, NEWEST_FIRST, OF_AN_EDIT, Passage, Scope
-from headway.store.sql import Db
 
 TARGET = re.compile(r"(.+?)(?::(\d{1,9})(?:[-,–](\d{1,9})|:\d{1,9})?:?)?")  # A compiler adds a column.
 MOST_LINES, MOST_BYTES = 500, 20 << 20
@@ -113,7 +113,7 @@ def edits_of(sources: Sequence[Source], path: str) -> list[tuple[Source, Passage
     found = [
         (source, edit)
         for source in sources
-        for edit in source.run(_edits, [history.file_term(path)], MOST_EDITS)
+        for edit in source.run(_edits, [passages.file_term(path)], MOST_EDITS)
     ]
     return sorted(
         (each for each in found if _is_same_file(_path(each[1]), path)), key=lambda each: -each[1].entry.at
@@ -188,14 +188,14 @@ def _is_same_file(edited: str, path: str) -> bool:
 def _explained(db: Db, scope: Scope, hit: Hit) -> tuple[HistoryEntry | None, str | None]:
     def before(kinds: Sequence[Kind], limit: int) -> Iterator[HistoryEntry]:
         own = scope._replace(kinds=kinds, until=hit.entry.at + 0.001)
-        found = history.passages(
+        found = passages.passages(
             db,
             own,
             "conversation = ? AND start = 0",
             hit.conversation,
             ending=f"{NEWEST_FIRST} LIMIT {limit}",
         )
-        return iter(history.whole(db, found, 4 * SHOWN))
+        return iter(passages.whole(db, found, 4 * SHOWN))
 
     asked = hit.exchange.request
     earlier = [each for each in before([Kind.PROMPT, Kind.PLAN], REQUESTS_BACK) if each.text != ERASED]

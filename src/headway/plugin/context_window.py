@@ -13,19 +13,19 @@ from headway.context.events import Limits
 from headway.context.locating import claude_home
 from headway.context.meter import Meter
 from headway.context.usage import LARGE_WINDOW, STANDARD_WINDOW, ContextUsage, Level, read
-from headway.memory import session_files
+from headway.memory import session_record
+from headway.memory.session_record import SessionRecord
 
-TOPIC = "window"
-MODELS = "models"  # In place of a session's id.
+MODELS = "models.json"  # The window that each model was seen to have.
 USUAL_PART_OF_LARGE = 400_000
 KEPT_FOR_OUTPUT, KEPT_FOR_SUMMARY = 20_000, 13_000
 COMPACTED_ONLY_WHEN_FULL = ("claude-sonnet-4-5", "claude-haiku-4-5")
 TELLING_PERCENT = 10  # Below this, a whole percentage says too little of the window.
 
 
-def expected(session_id: str, model: str, size: int | None) -> int | None:
+def expected(record: SessionRecord | None, model: str, size: int | None) -> int | None:
     """What the status line learned for this model, or else what Claude Code usually does."""
-    learned = session_files.load(session_id, TOPIC)
+    learned = record and record.window
     if learned and size in (None, learned["size"]):
         return int(learned["window"])
     if size and (pinned := _pinned_window()):
@@ -34,36 +34,30 @@ def expected(session_id: str, model: str, size: int | None) -> int | None:
 
 
 def learn(
-    session_id: str, model: str, size: int | None, tokens: int, percent_used: int
+    record: SessionRecord, model: str, size: int | None, tokens: int, percent_used: int
 ) -> ContextUsage | None:
     """With the window that gives Claude Code's own percentage. If no known one does, it is assumed."""
-    was_assumed = (session_files.load(session_id, TOPIC) or {}).get("isAssumed")
-    usual = expected("" if was_assumed else session_id, model, size)
+    was_assumed = (record.window or {}).get("isAssumed")
+    usual = expected(None if was_assumed else record, model, size)
     for window in (usual, _pinned_window(), size, USUAL_PART_OF_LARGE, STANDARD_WINDOW):
         if window and ContextUsage(tokens, window).percent_used == percent_used:
-            learn_model(model if session_id else None, window)
-            return ContextUsage(tokens, window, note(session_id, model, size, window, False))
+            learn_model(model if record.id else None, window)
+            return ContextUsage(tokens, window, note(record, model, size, window, False))
     if percent_used < TELLING_PERCENT:
         return None
     window = max(round(tokens * 100 // percent_used, -3), tokens)
-    return ContextUsage(tokens, window, note(session_id, model, size, window, True), window_assumed=True)
+    return ContextUsage(tokens, window, note(record, model, size, window, True), window_assumed=True)
 
 
 def note(
-    session_id: str, model: str, size: int | None, window: int, is_assumed: bool | None = None
+    record: SessionRecord, model: str, size: int | None, window: int, is_assumed: bool | None = None
 ) -> int | None:
     """Returns the compaction point, and keeps it for the shell, which lacks Claude Code's variables."""
-    before = session_files.load(session_id, TOPIC) or {}
+    before = record.window or {}
     if is_assumed is None:
         is_assumed = before.get("window") == window and before.get("isAssumed", False)
     point = _compaction_point(model, window)
-    if session_id:
-        with suppress(OSError):
-            session_files.save(
-                session_id,
-                TOPIC,
-                {"size": size, "window": window, "isAssumed": is_assumed, "compactsAt": point},
-            )
+    record.window = {"size": size, "window": window, "isAssumed": is_assumed, "compactsAt": point}
     return point
 
 
@@ -71,20 +65,20 @@ def learn_model(model: str | None, window: int) -> None:
     """For transcripts, which do not record their window."""
     if model and "CLAUDE_CODE_AUTO_COMPACT_WINDOW" not in os.environ:  # That holds for one session only.
         with suppress(OSError):
-            session_files.save(MODELS, TOPIC, (session_files.load(MODELS, TOPIC) or {}) | {model: window})
+            if (windows := session_record.read(_models())).get(model) != window:
+                session_record.write(_models(), windows | {model: window})
 
 
 def known(meter: Meter) -> int | None:
     """What was learned of this session, or else of its model."""
-    window = expected(meter.session_id or "", "", None) or (session_files.load(MODELS, TOPIC) or {}).get(
-        meter.model
-    )
+    window = expected(session_record.load(meter.session_id or ""), "", None)
+    window = window or session_record.read(_models()).get(meter.model or "")
     return window if window and window >= (meter.tokens or 0) else None
 
 
-def usage_of(session_id: str, meter: Meter) -> ContextUsage | None:
+def usage_of(record: SessionRecord, meter: Meter) -> ContextUsage | None:
     """Like `read`, with the compaction point that was noted for a plain session."""
-    learned = session_files.load(session_id, TOPIC) or {}
+    learned = record.window or {}
     if meter.limits or "compactsAt" not in learned or learned["window"] != meter.model_window:
         return read(meter)
     usage = read(meter._replace(limits=Limits(learned["window"], learned["compactsAt"])))
@@ -142,3 +136,7 @@ def _setting(name: str) -> Any:
         with suppress(OSError, ValueError, KeyError, TypeError), open(path, "rb") as file:
             return json.load(file)[name]
     return None
+
+
+def _models() -> str:
+    return os.path.join(session_record.folder(), MODELS)

@@ -17,7 +17,8 @@ from typing import Literal
 from headway import __version__
 from headway.context.locating import claude_home
 from headway.errors import HeadwayError
-from headway.memory import session_files
+from headway.memory import session_record
+from headway.plugin import brief_parts
 from headway.project.checkpoints.turns import WRITING_TOOLS
 from headway.project.folder import parse_object, replace_file, to_text
 from headway.project.state.fields import dig
@@ -27,7 +28,6 @@ PLUGIN_ID = "headway@skills-dir"
 TEXTS = Path(__file__).with_name("texts")
 ENTRY = "from headway.cli import main; main()"
 HOOK_SECONDS = 60
-MOST_PARTS = 24
 OWN_TOOLS = "mcp__plugin_headway_headway__.*"
 EVENTS = (
     "SessionStart",
@@ -45,8 +45,8 @@ ANSWERED_BY_THE_HOOK = {
     "undo": ("[PATH] [yes]", "Take back the file changes of this session's last turn"),
     "redo": ("[yes]", "Reverse this session's last undo"),
     "diff": ("", "Show the file changes of this session's last turn"),
-    "recall": ("TEXT", "Search what was said and done in this repository's sessions"),
-    "why": ("FILE:LINE", "Show what was asked for when a line was written"),
+    "recall": ("[TEXT]", "Search what was said and done in this repository's sessions, or list them"),
+    "why": ("FILE:LINE | COMMIT", "Show the requests behind a line, a function or a commit"),
     "resume": ("[N]", "List the recent sessions, or pick up the work of one"),
     "pin": ("[TEXT]", "Pin a rule that survives every compaction, or list the pins"),
     "unpin": ("N", "Remove a pin"),
@@ -122,7 +122,7 @@ class Installer:
                 _write(self._record, installs)
             elif self._record.exists():
                 shutil.rmtree(self.plugin)
-                shutil.rmtree(session_files.folder(), ignore_errors=True)
+                shutil.rmtree(session_record.folder(), ignore_errors=True)
         return settings != before
 
     def refresh(self) -> bool:
@@ -235,10 +235,9 @@ def _hooks() -> Json:
     hooks["PreToolUse"] = [
         {"matcher": each, "hooks": [run(_command("hook"))]} for each in (WRITING_TOOLS, OWN_TOOLS)
     ]
-    # Most sessions start with no long brief, and a shell learns that far sooner than Python would.
-    due = f"{shlex.quote(session_files.folder())}/*.{session_files.DUE}.json"
-    if_due = f'set -- {due}; [ -e "$1" ] || exit 0; exec '
-    parts = [run(if_due + _command("hook", "--part", str(number))) for number in range(2, MOST_PARTS + 1)]
+    numbers = range(2, brief_parts.MOST_PARTS + 1)
+    parts = [run(brief_parts.if_due(each, _command("hook", "--part", str(each)))) for each in numbers]
+    hooks["SessionStart"] = [{"hooks": [run(_command("hook", "--part", "1"))]}]
     hooks["SessionStart"].append({"matcher": "startup|clear|compact", "hooks": parts})
     return {"hooks": hooks}
 

@@ -10,7 +10,8 @@ from headway.context.events import input_sum
 from headway.context.meter import Meter
 from headway.context.transcript import measure_tail
 from headway.context.usage import ContextUsage, read
-from headway.memory import session_files
+from headway.memory import session_record
+from headway.memory.session_record import SessionRecord
 from headway.plugin import context_window
 from headway.project.folder import Folder, ProjectError
 from headway.project.git.head import branch_of
@@ -28,43 +29,44 @@ def main() -> None:
 
 def status_line(given: Any) -> str:
     folder = dig(given, "workspace", "current_dir") or dig(given, "cwd") or "."
-    return " · ".join(filter(None, [_context(given), branch_of(folder), _chunk(folder)]))
+    context = _context(given, record := session_record.load(dig(given, "session_id") or ""))
+    with suppress(OSError):
+        record.save()
+    return " · ".join(filter(None, [context, branch_of(folder), _chunk(folder)]))
 
 
-def _context(given: Any) -> str:
-    session_id, model = dig(given, "session_id") or "", dig(given, "model", "id") or ""
+def _context(given: Any, record: SessionRecord) -> str:
+    model = dig(given, "model", "id") or ""
     size, used, left = (
         dig(given, "context_window", key)
         for key in ("context_window_size", "used_percentage", "remaining_percentage")
     )
     used = 100 - left if used is None and left is not None else used
     tokens = input_sum(dig(given, "context_window", "current_usage"))
-    _notice_a_rewind(session_id, tokens, dig(given, "transcript_path"))
+    _notice_a_rewind(record, tokens, dig(given, "transcript_path"))
     if tokens and used is not None:
         used = min(100, int(used + 0.5))
-        reading = context_window.learn(session_id, model, size, tokens, used)
+        reading = context_window.learn(record, model, size, tokens, used)
         if reading and not reading.window_assumed:
             return _gauge(reading)
         return _gauge(ContextUsage(used, 100), f"{tokens:,}", reading)
-    window = context_window.expected(session_id, model, size)
+    window = context_window.expected(record, model, size)
     reading = (
         ContextUsage(tokens, window)
         if tokens and window
         else _from_transcript(dig(given, "transcript_path"), window)
     )
     if reading and size and window:
-        reading = reading._replace(compacts_at=context_window.note(session_id, model, size, window))
+        reading = reading._replace(compacts_at=context_window.note(record, model, size, window))
     return _gauge(reading) if reading else "context not measured yet"
 
 
-def _notice_a_rewind(session_id: str, tokens: int, transcript: object) -> None:
+def _notice_a_rewind(record: SessionRecord, tokens: int, transcript: object) -> None:
     """No hook hears of one. But the context shrinks, and a compaction would have cleared the size."""
     with suppress(OSError):
-        if session_id and tokens < (session_files.load(session_id, session_files.SIZE) or 0):
-            size = os.path.getsize(str(transcript))
-            session_files.save(session_id, session_files.REWIND, {"tokens": tokens, "size": size})
-        if session_id:
-            session_files.save(session_id, session_files.SIZE, tokens or None)
+        if tokens < record.tokens:
+            record.rewind = [tokens, os.path.getsize(str(transcript))]
+    record.tokens = tokens
 
 
 def _from_transcript(path: object, window: int | None) -> ContextUsage | None:

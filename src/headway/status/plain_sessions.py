@@ -8,13 +8,13 @@ from itertools import islice
 from headway.context.events import decode
 from headway.context.meter import Meter, fold
 from headway.context.transcript import measure, rows
+from headway.history.terms import is_named
 from headway.memory import digest, plain_sessions
 from headway.plugin import context_window
 from headway.replies import words
 from headway.status.report import StatusReport
 from headway.store.git_records import GitSnapshot
 from headway.store.records import Mark, Session
-from headway.store.terms import is_named
 from headway.types import Json
 
 PLATFORM = "claude-code"

@@ -8,7 +8,7 @@ from functools import cached_property
 from headway.config.settings import Agent
 from headway.context.meter import Meter
 from headway.context.usage import STALE_SECONDS, ContextUsage, read
-from headway.memory import session_files
+from headway.memory import plain_sessions, session_record
 from headway.plugin import context_window
 from headway.project.summary import Summary, Tip, tips
 from headway.store.git_records import GitSnapshot
@@ -47,12 +47,12 @@ class StatusReport:
     def uses_plugin(self) -> bool:
         """Then its compaction point is an estimate, and its people have slash commands."""
         key = self.session.id if self.session and not self.conversation else None
-        return bool(key and session_files.load(key, session_files.TURN))
+        return bool(key and plain_sessions.find(key))
 
     @property
     def reading(self) -> ContextUsage | None:
         if self.session and self.uses_plugin:
-            return context_window.usage_of(self.session.id, self.session.meter)
+            return context_window.usage_of(session_record.load(self.session.id), self.session.meter)
         return read(self.session.meter) if self.session else None
 
     @property

@@ -3,19 +3,32 @@
 import time
 from collections import defaultdict
 from collections.abc import Collection
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-from sqlalchemy import ColumnElement, Connection, bindparam, case, exists, func, select
+from sqlalchemy import ColumnElement, Connection, Select, bindparam, case, exists, func, select
 
+from headway.context.entries import ERASED
+from headway.history.tables import passages
+from headway.history.terms import is_named
+from headway.redaction import hide
+from headway.replies import words
 from headway.store.database import StoreError, insert_new
+from headway.store.phrases import merged
 from headway.store.records import JOB, Conversation, ConversationState, Mark, MessageKind, Session, Status
 from headway.store.tables import conversations, inbox, marks, sessions, spending, threads
-from headway.store.terms import is_named
 from headway.types import Json
 
 KEYS_AT_ONCE = 500
-_COLUMNS = ("session_id", "fullness", "expires_at", "updated_at")
-_WITH_SESSION = select(conversations.c.body, sessions.c.body).outerjoin(
+TITLE_CHARACTERS = 60
+_COLUMNS = ("session_id", "title_entry", "fullness", "expires_at", "updated_at")
+_TITLE = (
+    select(passages.c.text)
+    .where(passages.c.id == conversations.c.title_entry, passages.c.start == 0, passages.c.text != ERASED)
+    .limit(1)
+    .scalar_subquery()
+)
+_RECORDS = select(conversations.c.body, _TITLE)
+_WITH_SESSION = _RECORDS.add_columns(sessions.c.body).outerjoin(
     sessions, sessions.c.id == conversations.c.session_id
 )
 # A run's conversation, once people have written under its result or it has woken itself.
@@ -150,10 +163,10 @@ def most_urgent(db: Connection, limit: int | None = None, matching: str = "") ->
     )
     keys = select(conversations.c.id).where(_matches(db, matching)).order_by(*order).limit(limit)
     rows = db.execute(_WITH_SESSION.where(conversations.c.id.in_(keys)).order_by(*order)).all()
-    queued, spent = queue_depths(db), costs(db, [body["id"] for body, _ in rows])
+    queued, spent = queue_depths(db), costs(db, [body["id"] for body, *_ in rows])
     return [
-        Listed(*_records(body, session), queued.get(body["id"], 0), spent.get(body["id"]) or None)
-        for body, session in rows
+        Listed(*_records(body, *rest), queued.get(body["id"], 0), spent.get(body["id"]) or None)
+        for body, *rest in rows
     ]
 
 
@@ -188,12 +201,7 @@ def live(db: Connection, agent: str | None = None) -> list[tuple[Conversation, S
 
 def waiting(db: Connection) -> list[Conversation]:
     """For a person."""
-    return list(
-        map(
-            Conversation.model_validate,
-            db.scalars(select(conversations.c.body).filter_by(state=ConversationState.WAITING)),
-        )
-    )
+    return _all(db, _RECORDS.where(conversations.c.state == ConversationState.WAITING))
 
 
 def in_channel(db: Connection, channel_id: str) -> list[Listed]:
@@ -209,25 +217,36 @@ def in_channel(db: Connection, channel_id: str) -> list[Listed]:
         db.execute(_WITH_SESSION.where(here).order_by(conversations.c.updated_at.desc())),
         queue_depths(db),
     )
-    return [Listed(*_records(body, session), queued.get(body["id"], 0)) for body, session in rows]
+    return [Listed(*_records(body, *rest), queued.get(body["id"], 0)) for body, *rest in rows]
 
 
 def forks_of(db: Connection, key: str) -> list[Conversation]:
-    query = select(conversations.c.body).where(conversations.c.id.contains(":fork-"))
-    forks = map(Conversation.model_validate, db.scalars(query.order_by(conversations.c.updated_at)))
+    forks = _all(db, _RECORDS.where(conversations.c.id.contains(":fork-")))
     return [each for each in forks if each.inherits and each.inherits[-1][0] == key]
 
 
 def with_worktrees(
     db: Connection, idle_since: float = float("inf"), agent: str | None = None
 ) -> list[Conversation]:
-    query = select(conversations.c.body).where(conversations.c.updated_at < idle_since)
-    bodies = db.scalars(
-        (query.filter_by(agent=agent) if agent else query).order_by(conversations.c.updated_at)
-    )
-    return [
-        Conversation.model_validate(each) for each in bodies if (each.get("worktree") or {}).get("exists")
-    ]
+    query = _RECORDS.where(conversations.c.updated_at < idle_since)
+    query = query.where(conversations.c.agent == agent) if agent else query
+    rows = db.execute(query.order_by(conversations.c.updated_at))
+    return [_record(body, asked) for body, asked in rows if (body.get("worktree") or {}).get("exists")]
+
+
+def as_title(request: str) -> str:
+    return words.one_line(request, TITLE_CHARACTERS)
+
+
+def with_erasures(
+    db: Connection, saved: tuple[Conversation, Session | None], record: Conversation, session: Session | None
+) -> tuple[Conversation, Session | None]:
+    """`record` and `session`, without what a forget has taken out of the store since they were `saved`."""
+    stored = load(db, record.id) or saved
+    record = Conversation.model_validate(merged(saved[0].to_json(), stored[0].to_json(), record.to_json()))
+    if session and saved[1] and stored[1] and session.id == saved[1].id == stored[1].id:
+        session = Session.model_validate(merged(saved[1].to_json(), stored[1].to_json(), session.to_json()))
+    return record, session
 
 
 def _matches(db: Connection, text: str) -> ColumnElement[bool]:
@@ -237,7 +256,8 @@ def _matches(db: Connection, text: str) -> ColumnElement[bool]:
             (conversations.c.platform != JOB) | (conversations.c.state != ConversationState.IDLE) | _WENT_ON
         )
     keys, columns = [], conversations.c["id", "agent", "platform", "title"]
-    for key, agent, platform, title in db.execute(select(*columns)):
+    for key, agent, platform, title, asked in db.execute(select(*columns, _TITLE)):
+        title = as_title(asked) if asked else title
         shown = title or ("" if platform == "web" else key.removeprefix(f"{agent}:{platform}:"))
         if is_named(text, f"{agent} {shown}", key):
             keys.append(key)
@@ -245,6 +265,7 @@ def _matches(db: Connection, text: str) -> ColumnElement[bool]:
 
 
 def _columns(body: Json) -> Json:
+    body = body | {"title": None} if body["title_entry"] else body
     title = body["title"] and body["title"].replace("\0", "")
     # The column tells background work from idleness, so that `unfinished` finds it after a crash.
     state = (
@@ -255,5 +276,13 @@ def _columns(body: Json) -> Json:
     return {name: body[name] for name in _COLUMNS} | {"title": title, "state": state, "body": body}
 
 
-def _records(conversation: Json, session: Json | None) -> tuple[Conversation, Session | None]:
-    return Conversation.model_validate(conversation), Session.model_validate(session) if session else None
+def _all(db: Connection, query: Select[Any]) -> list[Conversation]:
+    return [_record(*row) for row in db.execute(query.order_by(conversations.c.updated_at))]
+
+
+def _record(body: Json, request: str | None) -> Conversation:
+    return Conversation.model_validate(body | {"title": as_title(hide(request))} if request else body)
+
+
+def _records(body: Json, request: str | None, session: Json | None) -> tuple[Conversation, Session | None]:
+    return _record(body, request), Session.model_validate(session) if session else None

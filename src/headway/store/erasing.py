@@ -7,10 +7,10 @@ from functools import partial
 from typing import Any, NamedTuple
 from zlib import crc32
 
-from headway.store import terms
-from headway.store.history import Scope
+from headway.history import terms
+from headway.history.passages import Scope
+from headway.history.sql import Database, Db, in_batches, marks, run, value
 from headway.store.phrases import Copy, Matches, Phrase, blanked, pruned
-from headway.store.sql import Database, Db, in_batches, marks, run, value
 from headway.types import Json
 
 ROWS_AT_ONCE = 100

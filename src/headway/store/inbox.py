@@ -4,6 +4,7 @@ from collections import defaultdict
 
 from sqlalchemy import Connection, Select, bindparam, func, select
 
+from headway.redaction import hide
 from headway.store.database import insert_new
 from headway.store.records import Address, InboxMessage, MessageKind, Status
 from headway.store.tables import inbox
@@ -73,7 +74,11 @@ def claim(db: Connection, key: str, by: str) -> bool:
 
 def settle(db: Connection, key: str, status: Status) -> None:
     unclaimed = {"claimed_by": None} if status is Status.QUEUED else {}
-    db.execute(_UPDATE, {"wanted": key, "status": status, **unclaimed})
+    settled = _UPDATE.returning(inbox.c.body)
+    body = db.scalar(settled, {"wanted": key, "status": status, **unclaimed})
+    # Only a message that the agent may yet get must stay exact.
+    if body and status in (Status.DONE, Status.DROPPED) and (text := hide(body["text"])) != body["text"]:
+        db.execute(_UPDATE, {"wanted": key, "body": body | {"text": text}})
 
 
 def by_turn(db: Connection, conversation: str, status: Status) -> list[list[InboxMessage]]:

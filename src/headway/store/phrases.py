@@ -5,7 +5,7 @@ from collections.abc import Callable, Collection
 from typing import Any, NamedTuple
 
 from headway.context.entries import ERASED
-from headway.store import terms
+from headway.history import terms
 
 Matches = Callable[[str], bool]
 

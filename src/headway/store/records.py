@@ -220,7 +220,6 @@ class Session(Record):
     conversation: str
     meter: StoredMeter = Meter()
     setup: Setup | None = None
-    activity: Json = {}
     ended: str | None = None  # Why it is no longer in use.
     resumed_at: float | None = None
     folder: str | None = None  # Where it began, if not in the agent's own folder.
@@ -231,7 +230,6 @@ class Session(Record):
     is_low: bool = False
     known_pins: list[str] = []
     seen_until: dict[str, float] = {}  # For each thread, and under "" for the open channel.
-    latest_request: str | None = None  # From an earlier release. It stands in for a lost transcript.
     memory_from: float | None = None  # The conversation's, when it began.
     grants: list[Json] = []  # What people allowed for this session.
     is_planning: bool | None = None  # None until the agent has entered or left plan mode.
@@ -252,8 +250,6 @@ class PendingBrief(Record):
     """What the next fresh session is owed."""
 
     window: int | None = None
-    tasks: list[str] = []
-    files: list[str] = []
     is_planning: bool | None = None
 
 
@@ -294,6 +290,7 @@ class Conversation(Record):
     id: str
     address: Address  # Where it was last spoken to.
     title: str | None = None
+    title_entry: str | None = None  # The request that names it. Its `title` is then read from the history.
     session_id: str | None = None
     state: ConversationState = ConversationState.IDLE
     fullness: float = 0

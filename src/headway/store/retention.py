@@ -3,19 +3,18 @@
 from sqlalchemy import Connection, select
 
 from headway.context.entries import Kind
+from headway.history.tables import bookmarks, passages
 from headway.store.conversations import with_worktrees
 from headway.store.inbox import OPEN
 from headway.store.jobs import ACTIVE
 from headway.store.records import JOB
 from headway.store.tables import (
-    bookmarks,
     conversations,
     files,
     inbox,
     jobs,
     marks,
     outbox,
-    passages,
     schedules,
     sessions,
     threads,

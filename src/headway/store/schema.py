@@ -2,13 +2,14 @@
 
 import logging
 import sqlite3
+from collections.abc import Sequence
 from contextlib import closing
 from pathlib import Path
 
 from sqlalchemy import Column, Connection, MetaData, String, Table, inspect, select
 
+from headway.history.sql import REVISIONS, run
 from headway.store.database import Store, StoreError, damaged
-from headway.store.sql import REVISIONS, run
 from headway.store.tables import metadata
 
 log = logging.getLogger(__name__)
@@ -21,8 +22,11 @@ GATEWAY_LOCK = ADVISORY_LOCK + 1
 OLDEST_SQLITE = (3, 35)  # For RETURNING.
 
 
-def open_store(location: Path | str, verify: bool = False) -> Store:
-    """`verify` also reads a SQLite file through, to find damage before anything is written to it."""
+def open_store(location: Path | str, verify: bool = False, tables: Sequence[Table] | None = None) -> Store:
+    """`verify` also reads a SQLite file through, to find damage before anything is written to it.
+
+    A new database gets only `tables`, if those are given.
+    """
     if isinstance(location, Path):
         check_sqlite()
     store = Store(location)
@@ -37,7 +41,7 @@ def open_store(location: Path | str, verify: bool = False) -> Store:
         if revision != REVISIONS[-1]:
             if revision:
                 log.warning("Upgrading %s. A large one takes a minute or two.", store)
-            store.run_here(_bring_up_to_date)
+            store.run_here(_bring_up_to_date, tables)
             if revision and isinstance(location, Path):
                 store.run_here(run, "VACUUM")  # Its free pages may hold text that people forget later.
     except BaseException:
@@ -81,7 +85,7 @@ def _quick_check(db: Connection) -> str:
     return str(db.exec_driver_sql("PRAGMA quick_check(1)").scalar())
 
 
-def _bring_up_to_date(db: Connection) -> None:
+def _bring_up_to_date(db: Connection, tables: Sequence[Table] | None) -> None:
     if db.dialect.name == "sqlite":
         db.exec_driver_sql("PRAGMA journal_mode=WAL")
         db.exec_driver_sql("BEGIN IMMEDIATE")
@@ -93,7 +97,7 @@ def _bring_up_to_date(db: Connection) -> None:
             raise StoreError(
                 f"The database has tables that Headway did not make ({', '.join(taken)}). Use an empty one."
             )
-        metadata.create_all(db, checkfirst=False)
+        metadata.create_all(db, tables, checkfirst=False)
         versions.create(db, checkfirst=True)
         db.execute(versions.insert().values(version_num=REVISIONS[-1]))
     elif revision != REVISIONS[-1]:

@@ -2,11 +2,11 @@
 
 import json
 import uuid
-from contextlib import suppress
 from pathlib import Path
 
 from sqlalchemy import Connection, select
 
+from headway.context import transcript
 from headway.store.database import insert_new
 from headway.store.tables import transcripts
 from headway.types import Json
@@ -37,15 +37,18 @@ def load(db: Connection, session_id: str, subpath: str) -> list[Json]:
 
 
 def read_file(path: str) -> list[Json]:
-    entries = []
     with open(path, "rb") as file:
-        for line in file:
-            with suppress(ValueError):  # A torn row.
-                entries.append(json.loads(line))
-    return [entry for entry in entries if isinstance(entry, dict)]
+        return list(transcript.rows(file))
 
 
 def write_file(path: Path, entries: list[Json]) -> None:
     path.parent.mkdir(mode=0o700, exist_ok=True)
     path.touch(0o600)
     path.write_text("".join(json.dumps(each, separators=(",", ":")) + "\n" for each in entries))
+
+
+def after(db: Connection, session_id: str, offset: int, limit: int) -> list[Json]:
+    """A session's rows, its subagents' too. They are counted, because a copy of the store renumbers them."""
+    ids = select(transcripts.c.id).filter_by(session_id=session_id).order_by(transcripts.c.id)
+    query = select(transcripts.c.body).where(transcripts.c.id.in_(ids.limit(limit).offset(offset)))
+    return list(db.scalars(query.order_by(transcripts.c.id)))

@@ -12,6 +12,7 @@ from headway.connectors.web import rendering, work
 from headway.connectors.web.sources import Sources, Subject, number, owner_of
 from headway.context.entries import SYSTEM, Kind
 from headway.context.usage import breakdown, read
+from headway.history import passages
 from headway.memory import stored
 from headway.memory.access import Source
 from headway.memory.plain_sessions import PlainSession, running_ids
@@ -22,7 +23,7 @@ from headway.project.git.worktrees import WorktreeFolder
 from headway.project.state import pin_file as project_pins
 from headway.status import plain_sessions
 from headway.status.workspace import Workspace
-from headway.store import channel_pins, conversations, history
+from headway.store import channel_pins, conversations
 from headway.store.records import UNATTENDED, Conversation, Session
 from headway.types import Json
 
@@ -132,7 +133,7 @@ async def _brief(sources: Sources, subject: Subject, workspace: Workspace) -> st
 
 
 def _latest_summary(source: Source, _: str) -> Json | None:
-    found = source.narrowed(kinds=[Kind.SUMMARY], speaker=SYSTEM).run(history.in_order, 1, 0, True)
+    found = source.narrowed(kinds=[Kind.SUMMARY], speaker=SYSTEM).run(passages.in_order, 1, 0, True)
     return {"at": found[0].at, "text": found[0].text} if found else None
 
 
@@ -161,11 +162,11 @@ def _checkpoints(subject: Subject, workspace: Workspace, limit: int) -> Json:
 
 
 def _page(wanted: rendering.Wanted, page: int | None, source: Source, key: str) -> Json:
-    pages = max(1, -(-(source.run(history.count) or 0) // PAGE))
-    before = source.run(history.count, wanted.id) if wanted.id else None
+    pages = max(1, -(-(source.run(passages.count) or 0) // PAGE))
+    before = source.run(passages.count, wanted.id) if wanted.id else None
     page = min(page or pages, pages) if before is None else before // PAGE + 1
-    found = source.run(history.in_order, PAGE + 1, (page - 1) * PAGE, False, rendering.CUT + 1)
-    whole = source.database.run_here(history.around, wanted.id, source.scope, 0) if wanted.id else None
+    found = source.run(passages.in_order, PAGE + 1, (page - 1) * PAGE, False, rendering.CUT + 1)
+    whole = source.database.run_here(passages.around, wanted.id, source.scope, 0) if wanted.id else None
     in_full = {(each.id, each.kind): each for each in whole.entries} if whole else {}
     said = [in_full.get((each.id, each.kind), each) for each in found[:PAGE]]
     return {

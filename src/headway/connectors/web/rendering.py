@@ -9,12 +9,12 @@ from markdown_it.tree import SyntaxTreeNode
 from headway.connectors.markup.markdown import SAFE_LINK, parse, plain
 from headway.connectors.web.sources import number
 from headway.context.entries import ExchangeStatus, HistoryEntry, Kind
+from headway.history.passages import Passage
 from headway.memory import showing
 from headway.memory.access import Source
 from headway.memory.exchanges import Outcome
 from headway.memory.search import as_hits, fates_of
 from headway.replies.reply import Reply
-from headway.store.history import Passage
 from headway.store.records import InboxMessage
 from headway.types import Json
 

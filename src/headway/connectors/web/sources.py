@@ -13,6 +13,7 @@ from aiohttp import web
 from sqlalchemy import Connection
 
 from headway.config.loader import Config
+from headway.history.passages import Scope, Scrub
 from headway.memory.access import INDEXING_SECONDS, Source, in_plain_session, view
 from headway.memory.plain_sessions import PlainSession
 from headway.project.checkpoints import undoing, undone_log
@@ -25,7 +26,6 @@ from headway.status.workspace import PATIENCE_SECONDS, Workspace, Workspaces
 from headway.store import conversations
 from headway.store.conversations import Listed
 from headway.store.database import Store
-from headway.store.history import Scope, Scrub
 from headway.store.records import Address, Conversation, ConversationState
 from headway.store.state_dir import StateDir
 from headway.types import Json

@@ -3,7 +3,7 @@
 import sqlalchemy as sa
 from alembic import op
 
-from headway.store.tables import Serial, Terms, create_full_text
+from headway.history.tables import Serial, Terms, create_full_text
 
 revision = "0002"
 down_revision = "0001"

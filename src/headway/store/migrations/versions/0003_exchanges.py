@@ -1,41 +1,32 @@
 """Each passage gets its exchange, its place and new search terms, and records lose their earlier shapes.
 
-Transcripts that still exist are read again later, for their branches, rewinds and edits. Here the stored text
+Transcripts that still exist are read again later, for their branches and rewinds. Here the stored text
 must do, because a transcript may be gone.
 """
 
-import re
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 
 import sqlalchemy as sa
 from alembic import op
 
-from headway.context.entries import LOCAL, ExchangeStatus, HistoryEntry, Kind, added_lines, edit_text
-from headway.store import history
-from headway.store.tables import Serial, Terms, create_full_text
+from headway.context.entries import LOCAL, ExchangeStatus, HistoryEntry, Kind
+from headway.history import intake
+from headway.history.tables import Serial, Terms, create_full_text
+from headway.store.migrations.bodies import rewrite_bodies
 from headway.types import Json
 
 revision = "0003"
 down_revision = "0002"
 
 BATCH = 500
-ARGUMENT = re.compile(r"^(file_path|old_string|new_string|content|replace_all): ", re.MULTILINE)
 
 
 def upgrade() -> None:
     db = op.get_bind()
-    _rewrite_bodies(db, "conversations", "id", _conversation)
-    _rewrite_bodies(db, "inbox", "id", _inbox_message)
+    rewrite_bodies(db, "conversations", "id", _conversation)
+    rewrite_bodies(db, "inbox", "id", _inbox_message)
     _rebuild_passages(db)
     op.add_column("bookmarks", sa.Column("size", sa.BigInteger, nullable=False, server_default="0"))
-    db.execute(sa.table("bookmarks", sa.column("body", sa.JSON)).update().values(body={"replaces": True}))
-
-
-def _rewrite_bodies(db: sa.Connection, name: str, key: str, change: Callable[[Json], Json]) -> None:
-    table = sa.table(name, sa.column(key), sa.column("body", sa.JSON))
-    for row_key, body in db.execute(sa.select(table)).all():
-        if (changed := change(dict(body))) != body:
-            db.execute(table.update().where(table.c[key] == row_key).values(body=changed))
 
 
 def _conversation(body: Json) -> Json:
@@ -92,34 +83,31 @@ def _rebuild_passages(db: sa.Connection) -> None:
         for row in _new_rows(db, key, addresses.get(key)):
             rows.append(row)
             if len(rows) == BATCH:
-                history.insert(db, rows)
+                intake.insert(db, rows)
                 rows = []
-        history.insert(db, rows)
+        intake.insert(db, rows)
     op.drop_table("old_passages")
 
 
 def _new_rows(db: sa.Connection, conversation: str, address: Json | None) -> Iterator[list[object]]:
     query = sa.text("SELECT * FROM old_passages WHERE conversation = :key ORDER BY at, position")
-    exchange, call = None, None
+    exchange = None
     for old in db.execute(query, {"key": conversation}):
         kind, text = Kind(old.kind), old.text
         if kind is Kind.PROMPT and text.startswith("Operation stopped by hook:"):
-            kind, text = Kind.FATE, ExchangeStatus.BLOCKED.value
+            kind, text = Kind.STATUS, ExchangeStatus.BLOCKED.value
         elif kind is Kind.PROMPT:
             exchange = old.id
         place = _place(address, old.link)
         entry = HistoryEntry(
             old.id, old.session, old.at, old.speaker, kind, text, old.speaker_id, old.link, exchange, place
         )
-        if kind is Kind.TOOL_CALL:
-            call = call._replace(text=call.text + text) if call and old.start else entry
-        elif call and kind is Kind.TOOL_OUTPUT and not old.start and (edit := _edit(call.text, text)):
-            yield history.row_of(call._replace(kind=Kind.EDIT), conversation, old.position, 0, edit)
-        yield history.row_of(entry, conversation, old.position, old.start, text)
+        piece = intake.Piece(old.start, text, intake.terms_of(entry, conversation, text))
+        yield intake.row_of(entry, conversation, old.position, piece)
 
 
 def _place(address: Json | None, link: str | None) -> str:
-    """Where it is not known who could read something, it stays behind the narrowest wall."""
+    """Where it is not known who could read something, it gets the narrowest place."""
     if address is None:
         return ""
     if address["platform"] in ("web", "terminal"):
@@ -129,13 +117,3 @@ def _place(address: Json | None, link: str | None) -> str:
         return channel
     written_in = link.split("/")[-2] if link else address["thread"]  # Any of its threads may be private.
     return channel if written_in in (None, address["channel"]) else f"{channel}:{written_in}"
-
-
-def _edit(call: str, output: str) -> str | None:
-    tool, *parts = ARGUMENT.split(call)
-    given = dict(zip(parts[::2], parts[1::2], strict=True))
-    has_worked = output.startswith(("The file ", "File created"))
-    if tool.strip() not in ("Edit", "Write") or "file_path" not in given or not has_worked:
-        return None
-    new = given.get("new_string") or given.get("content", "")
-    return edit_text(given["file_path"].strip(), added_lines(given.get("old_string", ""), new))

@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from typing import Any
 
-from headway.store.history import Scope
-from headway.store.sql import Db, is_sqlite, run
+from headway.history.scope import Scope
+from headway.history.sql import Db, is_sqlite, run
 
 SAMPLE = 2000
 SPARSE = 0.25  # In a scope that is denser than this, matching its tags costs more than it saves.
@@ -22,12 +22,7 @@ class FullTextQuery:
         if not is_sqlite(db):
             run(db, PLANNER_SETTINGS)
         # From its newest passages, because counting a large scope would take longer than searching it.
-        keys = [
-            row[0]
-            for row in self._newest(
-                "key", scope.tags(), [], SAMPLE, scope._replace(kinds=None, speaker=None, exchanges=None)
-            )
-        ]
+        keys = [row[0] for row in self._newest("key", scope.tags(), [], SAMPLE, scope.unfiltered())]
         self.newest: int = keys[0] if keys else 0
         self.oldest: int = keys[-1] if 0 < len(keys) < SAMPLE else 1
         self.density = len(keys) / (keys[0] - keys[-1] + 1) if keys else 0  # Its share of those keys.

@@ -3,8 +3,10 @@
 The history's queries use this and not SQLAlchemy's expressions, which `headway recall` has no time to import.
 """
 
+import re
 import sqlite3
 from collections.abc import Callable, Collection, Iterator, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, Protocol, TypeAlias, TypeVar
 
@@ -15,8 +17,9 @@ P = ParamSpec("P")
 T = TypeVar("T")
 Db: TypeAlias = "sqlite3.Connection | Connection"
 
-REVISIONS = ("0001", "0002", "0003")  # Of the schema in `tables.py`.
+REVISIONS = ("0001", "0002", "0003", "0004")  # Of the schema in `tables.py`.
 VALUES_AT_ONCE = 500
+UNSTORABLE = re.compile("[\0\ud800-\udfff]")
 
 
 class Database(Protocol):
@@ -52,3 +55,11 @@ def marks(values: Collection[object]) -> str:
 def in_batches(values: Collection[T], size: int = VALUES_AT_ONCE) -> Iterator[list[T]]:
     every = list(values)
     return (every[start : start + size] for start in range(0, len(every), size))
+
+
+def storable(text: str) -> str:
+    """PostgreSQL refuses a NUL, and UTF-8 has no lone surrogates."""
+    with suppress(UnicodeEncodeError):
+        if b"\0" not in text.encode():  # Far quicker than the pattern.
+            return text
+    return UNSTORABLE.sub("\ufffd", text)

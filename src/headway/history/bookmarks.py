@@ -1,17 +1,16 @@
 """How far each transcript has been indexed."""
 
 import json
-from collections.abc import Collection
 from typing import Any, NamedTuple
 
-from headway.store.sql import Db, run, value
+from headway.history.sql import Db, run, value
 
 
 class Bookmark(NamedTuple):
     offset: int = 0  # Bytes of a file, or mirrored rows.
     checksum: int = 0  # Of a file's bytes just before the offset.
     reader: dict[str, Any] | None = None  # What it needs to go on.
-    replaces: bool = False  # An earlier release indexed this, and kept less of each row.
+    revises: bool = False  # Its rows are stored already, and are being read again. See `intake.store`.
 
 
 def get(db: Db, conversation: str, source: str) -> Bookmark:
@@ -33,16 +32,8 @@ def sources(db: Db) -> dict[str, tuple[str, int]]:
     }
 
 
-def mirrored_after(db: Db, session: str, offset: int, limit: int) -> list[dict[str, Any]]:
-    """A session's mirrored rows, its subagents' too. They are counted, because a copy renumbers them."""
-    query = """SELECT CAST(body AS TEXT) FROM transcripts WHERE id IN (
-        SELECT id FROM transcripts WHERE session_id = ? ORDER BY id LIMIT ? OFFSET ?) ORDER BY id"""
-    return [json.loads(body) for (body,) in run(db, query, session, limit, offset)]
-
-
-def expire(db: Db, conversations: Collection[str], before: float) -> None:
-    """For conversations whose transcripts are gone: drop the old entries, and at last the bookmarks."""
-    for key in conversations:
-        run(db, "DELETE FROM passages WHERE conversation = ? AND at < ?", key, before)
-        if not run(db, "SELECT 1 FROM passages WHERE conversation = ? LIMIT 1", key):
-            run(db, "DELETE FROM bookmarks WHERE conversation = ?", key)
+def begin(db: Db, sessions: dict[str, str]) -> None:
+    """For each source, the session that is its own conversation. Nothing of it has been read yet."""
+    statement = "INSERT INTO bookmarks (conversation, source, session, body) VALUES (?, ?, ?, '{}')"
+    for source, session in sessions.items():
+        run(db, f"{statement} ON CONFLICT DO NOTHING", session, source, session)

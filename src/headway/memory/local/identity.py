@@ -1,0 +1,205 @@
+"""Which history belongs to a repository.
+
+A history has an id, which the repository keeps in its git folder, so that it moves with it. A new clone has
+no id yet, and finds the history by its origin.
+"""
+
+import os
+import re
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from glob import escape, glob
+from hashlib import blake2s
+from typing import NamedTuple
+
+from headway.locks import locked
+from headway.memory.local.origins import Origin, made_at
+from headway.project import location
+from headway.project.folder import CheckpointStore, ProjectError, explaining_failure
+from headway.project.location import GitFolders
+from headway.types import Json, StrPath
+
+NOTE = "history.json"  # In the repository's git folder.
+ABOUT = "about.json"  # In the history's folder.
+ID = re.compile(r"[0-9a-f]{16}")
+
+
+class Stay(NamedTuple):
+    """When a folder was this repository's. Another may have been there before, or may be there now."""
+
+    since: float = 0
+    seen: float = 0  # The last time that it is known to have been.
+    is_over: bool = False
+
+
+class Repository:
+    """A git repository with all its worktrees and clones, or a folder that is in none."""
+
+    def __init__(self, folder: StrPath) -> None:
+        self.git = location.repository_of(os.fspath(folder))
+        self.trees = _trees(self.git) if self.git else [os.path.realpath(folder)]
+        self.root = self.trees[0]
+        note = _note_of(self.git)
+        if self.git is None:
+            self.id = _id_of_a_path(self.root)
+        elif note.get("root") == self.root and note.get("config") == _config_time(self.git):
+            self.id = note["id"]
+        else:
+            with explaining_failure(histories()), _all_histories_locked():
+                self.id = self._identify(self.git, _note_of(self.git))
+        self.home = CheckpointStore(os.path.join(histories(), self.id))
+
+    @property
+    def about(self) -> Json:
+        return self.home.read_or_empty(ABOUT)
+
+    @property
+    def origin(self) -> Origin:
+        return _origin_in(self.about)
+
+    @property
+    def folders(self) -> dict[str, Stay]:
+        """Every folder that it has been in."""
+        return dict.fromkeys(self.trees, Stay()) | _folders_in(self.about)
+
+    @contextmanager
+    def changing(self) -> Iterator[Json]:
+        """Gives `about`, and saves what is changed in it."""
+        with _changing(self.home) as about:
+            yield about
+
+    def note_trees(self, is_in_use: bool = False) -> None:
+        """A worktree's sessions must be found when it is gone."""
+        known = _folders_in(self.about)
+        if is_in_use or any(each not in known or known[each].is_over for each in self.trees):
+            with self.changing() as about:
+                known = _folders_in(about)
+                here = {each: Stay(known.get(each, Stay()).since, time.time()) for each in self.trees}
+                about["folders"] = known | here
+
+    def was_in(self, folder: str, stay: Stay, at: float) -> bool:
+        """Whether it was in one of its `folders` at that time."""
+        if folder not in self.trees and stay.is_over:
+            return stay.since <= at <= stay.seen
+        there = None if folder in self.trees else location.repository_of(folder)
+        if there and there.top == folder and _note_of(there).get("id") != self.id:
+            return stay.since <= at <= max(stay.seen, made_at(there))
+        return stay.since <= at
+
+    def _identify(self, git: GitFolders, note: Json) -> str:
+        was_at, origin = note.get("root", self.root), Origin.of(git)
+        if was_at != self.root and _note_of(location.repository_of(was_at)).get("id") == note["id"]:
+            note = {}  # This is a copy of the whole folder, which may go its own way.
+        others = {each: CheckpointStore(os.path.join(histories(), each)) for each in os.listdir(histories())}
+        abouts = {key: each.read_or_empty(ABOUT) for key, each in others.items()}
+        key = note.get("id") or _history_of_a_clone(origin, abouts) or os.urandom(8).hex()
+        try:
+            # With no commit yet, the origin is looked at again the next time.
+            is_settled = origin.first_commit or origin.remote
+            config = _config_time(git) if is_settled else None
+            if (new := {"id": key, "root": self.root, "config": config}) == note:
+                return key
+            _notes(git).write(NOTE, new)
+        except ProjectError:  # A repository that cannot be written can still be searched.
+            key = key if key in abouts else _id_of_a_path(self.root)
+        if key not in abouts and (before_git := _id_of_a_path(self.root)) in abouts:
+            os.rename(others.pop(before_git).path(), os.path.join(histories(), key))
+        since = max(
+            (self._take_folder(git, each) for other, each in others.items() if other != key), default=0
+        )
+        with _changing(CheckpointStore(os.path.join(histories(), key))) as about:
+            _take_in_old_note(note, about)
+            folders, before = _folders_in(about), _origin_in(about)
+            remote = None if origin.remote in folders else origin.remote
+            about["origin"] = Origin(remote or before.remote, origin.first_commit or before.first_commit)
+            here = Stay(max(since, folders.get(self.root, Stay()).since), time.time())
+            about["folders"] = folders | {self.root: here}
+        return str(key)
+
+    def _take_folder(self, git: GitFolders, other: CheckpointStore) -> float:
+        """Returns until when the folder was that other history's, or 0."""
+        if (stay := _folders_in(other.read_or_empty(ABOUT)).get(self.root)) and not stay.is_over:
+            with _changing(other) as about:
+                about["folders"][self.root] = stay = Stay(stay.since, max(stay.seen, made_at(git)), True)
+        return stay.seen if stay else 0
+
+
+def histories() -> str:
+    return os.path.join(location.data_home(), "history")
+
+
+def _history_of_a_clone(origin: Origin, abouts: dict[str, Json]) -> str | None:
+    """A clone of a local folder has that folder for its remote."""
+    cloned = [
+        key
+        for key, about in abouts.items()
+        if (stay := _folders_in(about).get(origin.remote or ""))
+        and not stay.is_over
+        and origin.first_commit in (None, _origin_in(about).first_commit or origin.first_commit)
+    ]
+    same_remote = [
+        key for key, about in abouts.items() if origin.remote and _origin_in(about).remote == origin.remote
+    ]
+    alike = [key for key, about in abouts.items() if origin.is_like(_origin_in(about))]
+    return next((each[0] for each in (cloned, same_remote, alike) if len(each) == 1), None)
+
+
+def _take_in_old_note(note: Json, about: Json) -> None:
+    """The note of schema 0003 had the folders, each with the time at which it was gone, and the stores."""
+    if "folders" in note or "stores" in note:
+        stays = {path: Stay(seen=until or time.time()) for path, until in note.get("folders", {}).items()}
+        about["folders"] = stays | about.get("folders", {})
+        about["stores"] = note.get("stores", {}) | about.get("stores", {})
+
+
+@contextmanager
+def _changing(home: CheckpointStore) -> Iterator[Json]:
+    with home.lock("about"):
+        yield (about := home.read_or_empty(ABOUT))
+        home.write(ABOUT, about)
+
+
+@contextmanager
+def _all_histories_locked() -> Iterator[None]:
+    for folder in (location.data_home(), histories()):
+        os.makedirs(folder, mode=0o700, exist_ok=True)
+    with locked(histories()):
+        yield
+
+
+def _folders_in(about: Json) -> dict[str, Stay]:
+    return {path: Stay(*each) for path, each in about.get("folders", {}).items()}
+
+
+def _origin_in(about: Json) -> Origin:
+    return Origin(*about.get("origin", ()))
+
+
+def _notes(git: GitFolders) -> CheckpointStore:
+    return CheckpointStore(os.path.join(git.common_dir, "headway"))
+
+
+def _note_of(git: GitFolders | None) -> Json:
+    note = _notes(git).read_or_empty(NOTE) if git else {}
+    return note if ID.fullmatch(str(note.get("id"))) else {}
+
+
+def _config_time(git: GitFolders) -> int:
+    """It changes with the remotes."""
+    with suppress(OSError):
+        return os.stat(os.path.join(git.common_dir, "config")).st_mtime_ns
+    return 0
+
+
+def _id_of_a_path(root: str) -> str:
+    return blake2s(os.fsencode(root), digest_size=8).hexdigest()
+
+
+def _trees(git: GitFolders) -> list[str]:
+    """Its working trees, the main one first."""
+    links = sorted(glob(os.path.join(escape(git.common_dir), "worktrees/*/gitdir")))
+    linked = (
+        os.path.dirname(os.path.join(os.path.dirname(each), location.first_line(each))) for each in links
+    )
+    return list(dict.fromkeys(map(os.path.realpath, [git.main_top or git.common_dir, *linked, git.top])))
