@@ -8,6 +8,7 @@ from ruamel.yaml import YAML
 from headway.config.loader import load_config
 from headway.config.problems import ConfigError
 from headway.config.schema import json_schema
+from headway.config.secrets import Secrets
 from tests.support.shell import headway
 
 CLEAN = """\
@@ -148,6 +149,28 @@ def test_check_hides_secrets(load, tmp_path):
     load(json.dumps({"agents": [{"name": "a", "model": "${MODEL}", "mcp_servers": servers}]}))
     shown = headway("config", "check", cwd=tmp_path).stdout
     assert "model: sonnet" in shown and "tracker.invalid" in shown and "-secret" not in shown
+
+
+@pytest.mark.parametrize(
+    ("line", "shown"),
+    [
+        ("ANTHROPIC_API_KEY=sk-ant-made-up", "[hidden]"),
+        ("DB_PASSWORD=482913", "[hidden]"),
+        ("MYSQL_PWD=swordfish", "[hidden]"),
+        ("REDIS_URL=redis://app:s3cr%65t@cache/0", "redis://app:[hidden]@cache/0"),
+        ("STRIPE=a1B2c3D4e5F6g7H8i9J0k", "[hidden]"),
+        ("POSTGRES_PASSWORD=postgres", "postgres"),
+        ("GIT_AUTHOR_NAME=The builder", "The builder"),
+        ("CLAUDE_CODE_MAX_OUTPUT_TOKENS=128000", "128000"),
+        ("ANTHROPIC_MODEL=claude-sonnet-4-5-20250929", "claude-sonnet-4-5-20250929"),
+        ("TLS_KEY=/dev/null", "/dev/null"),
+    ],
+)
+def test_the_secrets_of_dotenv_are_hidden_and_agents_still_get_them(load, tmp_path, line, shown):
+    (tmp_path / ".env").write_text(line)
+    name, _, value = line.partition("=")
+    (secrets := Secrets(load(CLEAN))).prepare_environment()
+    assert (secrets.scrub(value), os.environ[name]) == (shown, value)
 
 
 def test_the_schema_refuses_a_typo():

@@ -26,7 +26,7 @@ class Decision(NamedTuple):
     text: str
 
 
-def permission(request: Request, token: str, minutes: float, people: Line) -> tuple[Reply, bytes | None]:
+def permission(request: Request, token: str, minutes: float, people: Line) -> tuple[Reply, str | None]:
     """The reply, and the content of its file if what would run is too long for a message."""
     is_plan = request.tool == PLAN_TOOL
     scope = [] if is_plan else _scope(request.grants)
@@ -57,9 +57,7 @@ def permission(request: Request, token: str, minutes: float, people: Line) -> tu
     )
     file = File(name="request.txt", key=f"request/{token}")
     start = Code(text=code.text[: SHOWN_CHARACTERS // 4], language=code.language)
-    return say_lines(*lines, code=start, footer=footer, buttons=buttons, file=file), code.text.encode(
-        errors="replace"
-    )
+    return say_lines(*lines, code=start, footer=footer, buttons=buttons, file=file), code.text
 
 
 def question(asked: Json, token: str, minutes: float, people: Line, ticked: set[str]) -> Reply:

@@ -1,8 +1,12 @@
-"""Headway's own secrets: taken out of the environment that agents inherit, and out of any text."""
+"""The secrets whose values Headway knows.
+
+All of them are hidden in any text. Headway's own, such as the chat tokens, are also taken out of the
+environment that agents inherit. The others, such as an API key, stay there because agents need them.
+"""
 
 import os
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any
 from urllib.parse import unquote
 
@@ -16,7 +20,15 @@ DATABASE_URL = "HEADWAY_DATABASE_URL"
 SECRET_NAME = re.compile("TOKEN|KEY|SECRET|PASS|AUTH|CREDENTIAL", re.IGNORECASE)
 SECRET_FLAG = re.compile(rf"--[\w-]*(?:{SECRET_NAME.pattern}|HEADER)[\w-]*", re.IGNORECASE)
 INLINE_SECRET = re.compile(rf"(://)[^/@\s]+(?=@)|((?:{SECRET_NAME.pattern})\w*=)[^&\s]+", re.IGNORECASE)
-URL_PASSWORD = re.compile(r"postgres\w*://[^:/@]*:(.*)@")
+URL_PASSWORD = re.compile(r"[\w+]+://([^:/@]*):(.*)@")
+# Stricter than SECRET_NAME, because hiding the value of GIT_AUTHOR_NAME would damage replies and the history.
+HOLDS_SECRET = re.compile(
+    r"(TOKEN|SECRET|PASSWORD|PASSWD|PASSPHRASE|APIKEY|AUTHORIZATION|CREDENTIALS?|KEY_BASE|WEBHOOK(_URL)?"
+    r"|(?<![A-Z])(KEY|PASS|PAT|AUTH|DSN))([_-]?\d+)?$|(?<![A-Z])SECRET_|_PWD$|BEARER_TOKEN",
+    re.IGNORECASE,
+)
+RANDOM_RUN = re.compile(r"(?<![A-Za-z0-9])(?=[A-Za-z]*[0-9])(?=[0-9]*[A-Za-z])[A-Za-z0-9]{20}")
+ORDINARY_WORDS = ("password", "secret", "example", "enabled", "disabled", "required", "optional")
 HIDDEN = "[hidden]"
 SHORTEST = 6  # Hiding a shorter value would mangle ordinary words.
 
@@ -33,6 +45,25 @@ def secret_names(config: Config) -> set[str]:
         *filter(None, of_hooks),
         *(name for section in sections for name in section.secret_variables),
     }
+
+
+def secret_values(variables: Mapping[str, str]) -> Iterator[str]:
+    """Placeholders, as in POSTGRES_PASSWORD=postgres, are left out, and so are the paths of key files."""
+    for name, value in variables.items():
+        if (login := URL_PASSWORD.match(value)) and login[2] not in (login[1], *ORDINARY_WORDS):
+            yield from (login[2], unquote(login[2]))
+        is_placeholder = value.lower() in name.lower() or value.lower() in ORDINARY_WORDS
+        if HOLDS_SECRET.search(name) and not (is_placeholder or os.path.exists(os.path.expanduser(value))):
+            yield re.sub(r"^(Bearer|Basic) ", "", value.strip())
+
+
+def scrub_json(data: Any, scrub: Callable[[str], str]) -> Any:
+    """String by string: in JSON's text an escape can disguise a secret, and a number can look like one."""
+    if isinstance(data, dict):
+        return {key: scrub_json(each, scrub) for key, each in data.items()}
+    if isinstance(data, list | tuple):
+        return [scrub_json(each, scrub) for each in data]
+    return scrub(data) if isinstance(data, str) else data
 
 
 def redacted(config: Config, agent: Agent) -> dict[str, Any]:
@@ -65,7 +96,8 @@ class Secrets:
         self.environment = dict(os.environ)  # As it was given, for a reload.
         self._dotenv = config.dotenv
         self._named: dict[str, str] = {}
-        self._values: list[str] = []
+        self._own: set[str] = set()
+        self._values: list[str] = []  # The longest first, since one may contain another.
         self.learn(config)
         for value in others:
             self.add(value or "")
@@ -80,11 +112,20 @@ class Secrets:
             self.add(hook.url or "")  # Such an address often holds its own token.
             for name, value in hook.headers.items():
                 self.add(value.rpartition(" ")[2] if SECRET_NAME.search(name) else "")
+        given_to_agents = [config.dotenv, self.environment]
+        for agent in config.agents.values():
+            servers = agent.mcp_servers.values()
+            given_to_agents += [agent.docker.env, *(each.env or each.headers or {} for each in servers)]
+        for variables in given_to_agents:
+            self._hide(secret_values(variables))
+        # In .env a key is known by its look too, whatever its variable is called.
+        self._hide(each for each in config.dotenv.values() if RANDOM_RUN.search(each) and each[0] not in "/~")
 
     def add(self, value: str) -> None:
-        password = found[1] if (found := URL_PASSWORD.match(value)) else ""
-        values = {*self._values, value, password, unquote(password)}
-        self._values = sorted((each for each in values if len(each) >= SHORTEST), key=len, reverse=True)
+        """One of Headway's own."""
+        password = found[2] if (found := URL_PASSWORD.match(value)) else ""
+        self._own |= {each for each in (value, password, unquote(password)) if len(each) >= SHORTEST}
+        self._hide(self._own)
 
     def get(self, name: str) -> str | None:
         return self._named.get(name) or None
@@ -97,11 +138,11 @@ class Secrets:
         return value
 
     def prepare_environment(self) -> None:
-        """Apply `.env`, then remove every variable that holds a secret. The SDK passes on all the rest."""
+        """Apply `.env`, then remove the variables that hold Headway's own secrets. Agents get the rest."""
         for name, value in self._dotenv.items():
             os.environ.setdefault(name, value)
         for name, value in list(os.environ.items()):
-            if name in self._named or value.strip() in self._values or self._embeds_token(value):
+            if name in self._named or value.strip() in self._own or self._embeds_token(value):
                 del os.environ[name]
 
     def scrub(self, text: str) -> str:
@@ -115,6 +156,10 @@ class Secrets:
         starts = (value[:size] for value in self._values for size in range(SHORTEST, len(value)))
         return text.removesuffix(max(filter(text.endswith, starts), key=len, default=""))
 
+    def _hide(self, values: Iterable[str]) -> None:
+        long_enough = (each for each in values if len(each) >= SHORTEST)
+        self._values = sorted({*self._values, *long_enough}, key=len, reverse=True)
+
     def _embeds_token(self, text: str) -> bool:
         # Only long values: a database password such as "headway" is also part of many a PATH.
-        return any(value in text for value in self._values if len(value) >= 16)
+        return any(value in text for value in self._own if len(value) >= 16)

@@ -239,7 +239,7 @@ class Approvals:
             return requests.question(question, token, minutes, people, asking.ticked)
         card, overflow = requests.permission(asking.request, token, minutes, people)
         if card.file and overflow:
-            self._work.stage(files.put, card.file.key, overflow)
+            self._work.stage(files.put, card.file.key, self._work.scrub(overflow).encode(errors="replace"))
         return card
 
     def _close(self, asking: Asking, outcome: str) -> None:

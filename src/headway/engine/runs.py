@@ -7,6 +7,7 @@ from pathlib import Path
 
 from headway.agent.events import Cause, Failure
 from headway.budgets import OverBudget
+from headway.config.secrets import scrub_json
 from headway.engine.approvals import Asking
 from headway.engine.state import State
 from headway.project.folder import parse_object
@@ -75,7 +76,7 @@ class ActiveRun:
             raise ValueError("it is not a file in the working directory")
         if path.stat().st_size > METADATA_BYTES:
             raise ValueError(f"it is larger than {METADATA_BYTES >> 20} MiB")
-        return parse_object(scrub(path.read_text(encoding="utf-8-sig")))
+        return dict(scrub_json(parse_object(path.read_bytes()), scrub))
 
 
 def must_wait(failure: Failure | None) -> bool:

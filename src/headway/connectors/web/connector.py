@@ -2,7 +2,6 @@
 
 import asyncio
 import errno
-import json
 import time
 from dataclasses import replace
 from pathlib import Path
@@ -11,7 +10,7 @@ from aiohttp import web
 from aiohttp.typedefs import Handler
 
 from headway.config.loader import Config
-from headway.config.secrets import Secrets
+from headway.config.secrets import Secrets, scrub_json
 from headway.config.settings import Agent
 from headway.connectors.web import changes, chat, details, guard, overview, rendering, search, work
 from headway.connectors.web.events import Events
@@ -177,7 +176,7 @@ class WebConnector(Connector[Json]):
         return handle
 
     def _answer(self, data: Json) -> web.Response:
-        return web.json_response(text=self._secrets.scrub(json.dumps(data)))
+        return web.json_response(scrub_json(data, self._secrets.scrub))
 
     async def _page(self, _: web.Request) -> web.FileResponse:
         return web.FileResponse(STATIC / "index.html")
