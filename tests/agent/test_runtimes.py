@@ -144,15 +144,17 @@ def test_the_image_has_the_claude_code_that_the_host_has():
 
 
 async def test_a_container_commits_reads_its_certificates_and_cannot_see_the_state_folder(world, engine):
-    world.config = world.repo / "headway.yaml"  # So `.headway` is in the working directory.
+    world.config, world.state_dir = world.repo / "headway.yaml", world.repo / ".headway"
     git(world.repo, "config", "--file", str(world.home / ".gitconfig"), "user.name", "On the host")
     (certificate := world.root / "ca.pem").write_text("A certificate")
     world.env["CURL_CA_BUNDLE"] = str(certificate)
-    script = 'ls -A .headway; cat "$CURL_CA_BUNDLE"; git commit --quiet --allow-empty --message=Inside'
+    script = (
+        'sh -c "ls -A .headway"; cat "$CURL_CA_BUNDLE"; git commit --quiet --allow-empty --message=Inside'
+    )
     world.model.plan(Step(tools=[("Bash", {"command": script})]))
     person = await world.start(working_directory=".", allowed_tools=["Bash"], **engine)
     await person.ask("Go")
-    assert "containers\nA certificate" in world.sent() and "headway.db" not in world.sent()
+    assert "containers\nrun\nA certificate" in world.sent() and "headway.db" not in world.sent()
     assert (
         git(world.repo, "log", "-1", "--format=%s, %an <%ae>")
         == "Inside, On the host <coder@headway.invalid>\n"

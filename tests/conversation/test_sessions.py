@@ -29,6 +29,23 @@ async def test_the_state_is_private_and_has_one_gateway(world):
     assert "already running" in (await headway_async("start", cwd=world.root, env=world.env, status=1)).stderr
 
 
+async def test_a_store_in_the_agent_s_reach_is_moved_unless_its_place_was_chosen(world):
+    person = await world.start()
+    await person.ask("!pin Before", "Pinned")
+    await person.ask("About walruses")
+    await world.stop()
+    old = (world.root / ".headway").rename(world.repo / ".headway")
+    world.config = world.repo / "headway.yaml"
+    world.configure(working_directory=".")
+    await (await world.spawn("start", "--config", world.config, "--state-dir", old)).stop()
+    assert (old / "headway.db").exists()
+    await world.spawn("start", "--config", world.config, ready=f"The store has moved from {old} to ")
+    assert not old.exists()
+    await person.ask("!pins", "Before")
+    found = await headway_async("recall", "walruses", cwd=world.repo, env=world.env)
+    assert "About «walruses»" in found.stdout
+
+
 async def test_an_expired_session_is_replaced_with_a_notice_and_the_brief(world):
     person = await world.start(chat={"slack": {"session_expiry_hours": 0.0001}})
     await person.ask("The first request")

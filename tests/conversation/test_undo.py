@@ -3,7 +3,6 @@
 import asyncio
 import json
 import os
-import shutil
 import subprocess
 import sys
 import time
@@ -133,21 +132,6 @@ async def test_a_committed_project_stays_clean(world):
     await world.stop()
     assert git(world.repo, "status", "--porcelain") == "" and "compaction" in world.labels()
     assert world.project.read()["session"]["tokensEstimated"] == 50_000
-
-
-async def test_the_store_survives_a_clean_and_is_written_back_after_worse(world):
-    git(world.root, "init", "-q")
-    (world.root / ".gitignore").write_text("home\nheadway.yaml\n")
-    person = await world.start()
-    await person.ask("!pin Before", "Pinned")
-    await person.ask("Hello")
-    assert ".headway" not in git(world.root, "status", "--porcelain") + git(world.root, "clean", "-ndx")
-    shutil.rmtree(world.root / ".headway")
-    await person.ask("!pin After", "Pinned")
-    await person.sees("written back")
-    assert "already running" in (await headway_async("start", cwd=world.root, env=world.env, status=1)).stderr
-    await world.restart()
-    assert world.stored()[0].pins == ["Before", "After"]
 
 
 async def test_attachments_on_disk_go_with_their_rows(world):

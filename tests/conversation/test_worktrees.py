@@ -304,10 +304,12 @@ async def test_after_a_move_of_the_repository_nothing_runs_twice_and_the_worktre
     [began] = await until(lambda: list(world.home.glob(".local/share/headway/worktrees/*/*/go.began")))
     await person.ask("!queue", "Second")
     moved = world.repo.rename(world.root / "moved")
-    await until(lambda: "was moved while Headway ran" in gateway.output)
+    gateway.child.send_signal(signal.SIGTERM)
+    await until(lambda: "Stopping" in gateway.output)
     began.with_suffix("").touch()
-    assert await gateway.child.wait() == 1 and not world.repo.exists() and "Traceback" not in gateway.output
-    assert "link to the repository is broken" in (await headway_async("worktrees", cwd=moved)).stdout
+    assert await gateway.child.wait() == 0 and not world.repo.exists() and "Traceback" not in gateway.output
+    listed = await headway_async("worktrees", cwd=moved, env=world.env)
+    assert "link to the repository is broken" in listed.stdout
     await world.spawn("start", "--config", moved / "headway.yaml")
     await person.sees("Okay.")
     await person.ask("!pins", "Before")

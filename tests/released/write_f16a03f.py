@@ -12,12 +12,11 @@ import sys
 import tarfile
 from pathlib import Path
 
+from headway.demo.model import Step
 from tests.support.people import OnSlack
 from tests.support.shell import CLAUDE, headway
 from tests.support.steps import write
 from tests.support.world import World
-
-from headway.demo.model import Step
 
 ROOT = Path("/tmp/headway-released")
 CHANNELS = {"slack": {"channels": [{"id": "C1", "mode": "auto"}], "dm": {"allowlist": ["U1"]}}}

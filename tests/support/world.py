@@ -57,7 +57,7 @@ class Process:
 
 class World:
     def __init__(self, root, forks=False):
-        self.forks, self.prepare = forks, None
+        self.forks, self.prepare, self.state_dir = forks, None, None
         self.root, self.home, self.config = root, root / "home", root / "headway.yaml"
         self.stack, self._running = AsyncExitStack(), AsyncExitStack()
 
@@ -161,5 +161,5 @@ class World:
 
     def _installation(self):
         os.environ.update(self.env)
-        self.installation = Installation.find(self.config, None)
+        self.installation = Installation.find(self.config, self.state_dir)
         return self.installation

@@ -43,7 +43,7 @@ def check_engine(docker: Docker) -> None:
 
 def environment(launch: Launch) -> dict[str, str]:
     """The folder has one path inside and out, so that the SDK and we find the transcripts."""
-    return {"CLAUDE_CONFIG_DIR": str(launch.host.claude_home(launch.agent))}
+    return {"CLAUDE_CONFIG_DIR": str(launch.claude_home)}
 
 
 def write_launcher(launch: Launch, scratch: Path, tags: list[str], program: str = "claude") -> Path:
@@ -112,14 +112,14 @@ def _limits(docker: Docker) -> list[str]:
 
 def _mounts(launch: Launch, scratch: Path, files: list[Path]) -> list[str]:
     agent, config, folder = launch.agent, launch.host.config, launch.worktree or launch.agent.folder
-    home = launch.host.claude_home(agent)
+    home = launch.claude_home
     assert home is not None
     home.mkdir(mode=0o700, parents=True, exist_ok=True)
     read_only = agent.docker.workspace_mode == "ro"
     shown = [*files, *(each.path for each in agent.plugins)]
-    if (servers := scratch / "mcp.json").exists():
-        servers.chmod(0o644)  # Its folder keeps it private on the host.
-        shown.append(servers)
+    for settings in scratch.glob("*.json"):
+        settings.chmod(0o644)  # Its folder keeps it private on the host.
+        shown.append(settings)
     binds = _worktree_binds(folder, read_only) if launch.worktree else [_bind(folder, folder, read_only)]
     binds += [_bind(path, path, True) for path in shown]
     # What the host acts on must not be the agent's to change, and what it keeps secret not its to read.

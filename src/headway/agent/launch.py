@@ -122,6 +122,7 @@ class Host:
     state_dir: Path
     scratch: Path  # For files that last as long as one process.
     tags: tuple[str, ...]
+    private: tuple[Path, ...]  # Headway's own files and folders, which no agent may read.
 
     def claude_home(self, agent: Agent) -> Path | None:
         return claude_home(self.state_dir, agent)
@@ -142,6 +143,10 @@ class Launch:
     is_planning: bool | None = None
     brief_parts: int = 1  # The most that a brief can have. Each needs a hook.
     worktree: Path | None = None  # The conversation's own, which a container gets in place of the checkout.
+
+    @property
+    def claude_home(self) -> Path | None:
+        return self.host.claude_home(self.agent)
 
     @property
     def permission_mode(self) -> str:

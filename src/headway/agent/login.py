@@ -43,7 +43,7 @@ def borrowed_settings(agent: Agent, folder: Path) -> Settings:
 
 def write_settings(settings: Settings, private_folder: Path) -> str:
     """To a file, because an argument would show the keys in `ps`."""
-    (path := private_folder / "login.json").write_text(json.dumps(settings))
+    (path := private_folder / "settings.json").write_text(json.dumps(settings))
     return str(path)
 
 

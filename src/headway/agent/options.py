@@ -11,19 +11,26 @@ from typing import Any, cast
 import claude_agent_sdk as sdk
 from claude_agent_sdk.types import PermissionUpdate
 
-from headway.agent import login, reaper
+from headway.agent import login, reaper, session_folders
+from headway.agent.closed_folders import ClosedFolders
 from headway.agent.events import OWN_MCP_SERVER
 from headway.agent.launch import AgentEventHandler, Launch, Request, Tool, granted_rules
 from headway.agent.reaper import VARIABLE
 from headway.config.settings import Agent
 from headway.context import Row
+from headway.context.locating import claude_home, folder_name
 from headway.errors import HeadwayError
+from headway.project import location
 from headway.project.checkpoints.turns import WRITING_TOOLS
 
 MAX_FRAME_BYTES = 256 << 20  # The default of 1 MiB ends a turn that reads a large image.
 HOOK_SECONDS = 300
 # Claude Code's own fire only while its process lives, or in whichever session next uses the folder.
 OWN_TIMERS = ("ScheduleWakeup", "CronCreate", "CronDelete", "CronList")
+# With these, an agent could ask another conversation's agent for what it knows.
+OTHER_SESSIONS_TOOL, NO_MESSAGES = "ListAgents", {"crossSessionInbound": "refuse"}
+# The eager flush asks for the transcript to be written at once, in case a kill follows.
+SWITCHES = {"CLAUDE_CODE_EAGER_FLUSH": "1", "CLAUDE_CODE_DISABLE_CRON": "1"}
 ADVICE = (
     "Whenever this conversation's goal, a decision or its next step is settled, record it with the headway "
     "server's `note` tool. When you lack something from earlier, here or in another thread, use its "
@@ -48,10 +55,14 @@ def build_options(
     agent = launch.agent
     identity = f"\n\n{agent.identity}".rstrip()
     own_tools = [f"mcp__{OWN_MCP_SERVER}__{tool.name}" for tool in launch.tools]
-    borrowed = login.borrowed_settings(agent, launch.folder)
+    settings = login.borrowed_settings(agent, launch.folder) | NO_MESSAGES
     tagging = {VARIABLE: " ".join(tags)} if agent.docker.enabled else reaper.tagging(tags, scratch)
     # All of a repository's conversations would share Claude Code's own memory, and it outlives `!forget`.
     own_memory = {} if agent.auto_memory else {"CLAUDE_CODE_DISABLE_AUTO_MEMORY": "1"}
+    settings |= {"autoMemoryDirectory": str(_memory_folder(launch))} if agent.auto_memory else {}
+    own_folders = session_folders.variables(launch.session_id, launch.claude_home)
+    if not agent.docker.enabled:  # The sessions of one folder can read each other's background output there.
+        own_folders["CLAUDE_CODE_TMPDIR"] = str(scratch / "tmp")
     return sdk.ClaudeAgentOptions(
         cwd=launch.folder,
         model=launch.model,
@@ -65,25 +76,43 @@ def build_options(
         permission_mode=cast(Any, launch.permission_mode),
         tools=agent.tools,
         allowed_tools=[*agent.allowed_tools, *own_tools, *granted_rules(launch.grants)],
-        disallowed_tools=[*agent.denied_tools, *OWN_TIMERS],
+        disallowed_tools=[*agent.denied_tools, *OWN_TIMERS, OTHER_SESSIONS_TOOL],
         add_dirs=[path for grant in launch.grants for path in grant.get("directories", [])],
         setting_sources=list(agent.setting_sources),
-        settings=login.write_settings(borrowed, scratch) if borrowed else None,
+        settings=login.write_settings(settings, scratch),
         plugins=[{"type": "local", "path": str(plugin.path)} for plugin in agent.plugins],
         mcp_servers={
             OWN_MCP_SERVER: sdk.create_sdk_mcp_server(OWN_MCP_SERVER, tools=list(map(_tool, launch.tools)))
         },
         extra_args=_configured_servers(agent, scratch),
-        # The eager flush asks for the transcript to be written at once, in case a kill follows.
-        env={**tagging, **own_memory, "CLAUDE_CODE_EAGER_FLUSH": "1", "CLAUDE_CODE_DISABLE_CRON": "1"},
+        env=tagging | own_memory | own_folders | SWITCHES,
         can_use_tool=_permission_callback(handler, heard_of),
-        hooks=_hooks(handler, heard_of, report_costs, launch.brief_parts),
+        hooks=_hooks(handler, heard_of, report_costs, launch.brief_parts, _closed_to(launch, scratch)),
         include_partial_messages=True,
         max_buffer_size=MAX_FRAME_BYTES,
         session_store=cast(Any, launch.transcripts),
         session_store_flush="eager",
         stderr=stderr,
     )
+
+
+def _memory_folder(launch: Launch) -> Path:
+    """Where plain Claude Code keeps its own memory of the repository."""
+    repository = location.repository_of(str(launch.folder))
+    root = (repository and repository.main_top) or launch.folder
+    return Path(launch.claude_home or claude_home(), "projects", folder_name(root), "memory")
+
+
+def _closed_to(launch: Launch, scratch: Path) -> ClosedFolders:
+    homes = [Path(claude_home()), *filter(None, [launch.claude_home])]
+    worktree = location.repository_of(str(launch.worktree or launch.folder))
+    opened = [
+        *(launch.folder, scratch / "tmp"),
+        session_folders.folder_of(launch.session_id, launch.claude_home),
+        *([Path(worktree.top)] if worktree else []),
+        *([_memory_folder(launch)] if launch.agent.auto_memory else []),
+    ]
+    return ClosedFolders.of([*launch.host.private, *(home / "projects" for home in homes)], opened)
 
 
 def _configured_servers(agent: Agent, scratch: Path) -> dict[str, str | None]:
@@ -131,7 +160,17 @@ def _hooks(
     heard_of: HeardOf,
     report_costs: Callable[[], Awaitable[None]],
     brief_parts: int,
+    closed: ClosedFolders,
 ) -> dict[Any, list[sdk.HookMatcher]]:
+    async def guard(given: Any, *_: Any) -> Any:
+        # A worker resumes a session in a temporary config folder, which only Claude Code can name.
+        transcript = Path(given["transcript_path"])
+        own = closed.opening(transcript.with_suffix(""), transcript.parents[2] / "plans")
+        if not (reason := own.refusal(given["tool_name"], given["tool_input"], Path(given["cwd"]))):
+            return {}
+        verdict = {"permissionDecision": "deny", "permissionDecisionReason": reason}
+        return {"hookSpecificOutput": {"hookEventName": "PreToolUse", **verdict}}
+
     async def writing(given: Any, call_id: str | None, _: Any) -> Any:
         if not given.get("agent_id"):
             await heard_of(call_id)
@@ -166,7 +205,10 @@ def _hooks(
 
     parts: list[Any] = [partial(part_of_brief, index) for index in range(brief_parts)]
     return {
-        "PreToolUse": [sdk.HookMatcher(matcher=WRITING_TOOLS, hooks=[writing], timeout=HOOK_SECONDS)],
+        "PreToolUse": [
+            sdk.HookMatcher(hooks=[guard], timeout=HOOK_SECONDS),
+            sdk.HookMatcher(matcher=WRITING_TOOLS, hooks=[writing], timeout=HOOK_SECONDS),
+        ],
         "PostToolUse": [sdk.HookMatcher(matcher="EnterWorktree|ExitWorktree", hooks=[moved])],
         "PostToolBatch": [sdk.HookMatcher(hooks=[after_tools], timeout=HOOK_SECONDS)],
         "PreCompact": [sdk.HookMatcher(hooks=[before], timeout=HOOK_SECONDS)],

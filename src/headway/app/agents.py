@@ -12,11 +12,13 @@ from hashlib import sha256
 from pathlib import Path
 
 import psutil
+from sqlalchemy import select
 
-from headway.agent import container
+from headway.agent import container, session_folders
 from headway.agent.launch import Host, StartFailed
 from headway.agent.reaper import reap
 from headway.app.installation import Installation
+from headway.config.loader import user_dotenv
 from headway.config.settings import Agent
 from headway.engine.engine import Engine
 from headway.engine.live import Services
@@ -27,6 +29,7 @@ from headway.status.workspace import Workspaces
 from headway.store import conversations
 from headway.store.database import Store
 from headway.store.signals import GatewayEvents
+from headway.store.tables import sessions
 from headway.types import Json
 
 log = logging.getLogger(__name__)
@@ -52,10 +55,13 @@ async def hosting(
     """Gives a way to make the engine. The caller holds `role`, so what still runs under it is a leftover."""
     config, state = installation.config, installation.state.path
     role_tag = sha256(f"{state} {role}".encode()).hexdigest()[:24]
-    host = Host(config, state, state / "run" / role, (role_tag, uuid.uuid4().hex))
+    host = Host(
+        config, state, state / "run" / role, (role_tag, uuid.uuid4().hex), _private_paths(installation)
+    )
     await asyncio.to_thread(reap, role_tag, config.uses_containers)
     shutil.rmtree(host.scratch, ignore_errors=True)
     await asyncio.to_thread(_tidy_worktrees, config.agents.values(), store, state)
+    await asyncio.to_thread(_take_in_transcripts, installation, store)
     with closing(Workspaces()) as workspaces, _temporary_files_in(host.scratch) if worker else nullcontext():
 
         def new_engine(gateway: GatewayEvents) -> Engine:
@@ -65,6 +71,28 @@ async def hosting(
 
         yield new_engine
     shutil.rmtree(host.scratch, ignore_errors=True)
+
+
+def _private_paths(installation: Installation) -> tuple[Path, ...]:
+    """A `.env` in a working directory is the project's own. No start is allowed with a chat token in it."""
+    config, state = installation.config, installation.state
+    repositories = filter(None, (location.repository_of(str(each)) for each in config.working_directories))
+    dotenvs = (each for each in (config.folder / ".env", user_dotenv()) if each.exists())
+    return (
+        *(Path(location.data_home()), state.path, *state.secret_files),
+        *(Path(each.common_dir, "headway") for each in repositories),
+        *(each for each in dotenvs if not any(map(each.is_relative_to, config.working_directories))),
+    )
+
+
+def _take_in_transcripts(installation: Installation, store: Store) -> None:
+    ours = store.run_here(lambda db: set(db.scalars(select(sessions.c.id))))
+    for home in {None, *map(installation.claude_home, installation.config.agents)}:
+        for transcript in session_folders.strays(ours, home):
+            try:
+                session_folders.take_in(transcript)
+            except OSError as error:
+                log.warning("Could not move %s to its session's own folder: %s", transcript, error.strerror)
 
 
 def _tidy_worktrees(agents: Iterable[Agent], store: Store, state: Path) -> None:

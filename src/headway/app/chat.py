@@ -13,6 +13,7 @@ from headway.store.state_dir import chat_role
 
 
 async def run(installation: Installation, agent: Agent) -> None:
+    installation.settle()
     terminal = TerminalConnector(agent, installation.state.path / "files")
     async with (
         gateway_of(installation, lambda _: [terminal], chat_role(agent.name), grace=0) as (gateway, store),

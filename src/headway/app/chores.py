@@ -4,12 +4,9 @@ import asyncio
 import logging
 import shutil
 import time
-import uuid
 from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
-
-from sqlalchemy import Connection
 
 from headway.app.installation import Installation
 from headway.chat.threads import IDLE
@@ -17,17 +14,14 @@ from headway.gateway.gateway import Gateway
 from headway.memory import old_sessions
 from headway.project.folder import ProjectError
 from headway.project.git import branches
-from headway.status import notices
-from headway.store import conversations, inbox, outbox, retention
+from headway.store import conversations, inbox, retention
 from headway.store.database import Store
-from headway.store.deletion_guard import DeletionGuard
-from headway.store.records import Outgoing, own_command
+from headway.store.records import own_command
 from headway.tasks import logging_faults, wait_for
 
 log = logging.getLogger(__name__)
 
 HOUR, DAY = 3600, 86400
-STORE_CHECK_SECONDS = 1
 FETCH_SECONDS = 300
 BY_MESSAGE = "[0-9a-f]" * 8  # The name of a folder that holds one message's files.
 
@@ -80,31 +74,8 @@ async def keep_removing_worktrees(store: Store, gateway: Gateway) -> None:
                     await asyncio.to_thread(branches.fetch, agent.folder, agent.worktree.base)
 
 
-async def keep_the_store(store: Store, guard: DeletionGuard, gateway: Gateway) -> None:
-    told = 0
-    while True:
-        await asyncio.sleep(STORE_CHECK_SECONDS)
-        with logging_faults("Checking the store"):
-            if not Path(store.location).exists():
-                await store.run(lambda _: None)  # Any transaction writes it back first, or notices a move.
-            if (times := guard.times_written_back) > told:
-                log.warning("%s was deleted. It has been written back from the open connection.", store)
-                for conversation in await store.run(_tell_everyone):
-                    gateway.changed(conversation, has_replies=True)
-                told = times
-
-
 def _remove_files(folders: Iterable[Path], before: float) -> None:
     for folder in folders:
         for each in folder.glob(BY_MESSAGE) if not folder.is_symlink() else ():
             if each.lstat().st_mtime < before:
                 shutil.rmtree(each, ignore_errors=True)
-
-
-def _tell_everyone(db: Connection) -> list[str]:
-    records, reply = [record for record, _ in conversations.live(db)], notices.store_written_back().to_json()
-    for each in records:
-        outbox.add(
-            db, Outgoing(key=uuid.uuid4().hex, conversation=each.id, address=each.address, reply=reply)
-        )
-    return [each.id for each in records]

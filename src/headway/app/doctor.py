@@ -7,8 +7,7 @@ from pathlib import Path
 
 from headway.app import agents, claude_checks, live_check, review
 from headway.app.installation import Installation
-from headway.config.secrets import SECRET_NAME, Secrets
-from headway.config.settings import Agent
+from headway.config.loader import user_dotenv
 from headway.connectors.chat import Finding
 from headway.connectors.platforms import chat_connectors
 from headway.errors import HeadwayError
@@ -128,7 +127,7 @@ def _folders(installation: Installation) -> Iterator[Finding]:
 
 def _store(installation: Installation) -> Finding:
     if not installation.has_store:
-        return Finding("ok", "Store", f"none yet; the first start makes it in {installation.state.path}")
+        return Finding("ok", "Store", "none yet; the first start makes it")
     try:
         with closing(installation.open_store(verify=True)) as store:
             if not installation.database and installation.state.database.stat().st_mode & 0o077:
@@ -139,30 +138,15 @@ def _store(installation: Installation) -> Finding:
 
 
 def _secrets(installation: Installation) -> Iterator[Finding]:
-    config = installation.config
-    on_host: list[Agent] = [agent for agent in config.agents.values() if not agent.docker.enabled]
-    files = [config.folder / ".env", *filter(None, [config.file])]
-    secrets = Secrets(config, [value for name, value in config.dotenv.items() if SECRET_NAME.search(name)])
-    holding = [
-        path
-        for path in files
-        if path.is_file() and secrets.scrub(text := path.read_text(errors="replace")) != text
-    ]
-    exposed = [(path, agent) for path in holding for agent in on_host if path.is_relative_to(agent.folder)]
-    for path, agent in exposed:
-        fix = "Move the config and .env out of that folder, or set `docker.enabled`."
+    config, scrub = installation.config, installation.secrets.scrub
+    try:
+        review.require_safe_tokens(config, installation.secrets)
+        yield Finding("ok", "Secrets", "no .env file in an agent's working directory has a chat token")
+    except HeadwayError as error:
+        yield Finding("problem", "Secrets", str(error))
+    files = filter(Path.is_file, [config.folder / ".env", user_dotenv(), *filter(None, [config.file])])
+    holding = (path for path in files if scrub(text := path.read_text(errors="replace")) != text)
+    if loose := [str(path) for path in holding if path.stat().st_mode & 0o077]:
         yield Finding(
-            "warning",
-            "Secrets",
-            f"{path} is in {agent.name}'s working directory, so it can read the tokens. {fix}",
-        )
-    if loose := [path for path in holding if path.stat().st_mode & 0o077]:
-        yield Finding(
-            "warning",
-            "Secrets",
-            f"Other users can read the tokens. Run: chmod 600 {' '.join(map(str, loose))}",
-        )
-    if not (exposed or loose):
-        yield Finding(
-            "ok", "Secrets", "no file of tokens beside the config is in an agent's working directory"
+            "warning", "Secrets", f"Other users can read the tokens. Run: chmod 600 {' '.join(loose)}"
         )

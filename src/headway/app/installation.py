@@ -9,7 +9,7 @@ from headway.agent import launch
 from headway.config.loader import Config, find_config, load_config
 from headway.config.problems import ConfigError
 from headway.config.secrets import DATABASE_URL, Secrets
-from headway.store import schema, state_dir
+from headway.store import schema, state_place
 from headway.store.database import Store, StoreError
 from headway.store.state_dir import GATEWAY, StateDir
 
@@ -22,6 +22,7 @@ class Installation:
     secrets: Secrets
     state: StateDir
     database: str | None
+    is_state_chosen: bool = False  # By --state-dir. Such a folder is never moved.
     followers: list[Callable[[Config], None]] = field(default_factory=list)  # Each gets a reloaded config.
 
     @classmethod
@@ -41,8 +42,18 @@ class Installation:
             log.warning("Going on without the config. %s", error)
             config = Config(file.resolve().parent, {}, file)
         secrets = Secrets(config, [database])
-        folder = StateDir(state or config.folder / state_dir.NAME)
-        return cls(config, secrets, folder, database or secrets.get(DATABASE_URL))
+        folder = StateDir(state or state_place.find(config.folder))
+        return cls(config, secrets, folder, database or secrets.get(DATABASE_URL), state is not None)
+
+    def settle(self) -> None:
+        """Makes the state folder, out of the agents' reach. Call it before anything is written there."""
+        if not self.is_state_chosen:
+            before = self.state.path
+            path, was_moved = state_place.settle(self.config.folder, self.config.working_directories)
+            self.state = StateDir(path)
+            if was_moved:
+                log.warning("The store has moved from %s to %s, out of the agents' reach.", before, path)
+        self.state.create()
 
     @property
     def has_store(self) -> bool:

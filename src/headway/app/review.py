@@ -1,7 +1,13 @@
-"""What is worth a warning in a config that is valid."""
+"""What is worth a warning in a config that is valid, and what stops its start all the same."""
 
-from headway.config.loader import Config
+from contextlib import suppress
+from pathlib import Path
+
+from headway.config.loader import Config, user_dotenv
+from headway.config.platforms import PLATFORMS
 from headway.config.problems import ConfigError
+from headway.config.secrets import Secrets
+from headway.config.settings import Agent
 from headway.project import worktrees
 from headway.project.folder import ProjectError
 
@@ -41,6 +47,39 @@ def warnings(config: Config) -> list[str]:
                     f"unless a message begins with `{agent.name}:`."
                 )
     return found
+
+
+def require_safe_tokens(config: Config, secrets: Secrets) -> None:
+    """An agent reads its working directory with no approval, so no chat token may be in a file there."""
+    agents = config.agents.values()
+    names = {name for agent in agents for chat in agent.platforms.values() for name in chat.secret_variables}
+    names |= {
+        hook.bot_token_env or PLATFORMS[hook.type].model_validate({}).bot_token_env
+        for agent in agents
+        for hook in agent.all_hooks
+        if hook.type in PLATFORMS
+    }
+    tokens = {name: token.encode() for name in sorted(names) if (token := secrets.get(name))}
+    for agent in agents if tokens else ():
+        for file in _readable_env_files(config, agent):
+            content = b""
+            with suppress(OSError):
+                content = file.read_bytes()
+            if found := [name for name, token in tokens.items() if token in content]:
+                is_safe = not any(map(user_dotenv().is_relative_to, config.working_directories))
+                raise ConfigError(
+                    f"{file} is in the working directory of {agent.name}, so that agent can read the tokens "
+                    f"with no approval. Move {' and '.join(found)} to "
+                    f"{user_dotenv() if is_safe else 'the environment of the headway command'}."
+                )
+
+
+def _readable_env_files(config: Config, agent: Agent) -> list[Path]:
+    own = config.folder / ".env"
+    files = {each.resolve() for each in (own, user_dotenv(), *agent.folder.glob(".env*"))}
+    is_masked = agent.docker.enabled and not own.is_symlink()
+    readable = files - {own} if is_masked else files
+    return sorted(each for each in readable if each.is_relative_to(agent.folder))
 
 
 def require_repositories(config: Config) -> None:

@@ -3,14 +3,13 @@
 import asyncio
 import gc
 import logging
-import os
 import signal
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import AsyncExitStack, asynccontextmanager, closing
 from importlib.util import find_spec
 
 from headway.agent.process import load_sdk
-from headway.app import agents, allocator, chores
+from headway.app import agents, allocator, chores, review
 from headway.app.installation import Installation
 from headway.errors import HeadwayError
 from headway.gateway import old_messages
@@ -18,7 +17,6 @@ from headway.gateway.connector import AnyConnector
 from headway.gateway.gateway import Gateway
 from headway.herdctl.importing import import_once
 from headway.store.database import NEEDS_EXTRA, Store
-from headway.store.deletion_guard import DeletionGuard
 from headway.store.records import UNATTENDED, worker_name
 from headway.store.state_dir import GATEWAY
 from headway.tasks import Tasks
@@ -77,8 +75,6 @@ async def gateway_of(
                 await engine.recover(served, {platform for _, platform in gateway.places})
         tasks = _start_chores(stack, installation, store)
         tasks.start(chores.keep_removing_worktrees(store, gateway))
-        if store.guard:
-            tasks.start(chores.keep_the_store(store, store.guard, gateway))
         if runs_agents:
             tasks.start(load_sdk())
         yield gateway, store
@@ -139,29 +135,14 @@ async def until_stopped(work: Callable[[], Awaitable[object]]) -> None:
 def _open(stack: AsyncExitStack, installation: Installation, role: str | None) -> Store:
     if installation.database and find_spec("procrastinate") is None:
         raise HeadwayError(NEEDS_EXTRA)
+    review.require_safe_tokens(installation.config, installation.secrets)
     installation.secrets.prepare_environment()
-    installation.state.create()
+    installation.settle()
     if role:
         stack.enter_context(
             installation.state.claim(role, "headway start" if role == GATEWAY else "headway chat")
         )
-    store = stack.enter_context(closing(installation.open_store(verify=True)))
-    if not installation.database:
-        store.guard = DeletionGuard(installation.state.database, installation.state.renew, _stop)
-        stack.callback(_fail_if_moved, store.guard)
-    return store
-
-
-def _stop(reason: str) -> None:
-    """As a signal does. One that came earlier has left no handler, and a second would cut the turns."""
-    log.error("%s", reason)
-    if signal.getsignal(signal.SIGTERM) is not signal.SIG_DFL:
-        os.kill(os.getpid(), signal.SIGTERM)
-
-
-def _fail_if_moved(guard: DeletionGuard) -> None:
-    if guard.why_stopped:
-        raise HeadwayError(guard.why_stopped)
+    return stack.enter_context(closing(installation.open_store(verify=True)))
 
 
 def _start_chores(stack: AsyncExitStack, installation: Installation, store: Store) -> Tasks:

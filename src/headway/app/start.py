@@ -54,6 +54,7 @@ async def serving(
         raise HeadwayError(f"{WEB_TOKEN} is too short to guard anything. It needs {SHORTEST} characters.")
     if chosen and len(chosen) < SAFE_TOKEN:
         log.warning("%s is short enough to be guessed. Use %d characters or more.", WEB_TOKEN, SAFE_TOKEN)
+    installation.settle()
     hidden.add(token := chosen or (installation.state.web_token() if config.web.enabled else ""))
 
     def new_connectors(store: Store) -> list[AnyConnector]:

@@ -33,7 +33,7 @@ async def run(
     stored: Callable[[Job], None],
 ) -> Job:
     """Returns the job once it has ended, or as it stands after Ctrl-C or when it waits for the budget."""
-    installation.state.create()
+    installation.settle()
     with closing(installation.open_store()) as store:
         stored(
             job := await store.run(run_now, agent, schedule, prompt, installation.gateway_is_running(store))

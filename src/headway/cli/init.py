@@ -22,7 +22,8 @@ agents:
     permission_mode: acceptEdits  # Edits, rm and mv go ahead; other commands ask in the chat first.
 {for_a_team}{base}    # model: sonnet
     # budget: {{daily_usd: 20}}
-    # allowed_users: [U0123ABCD]  # Who is heard. Without it, everyone in the channels is.
+    # approvers: [U0123ABCD]      # Who may approve a command in Slack or Discord. Name yourself.
+    # allowed_users: [U0123ABCD]  # Who is heard. Without it, every member of the channels is.
     # chat:                       # Without it, the agent is on the web page and in the terminal.
     #   slack:
     #     channels:
@@ -46,7 +47,8 @@ BASE = """\
 """
 REMOTE_SECONDS = 5
 ENV_EXAMPLE = """\
-# Copy this to .env, fill in what you use, and keep that file out of git.
+# Copy this to {place}, and fill in what you use.
+# Headway does not start with a chat token in a file that its agent can read.
 # ANTHROPIC_API_KEY=     # Not needed with a Claude Code login.
 # SLACK_BOT_TOKEN=       # xoxb-…
 # SLACK_APP_TOKEN=       # xapp-…
@@ -57,8 +59,12 @@ NEXT_STEPS = """
 Next:
   1. headway start      Prints a link to the web page, where you can chat at once.
   2. For Slack, create an app from slack-manifest.json at https://api.slack.com/apps,
-     copy .env.example to .env for its two tokens, and fill in `chat` in headway.yaml.
-  3. headway doctor     Checks the login, the tokens and the channels."""
+     and fill in `chat` in headway.yaml.
+  3. Put the tokens where the agent cannot read them: copy .env.example to
+     {place}
+  4. Put your own id under `approvers` in headway.yaml. Until somebody is named there,
+     nobody in Slack or Discord can approve a command.
+  5. headway doctor     Checks the login, the tokens and the channels."""
 
 
 @click.command()
@@ -68,7 +74,7 @@ def init(name: str) -> None:
 
     A file that exists is left as it is.
     """
-    from headway.config.loader import FILE_NAMES, find_config
+    from headway.config.loader import FILE_NAMES, find_config, user_dotenv
     from headway.config.schema import json_schema
     from headway.config.sections import NAME_PATTERN
 
@@ -81,13 +87,14 @@ def init(name: str) -> None:
     is_outside = location.repository_of(str(Path.cwd())) is None
     for_a_team = is_outside or _has_commit()
     base = _default_branch() if for_a_team and not is_outside and not Path(config).exists() else None
+    place = str(user_dotenv()).replace(f"{Path.home()}/", "~/", 1)
     files = {
         config: CONFIG.format(
             name=name,
             for_a_team=FOR_A_TEAM if for_a_team else "",
             base=BASE.format(branch=_in_yaml(base)) if base else "",
         ),
-        ".env.example": ENV_EXAMPLE,
+        ".env.example": ENV_EXAMPLE.format(place=place),
         "slack-manifest.json": json.dumps(manifest(name), indent=2) + "\n",
         "headway.schema.json": json.dumps(json_schema()) + "\n",
     }
@@ -105,7 +112,7 @@ def init(name: str) -> None:
             f"\nThis folder is no git repository. In {config}, set `working_directory` to the agent's,\n"
             "and add `worktree: {base: origin/main}` so that each thread starts from its latest code."
         )
-    click.echo(NEXT_STEPS)
+    click.echo(NEXT_STEPS.format(place=place))
 
 
 def _has_commit() -> bool:

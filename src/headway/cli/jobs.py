@@ -145,7 +145,8 @@ def schedules(as_json: bool, **place: Any) -> None:
     from headway.status.schedules import entries
 
     installation = Installation.find(place["config_file"], place["state_dir"], place["database"])
-    installation.state.create()
+    if not installation.has_store:
+        installation.settle()
     with closing(installation.open_store()) as store:
         is_running = installation.gateway_is_running(store)
         found = store.run_here(entries, installation.config.agents.values(), has_gateway=is_running)

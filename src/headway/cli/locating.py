@@ -21,7 +21,7 @@ state_dir = click.option(
     "--state-dir",
     type=click.Path(file_okay=False, path_type=Path),
     metavar="DIR",
-    help="By default .headway beside the config.",
+    help="By default .headway beside the config, or out of its repository. `headway doctor` names it.",
 )
 database = click.option("--database", metavar="URL", help="A PostgreSQL store. Also HEADWAY_DATABASE_URL.")
 

@@ -69,11 +69,13 @@ def start(
     from headway.store.state_dir import GATEWAY
 
     installation = Installation.find(config_file, state_dir, database)
+    logs.set_up(installation.secrets.scrub, log_level, log_json)
     if no_agents and not installation.database:
         raise HeadwayError("--no-agents needs --database: workers find their work in PostgreSQL.")
     if new_token:
         if installation.secrets.get(WEB_TOKEN):
             raise HeadwayError(f"{WEB_TOKEN} sets the token. Change it there.")
+        installation.settle()
         with installation.state.claim(GATEWAY, "headway start"):
             installation.state.web_token(renew=True)
     config = installation.config
@@ -81,7 +83,6 @@ def start(
     web = config.web.model_copy(
         update={"port": port, "enabled": (config.web.enabled or web_port is not None) and not no_web}
     )
-    logs.set_up(installation.secrets.scrub, log_level, log_json)
     asyncio.run(
         start.run(
             replace(installation, config=replace(config, web=web)), not no_agents, log_json, not no_schedules
@@ -125,7 +126,9 @@ def reload(config_file: Path | None, state_dir: Path | None) -> None:
     """
     from headway.app.reloading import ask_for_reload
     from headway.config.loader import find_config
-    from headway.store.state_dir import NAME, StateDir
+    from headway.store import state_place
+    from headway.store.state_dir import StateDir
 
     file = config_file or find_config(Path.cwd())
-    click.echo(ask_for_reload(StateDir(state_dir or (file.resolve().parent if file else Path.cwd()) / NAME)))
+    folder = file.resolve().parent if file else Path.cwd()
+    click.echo(ask_for_reload(StateDir(state_dir or state_place.find(folder))))

@@ -50,6 +50,10 @@ class Config:
     def uses_containers(self) -> bool:
         return any(agent.docker.enabled for agent in self.agents.values())
 
+    @property
+    def working_directories(self) -> list[Path]:
+        return [agent.folder for agent in self.agents.values()]
+
     def agent(self, name: str | None) -> Agent:
         """The named agent, or the only one."""
         if name is None and len(self.agents) == 1:
@@ -65,6 +69,11 @@ def find_config(start: Path) -> Path | None:
     return next(filter(Path.is_file, candidates), None)
 
 
+def user_dotenv() -> Path:
+    """For the tokens of a config that lies where its agents can read. The `.env` beside a config wins."""
+    return Path(os.environ.get("XDG_CONFIG_HOME") or Path.home() / ".config", "headway", ".env")
+
+
 def load_config(file: Path | None = None, environment: Mapping[str, str] = os.environ) -> Config:
     """Load `file`, or the nearest fleet file. With neither, run one agent in the current folder."""
     file = file or find_config(Path.cwd())
@@ -78,7 +87,7 @@ def load_config(file: Path | None = None, environment: Mapping[str, str] = os.en
         )
         return Config(Path.cwd(), {agent.name: agent})
     file = file.resolve()
-    dotenv = _read_dotenv(file.parent / ".env")
+    dotenv = _read_dotenv(user_dotenv()) | _read_dotenv(file.parent / ".env")
     resolver = _Resolver({**dotenv, **environment})
     fleet = resolver.add_fleet(file, _Lineage())
     if not resolver.agents and not resolver.problems.errors:

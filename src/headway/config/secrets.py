@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any
 from urllib.parse import unquote
 
-from headway.config.loader import Config
+from headway.config.loader import Config, user_dotenv
 from headway.config.platforms import PLATFORMS
 from headway.config.problems import ConfigError
 from headway.config.settings import Agent
@@ -132,7 +132,7 @@ class Secrets:
 
     def require(self, name: str) -> str:
         if not (value := self.get(name)):
-            raise ConfigError(f"{name} is not set. Set it in the environment, or in .env beside the config.")
+            raise ConfigError(f"{name} is not set. Set it in the environment, or in {user_dotenv()}.")
         if not (value.isascii() and value.isprintable()):
             raise ConfigError(f"{name} holds characters that no token has. Copy the token again.")
         return value

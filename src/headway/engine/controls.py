@@ -192,7 +192,7 @@ class Controls:
             place = place.changed(channel=name)
         key = place.channel_id if place.platform == "web" else f"{place.channel_id}:{name}"
         own = await OwnWorktree(live).fork(title, key)
-        await TranscriptStore(live).copy(session.id, session_id, Path(own.path))
+        await TranscriptStore(live).copy(session.id, session_id)
         await remembering.read(live, lambda: None)
         inherited = [(key, max(start, record.remembers_since), end) for key, start, end in record.inherits]
         forked = Conversation(

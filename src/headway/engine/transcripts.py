@@ -4,8 +4,9 @@ import asyncio
 from functools import partial
 from pathlib import Path
 
+from headway.agent import session_folders
 from headway.context import Row
-from headway.context.locating import find_transcript, folder_name
+from headway.context.locating import find_transcript
 from headway.context.mending import mend_file, new_parents
 from headway.engine.live import LiveConversation
 from headway.errors import HeadwayError
@@ -25,9 +26,12 @@ class TranscriptStore:
     async def mend(self, session: Session) -> bool:
         """Make a session whole enough to resume. Returns whether rows were missing."""
         if not self._is_mirrored:
-            path = self._find_file(session.id)
+            if (path := self._find_file(session.id)) is None:
+                return False
             try:
-                return path is not None and await asyncio.to_thread(mend_file, path, session.last_row)
+                # A session that was imported since the start still lies in a shared folder.
+                own = await asyncio.to_thread(session_folders.take_in, Path(path))
+                return await asyncio.to_thread(mend_file, str(own), session.last_row)
             except OSError as error:
                 raise HeadwayError(
                     f"Cannot check or mend the session's transcript: {error.strerror}."
@@ -41,8 +45,8 @@ class TranscriptStore:
                 )
         return has_gaps and bool(entries)
 
-    async def copy(self, session_id: str, new_id: str, folder: Path) -> None:
-        """For a fork, which will run in `folder`."""
+    async def copy(self, session_id: str, new_id: str) -> None:
+        """For a fork."""
         path = self._find_file(session_id)
         if self._is_mirrored:
             entries = await self.load({"session_id": session_id})
@@ -54,7 +58,7 @@ class TranscriptStore:
         if self._is_mirrored:
             await self.append({"session_id": new_id}, entries)
         elif path:
-            target = Path(path).parents[1] / folder_name(folder) / f"{new_id}.jsonl"
+            target = session_folders.folder_of(new_id, Path(path).parents[2]) / f"{new_id}.jsonl"
             await asyncio.to_thread(transcripts.write_file, target, entries)
 
     async def append(self, key: Row, entries: list[Row]) -> None:

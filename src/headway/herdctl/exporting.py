@@ -7,11 +7,13 @@ from pathlib import Path
 
 from ruamel.yaml import YAML
 
+from headway.agent import session_folders
+from headway.context.locating import find_transcript, folder_name
 from headway.context.usage import read
 from headway.errors import HeadwayError
 from headway.herdctl.session_files import PLATFORMS
 from headway.project.folder import replace_file, timestamp
-from headway.store import conversations
+from headway.store import conversations, transcripts
 from headway.store.database import Store
 from headway.store.records import Session
 from headway.types import Json
@@ -36,6 +38,7 @@ def export_sessions(store: Store, folder: Path, warn: Callable[[str], None]) -> 
             )
         else:
             channels[key] = _entry(session, conversation.updated_at)
+            _hand_back(session)
     return [
         _write(
             folder / f"{platform}-sessions/{agent}.yaml",
@@ -43,6 +46,15 @@ def export_sessions(store: Store, folder: Path, warn: Callable[[str], None]) -> 
         )
         for (platform, agent), channels in by_file.items()
     ]
+
+
+def _hand_back(session: Session) -> None:
+    """herdctl looks for a transcript in the folder that is named after the working directory."""
+    if not (path := find_transcript(session.id)):
+        return
+    cwd = next((row["cwd"] for row in transcripts.read_file(path) if row.get("cwd")), None)
+    if cwd and Path(path).parent != (usual := Path(path).parents[1] / folder_name(cwd)):
+        session_folders.move(Path(path), usual)
 
 
 def _entry(session: Session, updated_at: float) -> Json:

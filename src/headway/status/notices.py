@@ -285,13 +285,6 @@ def restored(news: LoggedRestore, conversation: str) -> Reply:
     return say(f"⏪ {news.headline}, {where}. {news.paths}".strip())
 
 
-def store_written_back() -> Reply:
-    return say(
-        "⚠️ Headway's store was deleted while it ran. It has been written back from the open connection, "
-        "with the sessions, pins and messages."
-    )
-
-
 def no_worker(message: InboxMessage) -> Reply:
     return say(
         f"⏳ No worker runs {message.address.agent} now, so {quoted(message)} is waiting. ",

@@ -2,7 +2,6 @@
 
 import asyncio
 import os
-import sqlite3
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache
@@ -14,7 +13,6 @@ from sqlalchemy import URL, Connection, Engine, Table, create_engine, event, mak
 from sqlalchemy.exc import ArgumentError, DataError, DBAPIError, IntegrityError, ProgrammingError
 
 from headway.errors import HeadwayError
-from headway.store.deletion_guard import DeletionGuard
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -46,7 +44,6 @@ class Store:
     def __init__(self, location: Path | str) -> None:
         """`location` is a SQLite file, or a PostgreSQL URL."""
         self.location = location
-        self.guard: DeletionGuard | None = None
         self._engine = _sqlite(location) if isinstance(location, Path) else _postgres(location)
         self._thread = ThreadPoolExecutor(1, "store")
 
@@ -62,8 +59,6 @@ class Store:
     def run_here(self, work: Callable[Concatenate[Connection, P], T], *args: P.args, **kwargs: P.kwargs) -> T:
         """One transaction, on the calling thread."""
         try:
-            if self.guard:
-                self._check_file(self.guard)
             with self._engine.begin() as db:
                 return work(db, *args, **kwargs)
         except (DataError, IntegrityError, ProgrammingError) as error:
@@ -76,14 +71,6 @@ class Store:
     def close(self) -> None:
         self._thread.shutdown()
         self._engine.dispose()
-        if self.guard:
-            self.guard.close()
-
-    def _check_file(self, guard: DeletionGuard) -> None:
-        try:
-            guard.check(self._engine.dispose)
-        except (OSError, sqlite3.Error) as error:
-            raise StoreUnavailable(f"{self} was deleted, and cannot be written back yet: {error}.") from None
 
     def _explain(self, error: DBAPIError) -> str:
         cause = str(error.orig).strip().splitlines()[0]

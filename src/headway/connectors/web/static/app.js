@@ -75,7 +75,7 @@ function askForToken() {
         { class: "muted" },
         "Open the link that ",
         h("code", {}, "headway start"),
-        " printed. The token is also in .headway/web-token, unless HEADWAY_WEB_TOKEN sets it.",
+        " printed. Unless HEADWAY_WEB_TOKEN sets it, the token is also in the file web-token, beside the store that headway doctor names.",
       ),
       h("label", { for: "token" }, "Or paste the token"),
       field,
