@@ -3,11 +3,14 @@ import re
 
 import pytest
 
+from headway.chat.senders import may_change_the_project
+from headway.config.settings import Agent
 from headway.demo.model import Step
 from headway.project import ProjectError
+from headway.store.records import Address, InboxMessage
 from tests.peers.slack import BOT, buttons_of
 from tests.support.people import OnDiscord, OnSlack
-from tests.support.shell import git
+from tests.support.shell import git, headway_async
 from tests.support.steps import question, write
 from tests.support.waiting import until
 
@@ -84,9 +87,70 @@ async def test_only_files_inside_the_working_directory_can_be_sent(world):
     assert world.sent().count("Only a file inside") == 2
 
 
-async def test_the_start_warns_when_anyone_can_run_commands(world, caplog):
-    await world.start(others=[{"name": "guarded", "approvers": ["U1"]}])
-    assert "coder has neither" in caplog.text and "guarded has neither" not in caplog.text
+async def test_with_nobody_named_no_tool_is_approved_and_the_refusal_has_the_line_to_add(world):
+    dm = {"allowlist": ["U1"]}
+    world.configure(allowed_users=None, chat={"slack": {"dm": dm}})
+    gateway, person = await world.spawn("start"), OnSlack(world.slack)
+    assert "nobody in its channels can approve" in gateway.output
+    world.model.plan(tag("in-a-dm"))
+    await OnSlack(world.slack, "D1").ask("Go", "asks to use")
+    await OnSlack(world.slack, "D1").ask("!allow")
+    await person.ask("!pin project: Push to main", "approvers: [U1]")
+    await person.ask("!lift 5", "approvers: [U1]")
+
+    world.model.plan(question("Red", "Blue"), tag("in-a-channel"))
+    await person.ask("Go", "Which colour?")
+    assert "approvers: [U1]" in await person.ask("2", "asks to use")
+    await OnSlack(world.slack, user="U2").ask("!allow", "approvers: [U2]")
+    await person.ask("!allow session", "❌ Only a person whom the config names")
+    assert git(world.repo, "tag") == "in-a-dm\n"
+
+    world.configure(allowed_users=None, chat={"slack": {"dm": dm}}, approvers=["U1"])
+    await headway_async("reload", cwd=world.root, env=world.env)
+    await person.ask("!allow")
+    assert git(world.repo, "tag") == "in-a-channel\nin-a-dm\n"
+
+
+@pytest.mark.parametrize(
+    ("settings", "is_direct", "named"),
+    [
+        ({}, False, ""),
+        ({"chat": {"slack": {"dm": {"allow_everyone": True}}}}, True, ""),
+        ({"chat": {"slack": {"dm": {"allowlist": ["A"]}}}}, False, ""),
+        ({"chat": {"slack": {"dm": {"allowlist": ["A"]}}}}, True, "A"),
+        ({"chat": {"slack": {"dm": {"allowlist": ["A"]}}}, "approvers": ["B"]}, True, "B"),
+        ({"allowed_users": ["A", "B"]}, False, "AB"),
+        ({"allowed_users": ["A", "B"], "approvers": []}, False, ""),
+        ({"chat": {"slack": {"approvers": ["A"]}}, "approvers": ["B"]}, False, "A"),
+        ({"chat": {"discord": {"allowed_users": ["A"]}}}, False, ""),
+    ],
+)
+def test_who_may_reach_beyond_a_conversation(settings, is_direct, named):
+    agent = Agent.model_validate({"name": "coder", "working_directory": "/srv", **settings})
+    place = Address(agent="coder", platform="slack", channel="C1", is_direct=is_direct)
+    message = InboxMessage(key="1", conversation="", kind="command", address=place, text="", author="")
+    assert (
+        "".join(each for each in "AB" if may_change_the_project(agent, message.changed(author=each))) == named
+    )
+
+
+async def test_slack_s_guests_and_other_companies_members_are_heard_only_if_named(world):
+    guest = {"is_restricted": True}
+    world.slack.users = {
+        "U2": guest,
+        "U3": {"is_ultra_restricted": True},
+        "U4": {"team_id": "T2"},
+        "U5": guest,
+    }
+    member = await world.start(allowed_users=None, approvers=["U5"])
+    for user in ("U2", "U3", "U4"):
+        await OnSlack(world.slack, user=user).say("From outside")
+        await world.slack.slash("later From outside", user=user)
+    await OnSlack(world.slack, user="U6").say("From outside", user_team="T2")
+    world.slack.faults["users.info"].append("500")
+    await member.ask("From a member")
+    await OnSlack(world.slack, user="U5").ask("From a named guest")
+    assert len(world.model.calls) == 2 and "From outside" not in world.sent() + member.text
 
 
 async def test_an_answer_may_look_like_an_id_and_a_granted_mode_shows(world):

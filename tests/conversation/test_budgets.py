@@ -78,7 +78,7 @@ async def test_an_approver_lifts_one_person_s_limit_from_the_refusal(world):
 
 
 async def test_with_no_approvers_nobody_in_a_channel_lifts_a_budget(world):
-    await (await world.start(budget={"daily_usd": 1})).ask("!lift 5", "set `approvers`")
+    await (await world.start(budget={"daily_usd": 1})).ask("!lift 5", "`approvers: [U1]`")
 
 
 @pytest.mark.parametrize(

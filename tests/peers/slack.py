@@ -26,6 +26,7 @@ class FakeSlack(Server):
         self.gone = set()  # Channels that the bot cannot reach.
         self.scopes = set(manifest("coder")["oauth_config"]["scopes"]["bot"])
         self.not_joined = set()
+        self.users = {}  # What `users.info` says of those who are not ordinary members.
         self.refused_blocks = set()  # Types that this workspace does not take.
         self.responses = []  # What was sent to a `response_url`.
         self.sessions = {}  # The state of each thread, which stays until it is changed.
@@ -224,9 +225,8 @@ class FakeSlack(Server):
             case "apps.connections.open":
                 return {"url": f"ws://{self.host}/link"}
             case "users.info":
-                return {
-                    "user": {"id": given["user"], "profile": {"display_name": f"name-of-{given['user']}"}}
-                }
+                user = {"id": given["user"], "profile": {"display_name": f"name-of-{given['user']}"}}
+                return {"user": user | {"team_id": "T1"} | self.users.get(given["user"], {})}
             case "chat.postMessage":
                 check_message(given)
                 self.statuses.pop(given.get("thread_ts"), None)

@@ -30,6 +30,7 @@ from tests.support.shell import HEADWAY
 from tests.support.waiting import until
 
 WEB_TOKEN = "the-web-token-of-the-tests"
+PEOPLE = ["U1", "U2", "U3", "1", "2", "3"]  # On Slack and on Discord.
 CHATS = {
     "slack": {"channels": [{"id": "C1", "mode": "auto"}, {"id": "C2", "mode": "auto"}]},
     "discord": {"guilds": [{"id": "20", "channels": [{"id": "30", "mode": "auto"}]}]},
@@ -78,11 +79,15 @@ class World:
         await self.stack.aclose()
 
     def configure(self, *platforms, fleet=None, others=(), **agent):
-        """One agent, `coder`, on Slack unless other platforms are named. `others` are variants of it."""
+        """One agent, `coder`, on Slack unless other platforms are named. `others` are variants of it.
+
+        A setting of None is left out.
+        """
         platforms = platforms or ("slack",)
         chat = {name: CHATS[name] for name in platforms if name in CHATS}
         first = {"name": "coder", "model": "claude-sonnet-4-6", "working_directory": "repo", "chat": chat}
-        agents = [merge(first, each) for each in (agent, *others)]
+        merged = (merge(first | {"allowed_users": PEOPLE}, each) for each in (agent, *others))
+        agents = [{key: value for key, value in each.items() if value is not None} for each in merged]
         top = {"web": {"enabled": "web" in platforms, "port": 0}, "gateway": {"shutdown_grace_seconds": 0}}
         self.config.write_text(json.dumps(merge(top, fleet or {}) | {"agents": agents}, indent=1))
 

@@ -24,7 +24,7 @@ def warnings(config: Config) -> list[str]:
             ):
                 found.append(
                     f"{agent.name} has neither `allowed_users` nor `approvers` on {platform.title()}, "
-                    "so anyone in its channels can run commands on this machine."
+                    "so nobody in its channels can approve a command. Add `approvers: [YOUR_ID]` to it."
                 )
             if (
                 "dm" in chat.model_fields_set

@@ -9,6 +9,7 @@ from sqlalchemy import Connection
 
 from headway import budgets
 from headway.chat.call import Call
+from headway.chat.senders import how_to_be_named
 from headway.chat.sessions import all_sessions, find_session
 from headway.chat.threads import threads
 from headway.config.settings import Agent
@@ -110,10 +111,7 @@ async def lift(call: Call) -> Reply:
     agent, message, now = call.conversation.agent, call.message, time.time()
     approvers = agent.approvers_on(message.address.platform)
     if message.address.platform not in LOCAL_PLATFORMS and message.author not in (approvers or []):
-        hint = (
-            "" if approvers else " This agent has none: set `approvers` in the config, or use the web page."
-        )
-        raise HeadwayError(f"Only an approver can lift a budget.{hint}")
+        raise HeadwayError(f"Only an approver can lift a budget. {how_to_be_named(agent, message)}")
     if not (given := LIFT.fullmatch(call.argument)) or not (usd := float(given[1])):
         raise HeadwayError("Say how many dollars to add for today, such as !lift 5 or !lift 2.50.")
     whose = budgets.RUNS if given[2].lower() == budgets.RUNS else given[2]

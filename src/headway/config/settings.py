@@ -223,6 +223,13 @@ class Agent(ConfigSection):
         lists = (self.allowed_users, self.on(platform).allowed_users)
         return all(user in allowed for allowed in lists if allowed is not None)
 
+    def names(self, platform: str, user: str, is_direct: bool = False) -> bool:
+        """Whether the config has this person's id. The DM allowlist counts only in a DM."""
+        lists = [self.allowed_users, self.on(platform).allowed_users, self.approvers_on(platform)]
+        if is_direct and (chat := self.platforms.get(platform)):
+            lists += [rule.allowlist for rule in chat.dm_rules]
+        return any(user in (each or ()) for each in lists)
+
     def approvers_on(self, platform: str) -> list[str] | None:
         own = self.on(platform).approvers
         return self.approvers if own is None else own

@@ -186,7 +186,7 @@ class AgentEvents:
         live, state = self._live, self._live.state
         task = next((each for each in state.tasks if each.id == request.subagent), None)
         turn = state.turn if task is None and state.phase in UNDER_WAY else None
-        asking = Asking(request, task.origin if task else live.origin, live.agent, turn is not None, asked)
+        asking = Asking(request, task.origin if task else live.origin, turn is not None, asked)
         if asked.done():
             return
         if turn and not turn.is_open_to_people:

@@ -7,11 +7,13 @@ import asyncio
 import secrets
 import time
 from collections import deque
+from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from headway.agent.launch import Request, Verdict
 from headway.chat import requests
 from headway.chat.requests import Decision
+from headway.chat.senders import how_to_be_named, may_change_the_project
 from headway.config.settings import Agent
 from headway.context.entries import LOCAL_PLATFORMS
 from headway.engine import events
@@ -26,6 +28,7 @@ from headway.store.records import UNATTENDED, InboxMessage, OpenRequest
 from headway.types import Json
 
 STALE = "That request is no longer open, so this answer allows nothing. One that got no answer was denied."
+NOBODY_NAMED = "Only a person whom the config names can allow this."
 TOO_EARLY = (
     "That was written before the open request was shown, so it does not answer it. Read it, and answer again."
 )
@@ -37,7 +40,6 @@ class Asking:
 
     request: Request
     origin: Origin
-    agent: Agent
     holds_turn: bool  # False for a subagent in the background, which the turn does not wait for.
     delivered: "asyncio.Future[Asking]"
     decided_by: InboxMessage | None = None
@@ -72,7 +74,8 @@ def has_anyone_to_ask(agent: Agent, origin: Origin) -> bool:
 
 
 class Approvals:
-    def __init__(self, work: UnitOfWork, machine: Machine) -> None:
+    def __init__(self, work: UnitOfWork, machine: Machine, agent: Callable[[], Agent]) -> None:
+        self._agent = agent  # A reload may name or remove an approver while a request is open.
         self._work = work
         self._machine = machine
         self._askings: list[Asking] = []
@@ -101,8 +104,10 @@ class Approvals:
             raise HeadwayError(STALE if token else "Nothing is waiting for an answer.")
         if not token and message.replies_to != asking.shown.token:
             raise HeadwayError(TOO_EARLY)
-        if not self._may_answer(asking, message):
-            return say("❌ Only ", *self._people(asking), " can answer this.")
+        if not self._may_decide(asking, message, decision):
+            if people := self._mentions(asking, self._approvers(asking)):
+                return say("❌ Only ", *people, " can answer this.")
+            raise HeadwayError(f"{NOBODY_NAMED} {how_to_be_named(self._agent(), message)}")
         if token and asking.question and (tick := requests.TICK.fullmatch(decision.text)):
             self._tick(asking, tick[2], is_on=tick[1] == "+")
             return None
@@ -122,15 +127,10 @@ class Approvals:
         if asking is None or asking.shown is None or asking.shown.token != message.replies_to:
             return False
         if not asking.question:
-            hint = requests.approves_nothing()
-        elif not message.text:
-            return False
-        elif self._may_answer(asking, message):
+            self._work.post(requests.approves_nothing(), message.address, f"{message.key}/hint", urgent=True)
+        elif message.text:
             self.decide(message, None, Decision("answer", message.text))
             return True
-        else:
-            hint = say("☝️ Only ", *self._people(asking), " can answer the agent's question.")
-        self._work.post(hint, message.address, f"{message.key}/hint", urgent=True)
         return False
 
     def deliver(self) -> None:
@@ -155,27 +155,38 @@ class Approvals:
         self._close(asking, "🚫 Expired, which is a denial.")
         retriable = turn.inputs[0] if turn and turn.inputs else None
         self._work.post(
-            notices.unanswered(asking.agent.approval_timeout_minutes * 60, retriable), asking.origin.address
+            notices.unanswered(self._agent().approval_timeout_minutes * 60, retriable), asking.origin.address
         )
         asking.verdict = Verdict(refusal="Nobody answered in time, which counts as a refusal.")
         if turn:
             self._machine.apply(events.NobodyAnswered())
         self._move_on()
 
-    def _entitled(self, asking: Asking) -> list[str]:
-        approvers = asking.agent.approvers_on(asking.origin.address.platform)
-        return [asking.origin.approver] if approvers is None else approvers
+    def _approvers(self, asking: Asking) -> list[str]:
+        """With no `approvers`, whoever sent the prompt, but for a tool only if the config names them."""
+        agent, origin = self._agent(), asking.origin
+        if (approvers := agent.approvers_on(origin.address.platform)) is not None:
+            return approvers
+        is_named = may_change_the_project(agent, origin.message.changed(author=origin.approver))
+        return [origin.approver] if is_named or asking.request.tool == requests.PLAN_TOOL else []
 
-    def _may_answer(self, asking: Asking, message: InboxMessage) -> bool:
-        return message.address.platform in LOCAL_PLATFORMS or message.author in self._entitled(asking)
+    def _may_decide(self, asking: Asking, message: InboxMessage, decision: Decision) -> bool:
+        """An answer to a question gives no more power than a prompt does, and neither does a denial."""
+        if asking.question or message.address.platform in LOCAL_PLATFORMS:
+            return True
+        is_own_denial = decision.verb == "deny" and message.author == asking.origin.approver
+        return is_own_denial or message.author in self._approvers(asking)
 
-    def _people(self, asking: Asking) -> Line:
+    def _addressees(self, asking: Asking) -> list[str]:
+        is_for_sender = asking.question and asking.origin.message.has_person
+        return [asking.origin.approver] if is_for_sender else self._approvers(asking)
+
+    def _mentions(self, asking: Asking, users: list[str]) -> Line:
         if asking.origin.address.platform in LOCAL_PLATFORMS:
             return []
         names = {asking.origin.message.author: asking.origin.message.author_name}
-        mentions = [Mention(user=user, name=names.get(user)) for user in self._entitled(asking)]
-        line: Line = [span for each in mentions for span in (" or ", each)]
-        return line[1:] or ["the agent's approvers"]
+        line: Line = [span for user in users for span in (" or ", Mention(user=user, name=names.get(user)))]
+        return line[1:]
 
     def _record(self, asking: Asking, decision: Decision, by: str) -> str:
         request, question = asking.request, asking.question
@@ -197,7 +208,7 @@ class Approvals:
             if asking.question is None:
                 asking.verdict = Verdict(input={**request.input, "answers": asking.answers})
             return f"✅ Answered{by}: {choice}"
-        for_session = decision.text == "session"
+        for_session = decision.text == "session" and request.tool != requests.PLAN_TOOL
         asking.verdict = Verdict(grants=request.grants if for_session else [])
         return f"✅ Allowed{' for this session' if for_session else ''}{by}."
 
@@ -226,7 +237,7 @@ class Approvals:
         asking.shown = OpenRequest(
             token=(token := f"{requests.TOKEN_PREFIX}{secrets.token_hex(4)}"),
             address=asking.origin.address,
-            people=[asking.origin.approver, *self._entitled(asking)],
+            people=[asking.origin.approver, *self._approvers(asking)],
             is_question=asking.question is not None,
             shown_at=time.time(),
         )
@@ -234,10 +245,13 @@ class Approvals:
         self._work.post(asking.card, asking.origin.address, token)
 
     def _card(self, asking: Asking, token: str) -> Reply:
-        minutes, people = asking.agent.approval_timeout_minutes, self._people(asking)
+        agent, addressees = self._agent(), self._addressees(asking)
+        minutes, people = agent.approval_timeout_minutes, self._mentions(asking, addressees)
         if question := asking.question:
             return requests.question(question, token, minutes, people, asking.ticked)
         card, overflow = requests.permission(asking.request, token, minutes, people)
+        if not addressees and asking.origin.address.platform not in LOCAL_PLATFORMS:
+            card = card.changed(footer=f"{NOBODY_NAMED} {how_to_be_named(agent, asking.origin.message)}")
         if card.file and overflow:
             self._work.stage(files.put, card.file.key, self._work.scrub(overflow).encode(errors="replace"))
         return card

@@ -75,7 +75,7 @@ class LiveConversation:
         self.work = UnitOfWork(services.store, record.id, owner, services.secrets.scrub)
         self.writer = RecordWriter(self.work, record, session, services.worker)
         self.machine = Machine(State(self.workspace.path), time.time)
-        self.approvals = Approvals(self.work, self.machine)
+        self.approvals = Approvals(self.work, self.machine, lambda: self.agent)
         self.reservation = Reservation(*services.slots[self.agent.name])
         tag = sha256(f"{services.store.location} {record.id}".encode()).hexdigest()[:24]
         self.process = AgentProcess(services.host, services.pool, self.machine, tag)
@@ -126,7 +126,7 @@ class LiveConversation:
 
     @property
     def origin(self) -> Origin:
-        """What the agent's present doings go back to."""
+        """The message that started the current work."""
         origin = self.state.turn.origin if self.state.turn else self.state.latest_origin
         assert origin
         return origin

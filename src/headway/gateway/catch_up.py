@@ -27,7 +27,7 @@ STORE_RETRY_SECONDS = 1
 MAX_UNSTORED = 1000
 OVERLAP_SECONDS = 180  # A dead socket looks alive for a while. The inbox drops what is read twice.
 CLOCK_SKEW_SECONDS = 60
-WHO_IS_HEARD = {"name", "working_directory", "allowed_users", "chat", "scope"}
+WHO_IS_HEARD = {"name", "working_directory", "allowed_users", "approvers", "chat", "scope"}
 KNOWN_FOR_SECONDS = 7 * 86400
 
 

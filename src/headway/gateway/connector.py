@@ -56,6 +56,7 @@ class Incoming:
     is_typed: bool = True  # False for a button or a slash command, which leave no message behind.
     is_click: bool = False
     is_bot: bool = False  # This bot too. Such a message starts nothing, and can only be quoted.
+    is_outsider: bool = False  # Its author is a guest, or belongs to another organisation.
     has_our_reaction: bool = False
     has_replies: bool = False  # In a thread under it.
     mentions_bot: bool = False

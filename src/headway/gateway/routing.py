@@ -83,6 +83,8 @@ def is_permitted(agent: Agent, platform: str, incoming: Incoming) -> bool:
     if platform in LOCAL_PLATFORMS:
         return True
     is_heard = platform in agent.platforms and not incoming.is_bot
+    if incoming.is_outsider and not agent.names(platform, incoming.author, incoming.is_direct):
+        return False
     return is_heard and agent.admits(platform, incoming.author, incoming.is_direct)
 
 

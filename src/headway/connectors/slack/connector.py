@@ -13,6 +13,7 @@ from headway.config.settings import Agent
 from headway.connectors.chat import ChatConnector, Finding
 from headway.connectors.slack import checks, incoming, rendering
 from headway.connectors.slack.api import Api, ApiRefused, new_session
+from headway.connectors.slack.people import People
 from headway.connectors.slack.places import LOOK_UP_SECONDS, Places
 from headway.connectors.slack.rendering import SlackPiece
 from headway.connectors.slack.settings import Slack
@@ -60,12 +61,12 @@ class SlackConnector(ChatConnector[SlackPiece, Slack]):
         self.api, self._app_api = Api(self._token, session), Api(app_token, session)
         self._socket = Socket(self._app_api, self._take, self._linked, self._lost)
         self._places = Places(self.api, self.channels)
+        self._people = People(self.api)
         self._recent: deque[tuple[str, str]] = deque(maxlen=200)  # The latest `message` events.
         self._has_agent_sessions = True
         self._at_work: dict[tuple[str, str | None], str] = {}  # By thread, the agent whose status it shows.
         self._user = ""
         self._site = "https://slack.com/"
-        self._names: dict[str, str] = {}
 
     @property
     def bot_id(self) -> str:
@@ -175,20 +176,13 @@ class SlackConnector(ChatConnector[SlackPiece, Slack]):
         return link + (f"?thread_ts={incoming.thread}&cid={incoming.channel}" if incoming.thread else "")
 
     def known_name(self, user: str) -> str | None:
-        return self._names.get(user)
+        return self._people.names.get(user)
 
     async def fetch_name(self, user: str) -> str:
-        if user not in self._names:
-            try:
-                found = (await self.api.read("users.info", user=user))["user"]
-            except Refused:
-                found = {}
-            except PlatformError:
-                return user
-            profile = found.get("profile", {})
-            names = (profile.get("display_name"), found.get("real_name"), found.get("name"), user)
-            self._names[user] = next(filter(None, names))
-        return self._names[user]
+        try:
+            return await self._people.name_of(user)
+        except PlatformError:
+            return user
 
     async def describe(self, attachment: Attachment) -> Attachment:
         for wait in FILE_WAITS:
@@ -255,7 +249,7 @@ class SlackConnector(ChatConnector[SlackPiece, Slack]):
     async def _log_in(self) -> None:
         expected = "the Bot User OAuth Token (xoxb-…), under OAuth & Permissions"
         with _blaming(self.settings[0].bot_token_env, expected):
-            identity = await self.api.read("auth.test")
+            self._people.identity = identity = await self.api.read("auth.test")
         self._user, self.bot_name = identity["user_id"], identity.get("user")
         self._site = identity.get("url") or self._site
 
@@ -275,9 +269,19 @@ class SlackConnector(ChatConnector[SlackPiece, Slack]):
         )  # An edit keeps old blocks otherwise.
 
     async def _heard(self, messages: list[Json], channel: str) -> list[Incoming]:
-        is_direct = await self._places.is_direct(channel)
-        heard = (incoming.from_message(each, channel, self._user, self._names) for each in messages)
-        return [replace(each, is_direct=is_direct) for each in heard if each]
+        return [
+            await self._placed(heard, each.get("user_team"))
+            for each in messages
+            if (heard := incoming.from_message(each, channel, self._user, self._people.names))
+        ]
+
+    async def _placed(self, heard: Incoming, user_team: str | None) -> Incoming:
+        """With what the message does not say: whether it is a DM, and whether its author is an outsider."""
+        heard = replace(heard, is_direct=await self._places.is_direct(heard.channel))
+        who = (self.platform, heard.author, heard.is_direct)
+        if heard.is_bot or not any(each.admits(*who) and not each.names(*who) for each in self.agents):
+            return heard
+        return replace(heard, is_outsider=await self._people.is_outsider(heard.author, user_team))
 
     async def _uploads(self, address: Address, name: str, since: float) -> list[Json]:
         recent = (each for each in await self._own_messages(address, since) if float(each["ts"]) >= since - 1)
@@ -313,9 +317,14 @@ class SlackConnector(ChatConnector[SlackPiece, Slack]):
                 self._places.learn(channel, kind)
             case {"type": "app_mention", "channel": str(), "ts": str()} if "files" not in event:
                 payload["event"] = await self._whole(event)
-        if (heard := incoming.from_envelope(envelope, self._user, self._names)) is None:
+        if (heard := incoming.from_envelope(envelope, self._user, self._people.names)) is None:
             return {}
-        heard = replace(heard, is_direct=await self._places.is_direct(heard.channel))
+        try:
+            heard = await self._placed(heard, event.get("user_team"))
+        except PlatformError as error:
+            log.warning("A message is read later, since Slack did not say who wrote it: %s", error)
+            self._reception.reconnected(self)  # That reads the missed messages.
+            return None
         owners = [
             each
             for each, own in zip(self.agents, self.settings, strict=True)
