@@ -5,7 +5,7 @@ import re
 from collections.abc import Callable
 
 from headway.chat.call import Call
-from headway.chat.senders import may_change_the_project
+from headway.chat.senders import how_to_be_named, may_change_the_project
 from headway.context.entries import LOCAL_PLATFORMS
 from headway.errors import HeadwayError
 from headway.memory import stored
@@ -73,7 +73,8 @@ def _scoped(call: Call, for_channel: str) -> tuple[str, str]:
             f"Each thread here has its own pins. Send that in the thread, or use {for_channel}."
         )
     if scope == PROJECT and not may_change_the_project(call.conversation.agent, call.message):
-        raise HeadwayError("Only this agent's `approvers` may change the pins of the whole project.")
+        fix = how_to_be_named(call.conversation.agent, call.message)
+        raise HeadwayError(f"Only this agent's `approvers` may change the pins of the whole project. {fix}")
     return scope, parts[2]
 
 
