@@ -6,7 +6,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from bench import checkpoints, commands, history, local, recall, turns
+from bench import checkpoints, commands, history, local, recall, retention, turns
 from tests.support.world import World
 
 BENCHMARKS = [
@@ -30,6 +30,7 @@ BENCHMARKS = [
     turns.words_kept,
     recall.locomo,
     recall.indexing,
+    retention.old_history,
 ]
 
 

@@ -50,7 +50,7 @@ async def test_one_gate_holds_people_and_the_agent_and_commands_go_on(world):
     assert len(world.model.calls) == 4 and second.text.count("% used") == 1
     assert "Compacting" not in second.text and "Handing off" not in second.text
     assert "Today: $0.19 of $0.17" in await first.ask("!usage", "Usage")
-    await world.store.run(retention.forget, float("inf"))
+    await retention.delete_history(world.store, float("inf"))
     costs = await usage(world, "person")
     assert costs == {
         "slack:U1": pytest.approx(world.stored()[1].meter.spend.cost, abs=1e-5),

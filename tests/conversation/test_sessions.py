@@ -1,10 +1,13 @@
 import asyncio
+import os
 import re
+import time
 
 import pytest
 
 from headway.demo.model import Step
 from headway.errors import HeadwayError
+from headway.store import outbox, tables
 from tests.support.people import OnSlack
 from tests.support.shell import headway_async
 from tests.support.waiting import until
@@ -44,6 +47,36 @@ async def test_a_store_in_the_agent_s_reach_is_moved_unless_its_place_was_chosen
     await person.ask("!pins", "Before")
     found = await headway_async("recall", "walruses", cwd=world.repo, env=world.env)
     assert "About «walruses»" in found.stdout
+
+
+async def test_history_and_transcripts_stay_until_history_days_is_set(world):
+    def age(db):
+        db.execute(tables.sessions.update().values(updated_at=long_ago))
+        db.execute(tables.passages.update().values(at=long_ago))
+        db.execute(tables.outbox.update().values(created_at=long_ago))
+
+    async def has_no_replies():
+        return not await world.store.run(outbox.latest, "coder:slack:C1", 1)
+
+    person, long_ago = await world.start(), time.time() - 400 * 86400
+    await person.ask("About walruses")
+    await person.ask("!reset", "Session reset")
+    await person.ask("About otters")
+    await world.store.run(age)
+    await world.stop()
+    (of_another_gateway := world.home / ".claude/projects/headway-other").mkdir()
+    (of_another_gateway / "other.jsonl").touch()
+    for transcript in world.transcripts():
+        os.utime(transcript, (long_ago, long_ago))
+    await world.start()
+    await until(has_no_replies)
+    await person.ask("!recall walruses", "About")
+    assert len(world.transcripts()) == 3
+
+    await world.stop()
+    await world.start(fleet={"gateway": {"history_days": 365}})
+    await until(lambda: {each.stem for each in world.transcripts()} == {"other", world.stored()[1].id})
+    await person.ask("!recall walruses", "Nothing")
 
 
 async def test_an_expired_session_is_replaced_with_a_notice_and_the_brief(world):

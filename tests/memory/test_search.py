@@ -203,7 +203,7 @@ def test_what_is_erased_leaves_the_file_and_stays_away(store, tmp_path):
         forget.prepare([Source(store)], tmp_path, " ")
 
 
-def test_retention_drops_old_messages(store):
+async def test_retention_drops_old_messages(store):
     add(store, said("walrus old", at=10), "walrus new")
-    store.run_here(retention.forget, 50)
+    await retention.delete_history(store, 50)
     assert texts(store, "walrus") == ["walrus new"]

@@ -111,10 +111,12 @@ def test_a_superseded_owner_is_refused(store):
         store.run_here(conversations.check_owner, "c", "old")
 
 
-def test_retention_keeps_what_is_current_or_unfinished(store):
+async def test_retention_keeps_what_is_current_or_unfinished(store):
     store.run_here(fill, 100)
-    assert store.run_here(retention.forget, 50) == 0
-    assert store.run_here(retention.forget, time.time() + 1) == 6
+    assert await retention.delete_copies(store, 50) + await retention.delete_history(store, 50) == 0
+    assert await retention.delete_copies(store, time.time() + 1) == 2
+    assert len(store.run_here(conversations.sessions_of, "c")) == 2
+    assert await retention.delete_history(store, time.time() + 1) == 4
     assert [each.id for each in store.run_here(conversations.sessions_of, "c")] == ["current"]
     check_whole(store)
 

@@ -66,3 +66,11 @@ def take_in(transcript: Path) -> Path:
     if transcript.parent != folder:
         move(transcript, folder)
     return folder / transcript.name
+
+
+def delete(sessions: Container[str], home: Path | None, before: float) -> None:
+    """A transcript that was written since `before` stays. Somebody has resumed it in a terminal."""
+    for folder in Path(home or claude_home(), "projects").glob(f"{PREFIX}*"):
+        is_listed = folder.name.removeprefix(PREFIX) in sessions
+        if is_listed and all(each.stat().st_mtime < before for each in folder.glob("*.jsonl")):
+            shutil.rmtree(folder, ignore_errors=True)

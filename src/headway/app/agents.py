@@ -87,7 +87,7 @@ def _private_paths(installation: Installation) -> tuple[Path, ...]:
 
 def _take_in_transcripts(installation: Installation, store: Store) -> None:
     ours = store.run_here(lambda db: set(db.scalars(select(sessions.c.id))))
-    for home in {None, *map(installation.claude_home, installation.config.agents)}:
+    for home in installation.claude_homes:
         for transcript in session_folders.strays(ours, home):
             try:
                 session_folders.take_in(transcript)

@@ -8,6 +8,7 @@ from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 
+from headway.agent import session_folders
 from headway.app.installation import Installation
 from headway.chat.threads import IDLE
 from headway.gateway.gateway import Gateway
@@ -22,6 +23,7 @@ from headway.tasks import logging_faults, wait_for
 log = logging.getLogger(__name__)
 
 HOUR, DAY = 3600, 86400
+WORKING_COPY_DAYS = 90
 FETCH_SECONDS = 300
 BY_MESSAGE = "[0-9a-f]" * 8  # The name of a folder that holds one message's files.
 
@@ -31,17 +33,29 @@ async def keep_deleting_old_history(installation: Installation, store: Store) ->
     installation.followers.append(lambda _: reloaded.set())
     while True:
         reloaded.clear()
-        config = installation.config
-        folders = {installation.state.path / "files"} | {
-            agent.folder / agent.on(platform).attachments.download_dir
-            for agent in config.agents.values()
-            for platform in ("web", *agent.chat.model_fields_set)
-        }
         with logging_faults("Deleting old history"):
-            before = time.time() - config.gateway.history_days * DAY
-            await store.run(retention.forget, before)
-            await asyncio.to_thread(_remove_files, folders, before)
+            await _delete_old(installation, store)
         await wait_for(reloaded, DAY)
+
+
+async def _delete_old(installation: Installation, store: Store) -> None:
+    config, state = installation.config, installation.state.path
+    days = config.gateway.history_days
+    before = time.time() - min(days or WORKING_COPY_DAYS, WORKING_COPY_DAYS) * DAY
+    await retention.delete_copies(store, before)
+    downloads = {state / "files"} | {
+        agent.folder / agent.on(platform).attachments.download_dir
+        for agent in config.agents.values()
+        for platform in ("web", *agent.chat.model_fields_set)
+    }
+    await asyncio.to_thread(_remove_files, downloads, BY_MESSAGE, before)
+    if days:
+        before = time.time() - days * DAY
+        await retention.delete_history(store, before)
+        await asyncio.to_thread(_remove_files, [state / "jobs"], "job-*", before)
+        expired = await asyncio.to_thread(store.run_here, retention.expired_sessions)
+        for home in installation.claude_homes:
+            await asyncio.to_thread(session_folders.delete, expired, home, before)
 
 
 async def index_old_sessions(installation: Installation, store: Store) -> None:
@@ -74,8 +88,8 @@ async def keep_removing_worktrees(store: Store, gateway: Gateway) -> None:
                     await asyncio.to_thread(branches.fetch, agent.folder, agent.worktree.base)
 
 
-def _remove_files(folders: Iterable[Path], before: float) -> None:
+def _remove_files(folders: Iterable[Path], pattern: str, before: float) -> None:
     for folder in folders:
-        for each in folder.glob(BY_MESSAGE) if not folder.is_symlink() else ():
+        for each in folder.glob(pattern) if not folder.is_symlink() else ():
             if each.lstat().st_mtime < before:
                 shutil.rmtree(each, ignore_errors=True)

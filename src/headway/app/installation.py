@@ -64,6 +64,10 @@ class Installation:
         known = self.config.agents.get(agent)
         return launch.claude_home(self.state.path, known) if known else None
 
+    @property
+    def claude_homes(self) -> set[Path | None]:
+        return {None, *map(self.claude_home, self.config.agents)}
+
     def open_store(self, verify: bool = False) -> Store:
         return schema.open_store(self.database or self.state.database, verify)
 

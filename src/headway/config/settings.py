@@ -252,7 +252,7 @@ class GatewaySettings(ConfigSection):
     silence_notice_minutes: PositiveFloat = 3
     shutdown_grace_seconds: NonNegativeInt = 30
     catch_up_hours: Annotated[float, Field(ge=0, le=24)] = 12
-    history_days: Annotated[float, Field(ge=2)] = 90
+    history_days: Annotated[float, Field(ge=2)] | None = None
 
 
 class About(ConfigSection):

@@ -1,12 +1,22 @@
-"""Forgetting old history. Chats, pins, current sessions and notes, and unfinished work are kept."""
+"""Deleting old working copies, and old history where the config asks for that.
 
-from sqlalchemy import Connection, select
+Chats, pins, spending, live sessions and their notes, and unfinished work are always kept.
+"""
+
+import asyncio
+import time
+from collections import deque
+from typing import Any, NamedTuple
+
+from sqlalchemy import ColumnElement, Connection, Table, bindparam, select
 
 from headway.context.entries import Kind
+from headway.store import key_value
 from headway.store.conversations import with_worktrees
+from headway.store.database import Store
 from headway.store.inbox import OPEN
 from headway.store.jobs import ACTIVE
-from headway.store.records import JOB
+from headway.store.records import JOB, Status
 from headway.store.tables import (
     bookmarks,
     conversations,
@@ -22,37 +32,103 @@ from headway.store.tables import (
     transcripts,
 )
 
+BATCH_SECONDS = 0.01  # Every conversation waits for the store meanwhile.
+EXPIRED = "expired-session/"  # With its id. Each machine then deletes its own copy of the transcript.
 
-def forget(db: Connection, before: float) -> int:
+
+class Doomed(NamedTuple):
+    table: Table
+    condition: ColumnElement[bool]
+
+
+async def delete_copies(store: Store, before: float) -> int:
+    """What the history or the chat has too. Returns how many rows went."""
+    is_only_copy = files.c.key.startswith("worktree/") | files.c.key.like("job-%/body")
+    return await _delete(
+        store,
+        Doomed(files, _is_old_file(before) & ~is_only_copy),
+        Doomed(inbox, (inbox.c.received_at < before) & (inbox.c.status == Status.DONE)),
+        Doomed(outbox, (outbox.c.created_at < before) & (outbox.c.status != "pending")),
+    )
+
+
+async def delete_history(store: Store, before: float) -> int:
     """Returns how many rows went."""
-    _forget_single_runs(db, before)
-    current = select(conversations.c.session_id).where(conversations.c.session_id.is_not(None))
+    is_old_run = await asyncio.to_thread(store.run_here, _is_old_single_run, before)
+    count = await _delete(store, Doomed(conversations, is_old_run))
+    its_own = select(conversations.c.id).where(conversations.c.id == sessions.c.conversation)
+    is_current = its_own.where(conversations.c.session_id == sessions.c.id)
+    is_live = is_current.where(~conversations.c.expires_at.between(1, time.time()))
+    old_sessions = select(sessions.c.id).where(sessions.c.updated_at < before, ~is_live.exists())
+    found = await asyncio.to_thread(store.run_here, lambda db: set(db.scalars(old_sessions)))
+    for session in found - await asyncio.to_thread(store.run_here, expired_sessions):
+        await store.run(key_value.put, EXPIRED + session, {"id": session})
+    in_use = select(conversations.c.id).where(
+        conversations.c.id == passages.c.conversation, conversations.c.updated_at >= before
+    )
+    is_current_note = passages.c.kind.in_([Kind.NOTE, Kind.HANDOFF]) & in_use.exists()
+    is_ended = (sessions.c.updated_at < before) & ~is_current.exists()
+    ended = select(sessions.c.id).where(is_ended)
+    return count + await _delete(
+        store,
+        Doomed(threads, ~select(conversations).where(conversations.c.id == threads.c.conversation).exists()),
+        Doomed(files, _is_old_file(before) & ~files.c.key.startswith("worktree/")),
+        Doomed(inbox, (inbox.c.received_at < before) & inbox.c.status.not_in(OPEN)),
+        Doomed(jobs, (jobs.c.created_at < before) & jobs.c.status.not_in(ACTIVE)),
+        Doomed(marks, marks.c.at < before),
+        Doomed(passages, (passages.c.at < before) & ~is_current_note),
+        Doomed(bookmarks, ended.where(sessions.c.id == bookmarks.c.session).exists()),
+        Doomed(transcripts, old_sessions.where(sessions.c.id == transcripts.c.session_id).exists()),
+        Doomed(sessions, is_ended),
+    )
+
+
+def expired_sessions(db: Connection) -> set[str]:
+    return {each["id"] for each in key_value.under(db, EXPIRED)}
+
+
+def _is_old_file(before: float) -> ColumnElement[bool]:
+    """None is, while a message or a reply of that age is unfinished."""
     unfinished = (
         select(inbox.c.id).where(inbox.c.status.in_(OPEN), inbox.c.received_at < before).exists()
         | select(outbox.c.id).where(outbox.c.status == "pending", outbox.c.created_at < before).exists()
     )
-    old_sessions = select(sessions.c.id).where(sessions.c.updated_at < before, sessions.c.id.not_in(current))
-    in_use = select(conversations.c.id).where(conversations.c.updated_at >= before)
-    is_current_note = passages.c.kind.in_([Kind.NOTE, Kind.HANDOFF]) & passages.c.conversation.in_(in_use)
-    deletions = [
-        files.delete().where(files.c.created_at < before, ~unfinished),
-        inbox.delete().where(inbox.c.received_at < before, inbox.c.status.not_in(OPEN)),
-        outbox.delete().where(outbox.c.created_at < before, outbox.c.status != "pending"),
-        jobs.delete().where(jobs.c.created_at < before, jobs.c.status.not_in(ACTIVE)),
-        marks.delete().where(marks.c.at < before),
-        passages.delete().where(passages.c.at < before, ~is_current_note),
-        bookmarks.delete().where(bookmarks.c.session.in_(old_sessions)),
-        transcripts.delete().where(transcripts.c.session_id.in_(old_sessions)),
-        sessions.delete().where(sessions.c.id.in_(old_sessions)),
-    ]
-    return sum(db.execute(deletion).rowcount for deletion in deletions)
+    return (files.c.created_at < before) & ~unfinished
 
 
-def _forget_single_runs(db: Connection, before: float) -> None:
-    """Each has a conversation of its own. Its sessions then go with the other old ones."""
-    waited_for = select(schedules.c.conversation).where(schedules.c.conversation.is_not(None))
-    in_use = waited_for.union(select(inbox.c.conversation).where(inbox.c.status.in_(OPEN)))
-    is_old = (conversations.c.platform == JOB) & (conversations.c.updated_at < before)
-    has_files = conversations.c.id.in_([each.id for each in with_worktrees(db, before)])
-    db.execute(conversations.delete().where(is_old, ~has_files, conversations.c.id.not_in(in_use)))
-    db.execute(threads.delete().where(threads.c.conversation.not_in(select(conversations.c.id))))
+def _is_old_single_run(db: Connection, before: float) -> ColumnElement[bool]:
+    """Each such run has a conversation of its own."""
+    key = conversations.c.id
+    return (
+        (conversations.c.platform == JOB)
+        & (conversations.c.updated_at < before)
+        & key.not_in([each.id for each in with_worktrees(db, before)])
+        & ~select(schedules.c.id).where(schedules.c.conversation == key).exists()
+        & ~select(inbox.c.id).where(inbox.c.conversation == key, inbox.c.status.in_(OPEN)).exists()
+    )
+
+
+async def _delete(store: Store, *kinds: Doomed) -> int:
+    """The rows are found beside the store's own thread, and deleted in short transactions."""
+    count = 0
+    for doomed in kinds:
+        keys = deque(await asyncio.to_thread(store.run_here, _keys_of, doomed))
+        while keys:
+            count += await store.run(_delete_batch, doomed, keys)
+            await asyncio.sleep(BATCH_SECONDS)  # Other processes and threads write too.
+    return count
+
+
+def _keys_of(db: Connection, doomed: Doomed) -> list[tuple[Any, ...]]:
+    return list(map(tuple, db.execute(select(*doomed.table.primary_key).where(doomed.condition))))
+
+
+def _delete_batch(db: Connection, doomed: Doomed, keys: deque[tuple[Any, ...]]) -> int:
+    """Each row is checked again, because its conversation may have gone on since."""
+    names = {f"wanted_{column.name}": column for column in doomed.table.primary_key}
+    is_wanted = (column == bindparam(name) for name, column in names.items())
+    statement = doomed.table.delete().where(doomed.condition, *is_wanted)
+    count, deadline = 0, time.monotonic() + BATCH_SECONDS
+    while keys and time.monotonic() < deadline:
+        count += db.execute(statement, dict(zip(names, keys.popleft(), strict=True))).rowcount
+    return count
