@@ -4,30 +4,26 @@ import asyncio
 import logging
 import shutil
 import time
-import uuid
 from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 
-from sqlalchemy import Connection
-
+from headway.agent import session_folders
 from headway.app.installation import Installation
 from headway.chat.threads import IDLE
 from headway.gateway.gateway import Gateway
 from headway.memory import old_sessions
 from headway.project.folder import ProjectError
 from headway.project.git import branches
-from headway.status import notices
-from headway.store import conversations, inbox, outbox, retention
+from headway.store import conversations, inbox, retention
 from headway.store.database import Store
-from headway.store.deletion_guard import DeletionGuard
-from headway.store.records import Outgoing, own_command
+from headway.store.records import own_command
 from headway.tasks import logging_faults, wait_for
 
 log = logging.getLogger(__name__)
 
 HOUR, DAY = 3600, 86400
-STORE_CHECK_SECONDS = 1
+WORKING_COPY_DAYS = 90
 FETCH_SECONDS = 300
 BY_MESSAGE = "[0-9a-f]" * 8  # The name of a folder that holds one message's files.
 
@@ -37,17 +33,29 @@ async def keep_deleting_old_history(installation: Installation, store: Store) ->
     installation.followers.append(lambda _: reloaded.set())
     while True:
         reloaded.clear()
-        config = installation.config
-        folders = {installation.state.path / "files"} | {
-            agent.folder / agent.on(platform).attachments.download_dir
-            for agent in config.agents.values()
-            for platform in ("web", *agent.chat.model_fields_set)
-        }
         with logging_faults("Deleting old history"):
-            before = time.time() - config.gateway.history_days * DAY
-            await store.run(retention.forget, before)
-            await asyncio.to_thread(_remove_files, folders, before)
+            await _delete_old(installation, store)
         await wait_for(reloaded, DAY)
+
+
+async def _delete_old(installation: Installation, store: Store) -> None:
+    config, state = installation.config, installation.state.path
+    days = config.gateway.history_days
+    before = time.time() - min(days or WORKING_COPY_DAYS, WORKING_COPY_DAYS) * DAY
+    await retention.delete_copies(store, before)
+    downloads = {state / "files"} | {
+        agent.folder / agent.on(platform).attachments.download_dir
+        for agent in config.agents.values()
+        for platform in ("web", *agent.chat.model_fields_set)
+    }
+    await asyncio.to_thread(_remove_files, downloads, BY_MESSAGE, before)
+    if days:
+        before = time.time() - days * DAY
+        await retention.delete_history(store, before)
+        await asyncio.to_thread(_remove_files, [state / "jobs"], "job-*", before)
+        expired = await asyncio.to_thread(store.run_here, retention.expired_sessions)
+        for home in installation.claude_homes:
+            await asyncio.to_thread(session_folders.delete, expired, home, before)
 
 
 async def index_old_sessions(installation: Installation, store: Store) -> None:
@@ -80,31 +88,8 @@ async def keep_removing_worktrees(store: Store, gateway: Gateway) -> None:
                     await asyncio.to_thread(branches.fetch, agent.folder, agent.worktree.base)
 
 
-async def keep_the_store(store: Store, guard: DeletionGuard, gateway: Gateway) -> None:
-    told = 0
-    while True:
-        await asyncio.sleep(STORE_CHECK_SECONDS)
-        with logging_faults("Checking the store"):
-            if not Path(store.location).exists():
-                await store.run(lambda _: None)  # Any transaction writes it back first, or notices a move.
-            if (times := guard.times_written_back) > told:
-                log.warning("%s was deleted. It has been written back from the open connection.", store)
-                for conversation in await store.run(_tell_everyone):
-                    gateway.changed(conversation, has_replies=True)
-                told = times
-
-
-def _remove_files(folders: Iterable[Path], before: float) -> None:
+def _remove_files(folders: Iterable[Path], pattern: str, before: float) -> None:
     for folder in folders:
-        for each in folder.glob(BY_MESSAGE) if not folder.is_symlink() else ():
+        for each in folder.glob(pattern) if not folder.is_symlink() else ():
             if each.lstat().st_mtime < before:
                 shutil.rmtree(each, ignore_errors=True)
-
-
-def _tell_everyone(db: Connection) -> list[str]:
-    records, reply = [record for record, _ in conversations.live(db)], notices.store_written_back().to_json()
-    for each in records:
-        outbox.add(
-            db, Outgoing(key=uuid.uuid4().hex, conversation=each.id, address=each.address, reply=reply)
-        )
-    return [each.id for each in records]
