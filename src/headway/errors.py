@@ -3,3 +3,10 @@
 
 class HeadwayError(Exception):
     """Says what went wrong and how to fix it. It is shown as it is, with no traceback."""
+
+
+class Outdated(HeadwayError):
+    """A command would no longer do what its preview showed."""
+
+    def __init__(self) -> None:
+        super().__init__("Something has changed since the preview, so nothing was done.")

@@ -3,7 +3,7 @@
 import secrets
 import time
 import uuid
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Concatenate, ParamSpec, Protocol, TypeVar
@@ -13,7 +13,7 @@ from sqlalchemy import Connection
 from headway.agent.launch import RepositoryCommand
 from headway.chat.requests import Decision
 from headway.config.settings import Agent
-from headway.memory.access import View
+from headway.memory.access import View, Viewer
 from headway.memory.brief import Material
 from headway.project.folder import Folder
 from headway.project.worktrees import Removal
@@ -56,6 +56,9 @@ class ConversationControls(Protocol):
     async def query(
         self, work: Callable[Concatenate[Connection, P], T], *args: P.args, **kwargs: P.kwargs
     ) -> T: ...
+
+    async def viewer(self, command: InboxMessage) -> Viewer:
+        """What the command's sender may see."""
 
     async def look(self, command: InboxMessage, work: Callable[[View], T], is_thorough: bool = False) -> T:
         """`work` gets the history that the command's sender may see, and runs in a thread of its own."""
@@ -102,7 +105,9 @@ class Call:
     conversation: ConversationControls
     message: InboxMessage
     scrub: Callable[[str], str]
+    name: str = ""
     argument: str = ""
+    confirms: str | None = None  # For a command that `!confirm` runs again, the fingerprint of its preview.
     changes: dict[str, Any] = field(default_factory=dict)
     writes: list[Callable[[Connection], object]] = field(default_factory=list)
     posts_elsewhere: list[Outgoing] = field(default_factory=list)  # For other conversations.
@@ -120,11 +125,19 @@ class Call:
         self.write(files.put, file.key, self.scrub(text)[:FILE_CHARACTERS].encode(errors="replace"))
         return file
 
-    def ask_to_confirm(self, label: str, command: str) -> Button:
+    def ask_to_confirm(
+        self, label: str, command: str, fingerprint: str | None = None, options: Iterable[str] = ()
+    ) -> Button:
         """`!confirm`, or this button, then runs `command`: once, soon, and for the same person."""
         token, expires_at = secrets.token_hex(4), time.time() + CONFIRM_SECONDS
         self.withdraw_confirmation()
-        pending = Confirmation(token=token, command=command, expires_at=expires_at)
+        pending = Confirmation(
+            token=token,
+            command=command,
+            expires_at=expires_at,
+            fingerprint=fingerprint,
+            options=list(options),
+        )
         self.changes["confirmations"][self.message.author] = pending
         return Button(label=label, command=f"!confirm {token}", danger=True)
 

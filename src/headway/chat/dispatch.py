@@ -25,11 +25,11 @@ async def run_command(call: Call) -> Reply | None:
 
 
 async def _run(call: Call, text: str) -> Reply | None:
-    name, call.argument = parse(text) or ("", "")
-    if command := COMMANDS.get(name):
+    call.name, call.argument = parse(text) or ("", "")
+    if command := COMMANDS.get(call.name):
         is_meant = command.takes(call.argument) or call.message.is_internal
-        return await HANDLERS[command.name](call) if is_meant else _ask_first(call, name)
-    return unknown(name)
+        return await HANDLERS[command.name](call) if is_meant else _ask_first(call, call.name)
+    return unknown(call.name)
 
 
 def _ask_first(call: Call, name: str) -> Reply:
@@ -48,10 +48,12 @@ def _ask_first(call: Call, name: str) -> Reply:
 
 
 async def _confirm(call: Call) -> Reply | None:
+    """A button gives the preview's token. Any other word must be an option that the preview offered."""
+    words = call.argument.lower().split()
     waiting = {
         author: each
         for author, each in call.conversation.record.confirmations.items()
-        if each.expires_at > time.time() and call.argument in ("", each.token)
+        if each.expires_at > time.time() and {each.token, *each.options}.issuperset(words)
     }
     if (pending := waiting.get(call.message.author)) is None:
         if call.argument and call.message.author in call.conversation.record.confirmations:
@@ -61,7 +63,8 @@ async def _confirm(call: Call) -> Reply | None:
             if waiting
             else "Nothing is waiting to be confirmed. Ask again."
         )
-    return await _run(call, pending.command)
+    call.confirms = pending.fingerprint
+    return await _run(call, " ".join([pending.command, *(each for each in words if each != pending.token)]))
 
 
 HANDLERS: dict[str, Callable[[Call], Awaitable[Reply | None]]] = {

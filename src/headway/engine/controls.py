@@ -23,7 +23,7 @@ from headway.engine.transcripts import TranscriptStore
 from headway.engine.worktree import MOVED, OwnWorktree
 from headway.errors import HeadwayError
 from headway.memory import old_sessions, stored
-from headway.memory.access import INDEXING_SECONDS, View, view
+from headway.memory.access import INDEXING_SECONDS, View, Viewer, view
 from headway.memory.brief import Material
 from headway.project.checkpoints import triggers
 from headway.project.folder import Folder
@@ -88,6 +88,9 @@ class Controls:
         self, work: Callable[Concatenate[Connection, P], T], *args: P.args, **kwargs: P.kwargs
     ) -> T:
         return await self._live.work.query(work, *args, **kwargs)
+
+    async def viewer(self, command: InboxMessage) -> Viewer:
+        return await remembering.viewer(self._live, command)
 
     async def look(self, command: InboxMessage, work: Callable[[View], T], is_thorough: bool = False) -> T:
         viewer = await remembering.viewer(self._live, command)

@@ -270,6 +270,8 @@ class Confirmation(Record):
     token: str
     command: str
     expires_at: float
+    fingerprint: str | None = None  # Of the preview that was shown.
+    options: list[str] = []  # The words that `!confirm` may add to the command.
 
 
 class ConversationState(StrEnum):

@@ -122,7 +122,7 @@ def _history(db: Connection, conversation: str) -> list[Json]:
 
     def is_used(command: str, shown_at: float) -> bool:
         if command.startswith(("!confirm ", "!retry ")):
-            return command not in open_offers
+            return " ".join(command.split()[:2]) not in open_offers  # An option may follow the token.
         return pressed_at.get(command, 0) > shown_at
 
     replies: dict[str, Json] = {}

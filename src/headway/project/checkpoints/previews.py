@@ -3,6 +3,7 @@
 import time
 from dataclasses import dataclass, field
 
+from headway.errors import Outdated
 from headway.project.checkpoints.catalog import Checkpoint
 from headway.project.folder import ProjectError
 from headway.project.git.process import printable
@@ -63,9 +64,9 @@ class Restore:
         return "Nothing else differs." if self.kept or self.not_compared else "Nothing differs."
 
 
-class OutdatedPreview(ProjectError):
+class OutdatedPreview(Outdated, ProjectError):
     def __init__(self, preview: Restore) -> None:
-        super().__init__("Something has changed since the preview, so nothing was done.")
+        super().__init__()
         self.preview = preview
 
 
