@@ -20,7 +20,7 @@ from statistics import mean, median, quantiles
 from bench.timing import alone, samples, share
 from headway.context.entries import HistoryEntry, Kind
 from headway.history import passages
-from headway.history.passages import Scope
+from headway.history.scope import Scope
 from headway.memory.access import Source
 from headway.memory.indexing import index_transcript
 from headway.memory.local import LocalIndex

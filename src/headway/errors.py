@@ -10,3 +10,7 @@ class Outdated(HeadwayError):
 
     def __init__(self) -> None:
         super().__init__("Something has changed since the preview, so nothing was done.")
+
+
+class NotUnderstood(HeadwayError):
+    """A command's arguments have no meaning. In the shell that is a usage error."""

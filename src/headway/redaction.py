@@ -1,7 +1,7 @@
 """Recognising secrets by their form, and putting a mark in their place.
 
-Every pattern takes linear time: each repeat is bounded or possessive. All of a history passes through here, so
-a pattern runs only on text that has its keyword.
+Every pattern takes linear time: each repeat is bounded or possessive. All of a history passes through here,
+so a pattern runs only on text that has its keyword.
 """
 
 import re
@@ -60,7 +60,8 @@ LONG_RUN = b"k" * 18 + b"k*"
 # Its lines may be numbered, quoted or escaped. Where its end was cut off, they alone tell how far it goes.
 PRIVATE_KEY = (
     r"-----BEGIN [A-Z0-9 ]{0,30}PRIVATE KEY(?: BLOCK)?-----"
-    r"(?:(?=[^-]{0,200}?[A-Za-z0-9+/]{16}|.{0,20}Proc-Type)(?:[^-]|-(?!----)){0,20000}+-----END [A-Z0-9 ]{0,50}-----"
+    r"(?:(?=[^-]{0,200}?[A-Za-z0-9+/]{16}|.{0,20}Proc-Type)"
+    r"(?:[^-]|-(?!----)){0,20000}+-----END [A-Z0-9 ]{0,50}-----"
     r"|(?:[^A-Za-z+/]{1,20}?(?:\\n)?[A-Za-z0-9+/=]{16,}+)++)"
 )
 # These are matched in lower case. The group is the secret.
@@ -79,7 +80,8 @@ STRONG_ENDINGS = ("password", "passwd", "passphrase", "pwd", "pass", "secret")
 WEAK_ENDINGS = ("token", "key", "key_base", "auth", "credential", "credentials")
 KEYWORDS = ("pass", "pwd", "secret", "token", "key", "auth", "credential")
 ASSIGNED = (
-    r"[a-z_]{0,6}+\\?[\"']?\]?(?:: ?(?:str|string)\b)?(?P<sign>[ \t]{0,20}+(?::=|=>|[:=])(?![=:])[ \t]{0,20}+)"
+    r"[a-z_]{0,6}+\\?[\"']?\]?(?:: ?(?:str|string)\b)?"
+    r"(?P<sign>[ \t]{0,20}+(?::=|=>|[:=])(?![=:])[ \t]{0,20}+)"
     r"(?:\\?(?P<quote>[\"'`])(?P<quoted>[^\n]{1,500}?)\\?(?P=quote)|(?P<bare>[^\s\"'`,;&\\]{1,500}+))"
 )
 NAME = r"[\w.-]*$"

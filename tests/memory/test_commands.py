@@ -8,10 +8,11 @@ import time
 from contextlib import closing
 from datetime import UTC, datetime
 
+from headway.memory.forgotten import forgotten_ids
+
 from headway.context.entries import ERASED
 from headway.history import passages
-from headway.history.passages import Scope
-from headway.memory.forgotten import forgotten_ids
+from headway.history.scope import Scope
 from headway.memory.local import LocalIndex
 from headway.project.location import data_home
 from headway.store import conversations

@@ -7,7 +7,7 @@ import pytest
 
 from headway.context.mending import mend_file
 from headway.history import passages
-from headway.history.passages import Scope
+from headway.history.scope import Scope
 from headway.memory.indexing import index_mirrored, index_transcript
 from headway.store import transcripts
 from headway.store.schema import open_store

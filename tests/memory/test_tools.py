@@ -6,13 +6,13 @@ import re
 from contextlib import closing
 
 import pytest
+from headway.memory.tools import memory_tools
 
 from headway.context.entries import Kind
 from headway.demo.model import Step
 from headway.errors import HeadwayError
-from headway.history.passages import Scope
+from headway.history.scope import Scope
 from headway.memory.access import Viewer
-from headway.memory.tools import memory_tools
 from headway.store.schema import open_store
 from tests.memory.test_search import add, said
 from tests.support.shell import CLAUDE, HEADWAY, headway

@@ -13,7 +13,7 @@ import pytest
 from sqlalchemy import MetaData
 
 from headway.context.locating import folder_name
-from headway.history.passages import Scope
+from headway.history.scope import Scope
 from headway.memory import session_files
 from headway.memory.access import Source
 from headway.memory.local import path_for

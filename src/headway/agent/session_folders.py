@@ -10,19 +10,18 @@ from collections.abc import Container, Iterator
 from contextlib import suppress
 from pathlib import Path
 
-from headway.context.locating import claude_home
+from headway.context.locating import OF_A_GATEWAY, claude_home
 
-PREFIX = "headway-"
 CONFIG_DIR = "CLAUDE_CONFIG_DIR"
 
 
 def folder_of(session_id: str, home: Path | None) -> Path:
-    return Path(home or claude_home(), "projects", PREFIX + os.path.basename(session_id))
+    return Path(home or claude_home(), "projects", OF_A_GATEWAY + os.path.basename(session_id))
 
 
 def variables(session_id: str, home: Path | None) -> dict[str, str]:
     """Claude Code takes a folder's name only if its config folder is named too."""
-    named = {"CLAUDE_CODE_PROJECT_DIR_NAME": PREFIX + session_id}
+    named = {"CLAUDE_CODE_PROJECT_DIR_NAME": OF_A_GATEWAY + session_id}
     return named | ({CONFIG_DIR: str(home)} if home else _usual_home_by_name())
 
 
@@ -44,7 +43,7 @@ def _usual_home_by_name() -> dict[str, str]:
 def strays(sessions: Container[str], home: Path | None) -> Iterator[Path]:
     """Transcripts of these sessions that lie in a shared folder, such as those that herdctl began."""
     for folder in Path(home or claude_home(), "projects").glob("*"):
-        if not folder.name.startswith(PREFIX):
+        if not folder.name.startswith(OF_A_GATEWAY):
             yield from (each for each in list(folder.glob("*.jsonl")) if each.stem in sessions)
 
 
@@ -70,7 +69,7 @@ def take_in(transcript: Path) -> Path:
 
 def delete(sessions: Container[str], home: Path | None, before: float) -> None:
     """A transcript that was written since `before` stays. Somebody has resumed it in a terminal."""
-    for folder in Path(home or claude_home(), "projects").glob(f"{PREFIX}*"):
-        is_listed = folder.name.removeprefix(PREFIX) in sessions
+    for folder in Path(home or claude_home(), "projects").glob(f"{OF_A_GATEWAY}*"):
+        is_listed = folder.name.removeprefix(OF_A_GATEWAY) in sessions
         if is_listed and all(each.stat().st_mtime < before for each in folder.glob("*.jsonl")):
             shutil.rmtree(folder, ignore_errors=True)

@@ -13,6 +13,7 @@ from headway.app.installation import Installation
 from headway.chat.threads import IDLE
 from headway.gateway.gateway import Gateway
 from headway.memory import old_sessions
+from headway.memory.forgetting import erasing
 from headway.project.folder import ProjectError
 from headway.project.git import branches
 from headway.store import conversations, inbox, retention
@@ -58,7 +59,9 @@ async def _delete_old(installation: Installation, store: Store) -> None:
             await asyncio.to_thread(session_folders.delete, expired, home, before)
 
 
-async def index_old_sessions(installation: Installation, store: Store) -> None:
+async def catch_up(installation: Installation, store: Store) -> None:
+    with logging_faults("Finishing a forget"):
+        await asyncio.to_thread(erasing.finish_unfinished, store)
     with logging_faults("Indexing earlier sessions"):
         await asyncio.to_thread(
             old_sessions.index, store, installation.secrets.scrub, installation.claude_home

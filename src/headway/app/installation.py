@@ -6,7 +6,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from headway.agent import launch
-from headway.config.loader import Config, find_config, load_config
+from headway.config.finding import find_config
+from headway.config.loader import Config, load_config
 from headway.config.problems import ConfigError
 from headway.config.secrets import DATABASE_URL, Secrets
 from headway.store import schema, state_place

@@ -149,7 +149,7 @@ def _start_chores(stack: AsyncExitStack, installation: Installation, store: Stor
     tasks = Tasks()
     stack.push_async_callback(tasks.finish, 0)
     tasks.start(chores.keep_deleting_old_history(installation, store))
-    tasks.start(chores.index_old_sessions(installation, store))
+    tasks.start(chores.catch_up(installation, store))
     return tasks
 
 

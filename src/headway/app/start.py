@@ -10,7 +10,8 @@ from headway.app import review, unattended
 from headway.app.installation import Installation
 from headway.app.reloading import on_hangup
 from headway.app.services import gateway_of, run_service
-from headway.config.secrets import SHORTEST, WEB_TOKEN
+from headway.config.secret_values import SHORTEST
+from headway.config.secrets import WEB_TOKEN
 from headway.connectors.platforms import chat_connectors
 from headway.connectors.web.connector import WebConnector
 from headway.errors import HeadwayError

@@ -13,7 +13,7 @@ from sqlalchemy import Connection
 from headway.agent.launch import RepositoryCommand
 from headway.chat.requests import Decision
 from headway.config.settings import Agent
-from headway.memory.access import View, Viewer
+from headway.memory.access import Viewer
 from headway.memory.brief import Material
 from headway.project.folder import Folder
 from headway.project.worktrees import Removal
@@ -59,9 +59,6 @@ class ConversationControls(Protocol):
 
     async def viewer(self, command: InboxMessage) -> Viewer:
         """What the command's sender may see."""
-
-    async def look(self, command: InboxMessage, work: Callable[[View], T], is_thorough: bool = False) -> T:
-        """`work` gets the history that the command's sender may see, and runs in a thread of its own."""
 
     async def with_material(self, work: Callable[[Folder, Material], T]) -> T:
         """`work` gets what the brief is made of, and runs in a thread of its own."""

@@ -1,24 +1,24 @@
 """Commands for pins: rules that every brief repeats, for one conversation, a channel or the whole project."""
 
-import asyncio
 import re
-from collections.abc import Callable
+from functools import partial
 
+from headway.chat import adapter
 from headway.chat.call import Call
 from headway.chat.senders import how_to_be_named, may_change_the_project
+from headway.commands import pins as pinning
+from headway.commands.caller import Caller
+from headway.commands.pins import PinList
 from headway.context.entries import LOCAL_PLATFORMS
 from headway.errors import HeadwayError
 from headway.memory import stored
 from headway.memory.pins import CHANNEL, CONVERSATION, PROJECT, Pin
-from headway.project.state import pin_file as project_pins
-from headway.project.state.pin_file import with_pin, without_pin
-from headway.replies.reply import Line, Moment, Reply, Section, mono, say
+from headway.replies.reply import Reply
 from headway.store import channel_pins, files
 from headway.types import Json
 
 SCOPED = re.compile(rf"(?:({CHANNEL}|{PROJECT}):\s*)?(.*)", re.DOTALL | re.IGNORECASE)
 ACCEPTED = re.compile(r"--accept (proposal/[0-9a-f]{8})")  # What the button under the agent's proposal sends.
-WHOSE = {CONVERSATION: "this conversation", CHANNEL: "the whole channel", PROJECT: "the whole project"}
 
 
 async def pin(call: Call) -> Reply:
@@ -30,32 +30,21 @@ async def pin(call: Call) -> Reply:
     by = call.message.author_name or (
         None if call.message.address.platform in LOCAL_PLATFORMS else call.message.author
     )
-    _, after = await _change(call, scope, lambda pins: with_pin(pins, text, by))
-    if scope == CONVERSATION:
-        return say(f"📌 Pinned as {len(after['pins'])}. The agent gets it with the next message.")
-    return say(f"📌 Pinned for {WHOSE[scope]} as {len(after['pins'])}. It goes with each next message.")
+    return await adapter.run(
+        call, lambda caller: pinning.pin(caller, _list_of(call, caller, scope), text, by)
+    )
 
 
 async def unpin(call: Call) -> Reply:
     scope, number = _scoped(call, "!unpin channel: N")
-    if not (number.isdecimal() and len(number) < 6):
-        raise HeadwayError(
-            "Say which pin, as !pins lists it: !unpin N, !unpin channel: N or !unpin project: N."
-        )
-    before, _ = await _change(call, scope, lambda pins: without_pin(pins, int(number)))
-    return say(f"Unpinned: {before['pins'][int(number) - 1]}")
+    return await adapter.run(
+        call, lambda caller: pinning.unpin(caller, _list_of(call, caller, scope), number)
+    )
 
 
 async def pins(call: Call) -> Reply:
-    if not (found := await pins_here(call)):
-        return say("Nothing is pinned. ", mono("!pin TEXT"), " pins a rule that survives every compaction.")
-    lines = list(map(pin_line, sorted(found, key=lambda each: list(WHOSE).index(each.scope))))
-    return Reply(
-        icon="📌",
-        title="Pins",
-        sections=[Section(lines=lines)],
-        footer="To remove one, send !unpin with its number, as it is written here.",
-    )
+    found = await pins_here(call)
+    return await adapter.run(call, lambda caller: pinning.listed(caller, found))
 
 
 async def pins_here(call: Call) -> list[Pin]:
@@ -78,18 +67,13 @@ def _scoped(call: Call, for_channel: str) -> tuple[str, str]:
     return scope, parts[2]
 
 
-async def _change(call: Call, scope: str, changed: Callable[[Json], Json]) -> tuple[Json, Json]:
-    """Returns the pins before and after."""
-    conversation = call.conversation
-    if scope == CHANNEL:
-        return await conversation.query(channel_pins.change, call.message.address.channel_id, changed)
+def _list_of(call: Call, caller: Caller, scope: str) -> PinList:
+    def change_own(changed: pinning.Change) -> tuple[Json, Json]:
+        call.change(**(after := changed(before := stored.own_pins(call.conversation.record))))
+        return before, after
+
     if scope == PROJECT:
-        return await asyncio.to_thread(project_pins.change, conversation.workspace.folder, changed)
-    call.change(**(after := changed(before := stored.own_pins(conversation.record))))
-    return before, after
-
-
-def pin_line(pin: Pin) -> Line:
-    name = f"{pin.number}" if pin.scope == CONVERSATION else f"{pin.scope}: {pin.number}"
-    when: Line = [" · ", Moment(at=pin.at)] if pin.at else []
-    return [f"{name}. {pin.text} · for {WHOSE[pin.scope]}", f" · by {pin.by}" if pin.by else "", *when]
+        return PinList.of_project(call.conversation.workspace.folder)
+    if scope == CHANNEL and (store := caller.viewer.store):
+        return PinList(scope, lambda changed: store.run_here(channel_pins.change, call.message.address.channel_id, changed))
+    return PinList(scope, change_own)

@@ -66,9 +66,9 @@ GROUPS = {
     "Keep decisions, and find them": [
         Command("!pin [channel: | project:] TEXT", "Pin a rule, so that the agent never loses it",
                 "!pin project: Never log a password → tells every conversation and run"),
-        Command("!recall TEXT", "Search what was said and done, in other threads too",
+        Command("!recall [TEXT]", "Search what was said and done, in other threads too, or list the sessions",
                 "!recall why did we drop Redis? → shows each exchange on it, with a link", LOOKS),
-        Command("!why FILE:LINE", "Say what was asked for when a line was written",
+        Command("!why FILE:LINE", "Say what was asked for when a line, a function or a commit was written",
                 "!why src/login.py:42 → shows the request, and the agent's explanation", LOOKS),
         Command("!forget TEXT", "Erase the messages that hold some text from Headway's memory",
                 "!forget hunter2 → shows them first, and !confirm erases them", SLOWLY),

@@ -22,7 +22,8 @@ def check(config_file: Path | None) -> None:
     from ruamel.yaml import YAML
 
     from headway.app.review import require_repositories, warnings
-    from headway.config.loader import FILE_NAMES, load_config
+    from headway.config.finding import FILE_NAMES
+    from headway.config.loader import load_config
     from headway.config.secrets import Secrets, redacted
 
     loaded = load_config(config_file)

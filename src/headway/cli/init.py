@@ -74,7 +74,8 @@ def init(name: str) -> None:
 
     A file that exists is left as it is.
     """
-    from headway.config.loader import FILE_NAMES, find_config, user_dotenv
+    from headway.config.finding import FILE_NAMES, find_config
+    from headway.config.loader import user_dotenv
     from headway.config.schema import json_schema
     from headway.config.sections import NAME_PATTERN
 

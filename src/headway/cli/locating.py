@@ -7,6 +7,9 @@ from typing import TYPE_CHECKING
 
 import click
 
+from headway.context.locating import is_an_agent_s_shell
+from headway.errors import HeadwayError
+
 if TYPE_CHECKING:
     from headway.app.installation import Installation
     from headway.store.database import Store
@@ -32,11 +35,22 @@ def store_options(command: Callable[..., None]) -> Callable[..., None]:
 
 @contextmanager
 def existing_store(
-    config_file: Path | None, state_dir: Path | None, database: str | None
+    config_file: Path | None, state_dir: Path | None, database: str | None, for_agents: bool = False
 ) -> Iterator[tuple["Installation", "Store"]]:
     """For commands that only look, and so need none of the config's variables."""
     from headway.app.installation import Installation
 
+    if not for_agents:
+        refuse_agents()
     installation = Installation.find(config_file, state_dir, database, needs_config=False)
     with closing(installation.open_existing_store()) as store:
         yield installation, store
+
+
+def refuse_agents() -> None:
+    """For a command that would show or copy every conversation of a store."""
+    if is_an_agent_s_shell():
+        raise HeadwayError(
+            "This reaches every conversation, so it does not run inside a Claude Code session. "
+            "Run it in a terminal of your own."
+        )

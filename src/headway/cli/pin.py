@@ -5,8 +5,8 @@ import sys
 import click
 
 from headway.cli.options import project_path
+from headway.memory.pins import of_project
 from headway.project.folder import Folder
-from headway.project.state import pin_file
 
 
 @click.command()
@@ -16,12 +16,14 @@ from headway.project.state import pin_file
 @project_path
 def pin(text: tuple[str, ...], remove: int | None, from_stdin: bool, folder: Folder) -> None:
     """Pin a rule for the whole project. With no TEXT, list the pins."""
+    from headway.cli import adapter
+    from headway.commands import pins
+
+    caller, project = adapter.caller(), pins.PinList.of_project(folder)
+    given = sys.stdin.buffer.read().decode("utf-8-sig", "replace") if from_stdin else " ".join(text)
     if remove is not None:
-        pin_file.change(folder, lambda stored: pin_file.without_pin(stored, remove))
+        adapter.show(pins.unpin(caller, project, str(remove)))
     if text or from_stdin:
-        pin_file.pin(
-            folder,
-            sys.stdin.buffer.read().decode("utf-8-sig", "replace") if from_stdin else " ".join(text),
-        )
-    listed = [f"{number}. {each}" for number, each in enumerate(pin_file.project_pins(folder), 1)]
-    click.echo("\n".join(listed) or "Nothing is pinned. `headway pin TEXT` pins a rule.")
+        adapter.show(pins.pin(caller, project, given))
+    elif remove is None:
+        adapter.show(pins.listed(caller, of_project(folder)))

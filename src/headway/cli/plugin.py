@@ -1,13 +1,12 @@
-"""`headway install` and `uninstall`, and the two commands that Claude Code itself runs."""
+"""`headway install` and `uninstall`."""
 
 import shlex
+from contextlib import closing
 from pathlib import Path
 
 import click
 
-from headway.memory import session_files
-from headway.plugin import hooks
-from headway.plugin import statusline as line
+from headway.memory import session_record
 from headway.plugin.installing import PLUGIN_ID, Installer, check_claude
 from headway.project.folder import Folder
 from headway.project.location import data_home
@@ -17,9 +16,7 @@ for_user = click.option("--user", is_flag=True, help="For all of your projects, 
 
 @click.command()
 @for_user
-@click.option(
-    "--replace-statusline", "--force", "replace", is_flag=True, help="Replace an existing status line."
-)
+@click.option("--replace-statusline", "replace", is_flag=True, help="Replace an existing status line.")
 def install(user: bool, replace: bool) -> None:
     """Set up the Claude Code plugin and the status line."""
     installer = _installer(user)
@@ -27,6 +24,7 @@ def install(user: bool, replace: bool) -> None:
     click.echo(f"The plugin is in {installer.plugin}, and turned on in {installer.settings}.")
     kept = "Your own status line was kept. --replace-statusline puts Headway's in its place."
     click.echo("The status line is set." if has_line else kept)
+    _read_transcripts(user)
     level, about_claude = check_claude()
     if level != "ok":
         click.echo(f"Warning: {about_claude}", err=True)
@@ -40,7 +38,7 @@ def uninstall(user: bool) -> None:
 
     It names the data that stays, and how to remove that.
     """
-    installer, had_session_files = _installer(user), Path(session_files.folder()).exists()
+    installer, had_records = _installer(user), Path(session_record.folder()).exists()
     click.echo(
         f"Headway {'was removed from' if installer.uninstall() else 'is not in'} {installer.settings}."
     )
@@ -49,7 +47,7 @@ def uninstall(user: bool) -> None:
         click.echo(
             f"{where} still turns it on here. `headway uninstall --user` takes it out of all projects."
         )
-    if had_session_files and not Path(session_files.folder()).exists():
+    if had_records and not Path(session_record.folder()).exists():
         click.echo("No other project uses the plugin, so it is deleted, with its session files.")
     if left := _left_behind(user):
         click.echo("Your data stays. Each command removes a part of it for good:")
@@ -61,36 +59,38 @@ def uninstall(user: bool) -> None:
         )
 
 
-@click.command()
-def statusline() -> None:
-    """Print the status line, from Claude Code's JSON on stdin."""
-    line.main()
+def _read_transcripts(of_all_projects: bool) -> None:
+    """Now, because Claude Code deletes a transcript after 30 days, and may do so at its next start."""
+    from headway.cli.adapter import show_progress
+    from headway.memory.local import finding, mending
+    from headway.memory.local.history import LocalHistory
+    from headway.replies.words import plural
 
-
-@click.command()
-def hook() -> None:
-    """Act on one of Claude Code's hook events, from stdin."""
-    hooks.main()
+    counts = {}
+    for folder in finding.projects() if of_all_projects else [Folder.find(".", or_repository=True).root]:
+        with closing(LocalHistory(folder)) as history:
+            history.refresh(progress=show_progress)
+            counts[history.repository.id] = len(mending.held(history.repository))
+    if total := sum(counts.values()):
+        click.echo(f"The history holds {plural(total, 'session')}. `headway log` lists a repository's.")
 
 
 def _left_behind(user: bool) -> dict[str, list[Path]]:
-    from headway.memory.local import path_for
-    from headway.memory.repository import Repository
+    from headway.memory.local.identity import Repository, histories
 
     if user:
         places = {
-            "The recall index of every repository": [Path(data_home(), "recall")],
+            "The history of every repository": [Path(histories())],
             "The checkpoints of folders that are no repository": [Path(data_home(), "checkpoints")],
         }
     else:
         folder = Folder.find(".", or_repository=True)
-        index = path_for(Repository(Path(folder.root)).root)
         places = {
-            "The recall index": sorted(index.parent.glob(f"{index.stem}.*")),
+            "The history of what was said": [Path(Repository(folder.root).home.path())],
             "The checkpoints, those of chats too": [Path(folder.store.path())],
             "The project's state and pins": [Path(folder.path())],
         }
-    places["The session files, of all projects"] = [Path(session_files.folder())]
+    places["The session files, of all projects"] = [Path(session_record.folder())]
     return {what: paths for what, paths in places.items() if paths and paths[0].exists()}
 
 

@@ -7,13 +7,13 @@ from typing import Any
 import click
 
 from headway import __version__
-from headway.errors import HeadwayError
+from headway.errors import HeadwayError, NotUnderstood
 
 # For each part of the help: a module in this package, and the click commands that it defines.
 GROUPS = {
     "Begin here": {
         "plugin": ["install"],
-        "recall": ["recall", "why"],
+        "recall": ["recall", "why", "log"],
         "checkpoints": ["undo"],
         "status": ["status"],
         "doctor": ["doctor"],
@@ -78,6 +78,8 @@ class LazyGroup(click.Group):
     def invoke(self, ctx: click.Context) -> Any:
         try:
             return super().invoke(ctx)
+        except NotUnderstood as error:
+            raise click.UsageError(str(error)) from error
         except HeadwayError as error:
             raise click.ClickException(str(error)) from error
 

@@ -125,7 +125,7 @@ def reload(config_file: Path | None, state_dir: Path | None) -> None:
     No turn is cut. If the config has a mistake, the old one stays in use.
     """
     from headway.app.reloading import ask_for_reload
-    from headway.config.loader import find_config
+    from headway.config.finding import find_config
     from headway.store import state_place
     from headway.store.state_dir import StateDir
 

@@ -8,7 +8,7 @@ import click
 
 from headway.cli import locating
 from headway.cli.options import as_json, print_json
-from headway.context.locating import SESSION_VARIABLE
+from headway.context.locating import SESSION_VARIABLE, is_an_agent_s_shell
 
 if TYPE_CHECKING:
     from headway.status.report import StatusReport
@@ -33,7 +33,7 @@ if TYPE_CHECKING:
 @click.option(
     "--all", "with_plain", is_flag=True, help="Also list this machine's sessions that use the plugin."
 )
-@click.option("--session", metavar="ID", help="Like --here, for this Claude Code session.")
+@click.option("--session", metavar="ID", help="Like --here, for the session whose id begins so.")
 @locating.config_file
 @locating.state_dir
 @locating.database
@@ -59,6 +59,14 @@ def status(
     from headway.project.folder import Folder
     from headway.status import listing, plain_sessions
 
+    if session:
+        from headway.cli import adapter
+        from headway.commands.naming import plain_session
+
+        session = plain_session(adapter.caller(), session)
+    elif is_an_agent_s_shell():  # It sees its own session, and no other conversation's title or branch.
+        session = os.environ.get(SESSION_VARIABLE)
+        here = True
     also_running: list[str] = []
     if transcript:
         shown = [[gather.of_transcript(transcript, window)]]

@@ -7,15 +7,17 @@ fingerprint. When the person agrees, it gives both to `confirm`.
 
 import shlex
 from collections.abc import Callable, Mapping
-from contextlib import suppress
+from contextlib import AbstractContextManager, suppress
 from dataclasses import dataclass, field, replace
 from enum import StrEnum, auto
 
 from headway.context.entries import ERASED, LOCAL
 from headway.errors import Outdated
-from headway.memory.access import INDEXING_SECONDS, Viewer, view
+from headway.history import passages
+from headway.memory.access import INDEXING_SECONDS, View, Viewer, view
+from headway.memory.local.forgotten import unfinished_forgets
+from headway.memory.local.history import Progress
 from headway.replies.reply import Reply, Section
-from headway.store import history
 
 # The commands that have another name in the shell.
 IN_THE_SHELL = {
@@ -42,6 +44,15 @@ class Caller:
     viewer: Viewer
     owner: str | None = None  # The conversation or the session that asks.
     place: str = LOCAL  # Where it was asked, which decides who may see what the command stores.
+    progress: Progress = None  # A front that can show it waits until every transcript has been read.
+
+    def view(self, is_thorough: bool = False) -> AbstractContextManager[View]:
+        """The history that it may see."""
+        if unfinished_forgets():
+            from headway.memory.forgetting.erasing import finish_unfinished
+
+            finish_unfinished(self.viewer.store)
+        return view(self.viewer, None if is_thorough or self.progress else INDEXING_SECONDS, self.progress)
 
     def command(self, name: str, *arguments: str) -> str:
         """How a person gives this command here: `!undo`, `/headway:undo` or `headway undo`."""
@@ -56,13 +67,13 @@ class Caller:
     def request_at(self, owner: str, at: float) -> str | None:
         """The request that a conversation or a session was working on then, if the viewer may see it."""
         condition = "conversation = ? AND id = exchange AND start = 0 AND at <= ?"
-        latest = f"{history.NEWEST_FIRST} LIMIT 1"
-        with view(self.viewer, INDEXING_SECONDS) as seen:
+        latest = f"{passages.NEWEST_FIRST} LIMIT 1"
+        with self.view() as seen:
             for source in seen.sources:
                 for found in source.database.run_here(
-                    history.passages, source.scope, condition, owner, at, ending=latest
+                    passages.select, source.scope, condition, owner, at, ending=latest
                 ):
-                    return None if found.entry.text == ERASED else found.entry.text
+                    return None if found.entry.text == ERASED else passages.shown(found.entry).text
         return None
 
 

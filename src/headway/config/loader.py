@@ -11,6 +11,7 @@ from typing import Any, get_args
 
 from dotenv import dotenv_values
 
+from headway.config.finding import find_config
 from headway.config.problems import ConfigError, Key, Place, Problems, listed, place_of
 from headway.config.settings import (
     FLEET_ONLY_DOCKER_KEYS,
@@ -26,7 +27,6 @@ from headway.config.validation import ACCESS_LISTS, Validator
 from headway.config.yaml_file import merge, read_mapping
 from headway.context.locating import claude_home
 
-FILE_NAMES = ("headway.yaml", "headway.yml", "herdctl.yaml", "herdctl.yml")
 DEFAULT_AGENT = "claude"
 MAX_FILES = 1000
 
@@ -62,11 +62,6 @@ class Config:
             problem = f"There is no agent named {name}." if name else "There are several agents."
             raise ConfigError(f"{problem} Choose one with --agent: {', '.join(self.agents)}.")
         return self.agents[name]
-
-
-def find_config(start: Path) -> Path | None:
-    candidates = (folder / name for folder in (start, *start.parents) for name in FILE_NAMES)
-    return next(filter(Path.is_file, candidates), None)
 
 
 def user_dotenv() -> Path:

@@ -6,31 +6,23 @@ environment that agents inherit. The others, such as an API key, stay there beca
 
 import os
 import re
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable
 from typing import Any
 from urllib.parse import unquote
 
 from headway.config.loader import Config, user_dotenv
 from headway.config.platforms import PLATFORMS
 from headway.config.problems import ConfigError
+from headway.config.secret_values import SHORTEST, URL_PASSWORD, hiding, secret_values
 from headway.config.settings import Agent
+from headway.redaction import HIDDEN
 
 WEB_TOKEN = "HEADWAY_WEB_TOKEN"
 DATABASE_URL = "HEADWAY_DATABASE_URL"
 SECRET_NAME = re.compile("TOKEN|KEY|SECRET|PASS|AUTH|CREDENTIAL", re.IGNORECASE)
 SECRET_FLAG = re.compile(rf"--[\w-]*(?:{SECRET_NAME.pattern}|HEADER)[\w-]*", re.IGNORECASE)
 INLINE_SECRET = re.compile(rf"(://)[^/@\s]+(?=@)|((?:{SECRET_NAME.pattern})\w*=)[^&\s]+", re.IGNORECASE)
-URL_PASSWORD = re.compile(r"[\w+]+://([^:/@]*):(.*)@")
-# Stricter than SECRET_NAME, because hiding the value of GIT_AUTHOR_NAME would damage replies and the history.
-HOLDS_SECRET = re.compile(
-    r"(TOKEN|SECRET|PASSWORD|PASSWD|PASSPHRASE|APIKEY|AUTHORIZATION|CREDENTIALS?|KEY_BASE|WEBHOOK(_URL)?"
-    r"|(?<![A-Z])(KEY|PASS|PAT|AUTH|DSN))([_-]?\d+)?$|(?<![A-Z])SECRET_|_PWD$|BEARER_TOKEN",
-    re.IGNORECASE,
-)
 RANDOM_RUN = re.compile(r"(?<![A-Za-z0-9])(?=[A-Za-z]*[0-9])(?=[0-9]*[A-Za-z])[A-Za-z0-9]{20}")
-ORDINARY_WORDS = ("password", "secret", "example", "enabled", "disabled", "required", "optional")
-HIDDEN = "[hidden]"
-SHORTEST = 6  # Hiding a shorter value would mangle ordinary words.
 
 
 def secret_names(config: Config) -> set[str]:
@@ -45,16 +37,6 @@ def secret_names(config: Config) -> set[str]:
         *filter(None, of_hooks),
         *(name for section in sections for name in section.secret_variables),
     }
-
-
-def secret_values(variables: Mapping[str, str]) -> Iterator[str]:
-    """Placeholders, as in POSTGRES_PASSWORD=postgres, are left out, and so are the paths of key files."""
-    for name, value in variables.items():
-        if (login := URL_PASSWORD.match(value)) and login[2] not in (login[1], *ORDINARY_WORDS):
-            yield from (login[2], unquote(login[2]))
-        is_placeholder = value.lower() in name.lower() or value.lower() in ORDINARY_WORDS
-        if HOLDS_SECRET.search(name) and not (is_placeholder or os.path.exists(os.path.expanduser(value))):
-            yield re.sub(r"^(Bearer|Basic) ", "", value.strip())
 
 
 def scrub_json(data: Any, scrub: Callable[[str], str]) -> Any:
@@ -97,7 +79,8 @@ class Secrets:
         self._dotenv = config.dotenv
         self._named: dict[str, str] = {}
         self._own: set[str] = set()
-        self._values: list[str] = []  # The longest first, since one may contain another.
+        self._values: set[str] = set()
+        self._scrub = hiding(())
         self.learn(config)
         for value in others:
             self.add(value or "")
@@ -146,9 +129,7 @@ class Secrets:
                 del os.environ[name]
 
     def scrub(self, text: str) -> str:
-        for value in self._values:
-            text = text.replace(value, HIDDEN)
-        return text
+        return self._scrub(text)
 
     def scrub_unfinished(self, text: str) -> str:
         """Scrub text that is still arriving, and hold back an ending that could begin a secret."""
@@ -157,8 +138,8 @@ class Secrets:
         return text.removesuffix(max(filter(text.endswith, starts), key=len, default=""))
 
     def _hide(self, values: Iterable[str]) -> None:
-        long_enough = (each for each in values if len(each) >= SHORTEST)
-        self._values = sorted({*self._values, *long_enough}, key=len, reverse=True)
+        self._values = self._values.union(values)
+        self._scrub = hiding(self._values)
 
     def _embeds_token(self, text: str) -> bool:
         # Only long values: a database password such as "headway" is also part of many a PATH.

@@ -3,7 +3,8 @@
 import os
 import re
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from heapq import nsmallest
 from typing import NamedTuple
 
 from headway.context import fingerprints
@@ -19,6 +20,8 @@ COPIES_ITS_INPUT = re.compile(r"\b(?:cat|tee)\b")
 CHANGES_FOLDER = re.compile(r"""(?:^|[;&(] *)cd +["']?([\w./ -]+?)["']? *(?:&&|;|$)""")
 LONGEST_JOINED = 120  # No formatter joins lines into one that is longer.
 MOST_LINES = 20_000
+# As text, a fingerprint has this many digits, and the last two are its length.
+DIGITS, TELLING = 10, f"{fingerprints.TELLING_LENGTH:02x}"
 
 
 class Change(NamedTuple):
@@ -55,6 +58,23 @@ def edits_in(text: str) -> list[Edit]:
 
 def paths_in(text: str) -> list[str]:
     return text.split("\n")[:-2:3]
+
+
+def left_by(texts: Iterable[str], most: int) -> dict[str, list[Line]]:
+    """For each file, the telling lines that these edits added and did not remove again. Of many, a sample."""
+    written: dict[tuple[str, str], str] = {}
+    for text in texts:
+        lines = text.split("\n")
+        for path, added, removed in zip(lines[::3], lines[1::3], lines[2::3], strict=False):
+            for each in removed.split():
+                written.pop((each[:DIGITS], path), None)
+            written |= {
+                (each[:DIGITS], path): each for each in added.split() if each[DIGITS - 2 : DIGITS] >= TELLING
+            }
+    found: dict[str, list[Line]] = {}
+    for key in nsmallest(most, written):  # By checksum, which is as good as by chance.
+        found.setdefault(key[1], []).extend(fingerprints.from_text(written[key]))
+    return found
 
 
 def changes_in(tool: str, given: object, folder: str) -> list[Change]:

@@ -13,7 +13,7 @@ OPENERS, CLOSERS = (b"(", b"[", b"{"), (b")", b"]", b"}")
 GOES_ON = (b",", b"\\", b"=", b"+", b"&&", b"||", b"=>")  # At the end of a line.
 CONTINUES = (b".", b"+", b"?", b":", b"&&", b"||")  # At its start.
 MOST_WRAPPED_LINES = 24
-TELLING_LENGTH = 16  # Shorter lines, such as `return nil`, are in everybody's code.
+TELLING_LENGTH = 12  # Shorter lines, such as `return nil`, are in everybody's code.
 
 Line = tuple[int, ...]  # Its own fingerprint, then those of the wrapped statements that it is part of.
 

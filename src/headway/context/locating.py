@@ -17,6 +17,10 @@ def claude_home() -> str:
     return os.environ.get("CLAUDE_CONFIG_DIR") or os.path.expanduser("~/.claude")
 
 
+def is_an_agent_s_shell() -> bool:
+    return UNDER_GATEWAY in os.environ or bool(os.environ.get(SESSION_VARIABLE))
+
+
 def composed(path: StrPath) -> str:
     """macOS may give a name with its accents apart, while Claude Code records it with them composed."""
     if (text := os.fspath(path)).isascii():

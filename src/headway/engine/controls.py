@@ -23,7 +23,7 @@ from headway.engine.transcripts import TranscriptStore
 from headway.engine.worktree import MOVED, OwnWorktree
 from headway.errors import HeadwayError
 from headway.memory import old_sessions, stored
-from headway.memory.access import INDEXING_SECONDS, View, Viewer, view
+from headway.memory.access import Viewer
 from headway.memory.brief import Material
 from headway.project.checkpoints import triggers
 from headway.project.folder import Folder
@@ -91,15 +91,6 @@ class Controls:
 
     async def viewer(self, command: InboxMessage) -> Viewer:
         return await remembering.viewer(self._live, command)
-
-    async def look(self, command: InboxMessage, work: Callable[[View], T], is_thorough: bool = False) -> T:
-        viewer = await remembering.viewer(self._live, command)
-
-        def look() -> T:
-            with view(viewer, None if is_thorough else INDEXING_SECONDS) as seen:
-                return work(seen)
-
-        return await asyncio.to_thread(look)
 
     async def with_material(self, work: Callable[[Folder, Material], T]) -> T:
         def gather() -> T:

@@ -8,6 +8,7 @@ from functools import partial
 from typing import TypeVar
 
 from headway.agent.events import Cause, Failure
+from headway.commands.caller import Caller, Front
 from headway.context import Row
 from headway.context.entries import PEOPLES_WORDS, SYSTEM, USER, HistoryEntry, Kind
 from headway.context.locating import find_transcript
@@ -112,17 +113,20 @@ async def read(live: LiveConversation, work: Callable[[], T]) -> T:
 async def viewer(live: LiveConversation, asker: InboxMessage | None = None) -> Viewer:
     """The agent, or else the person who sent `asker`, who also sees what came before a reset."""
     await read(live, lambda: None)
-    own = access.remembered_by(live.record)
     places = (
         access.places_reached_from(asker or live.origin.message) if live.agent.recall.scope == "all" else []
     )
     return Viewer(
         live.workspace.path,
-        own._replace(since=0) if asker else own,
+        access.remembered_by(live.record, 0 if asker else None),
         places,
         live.services.store,
         live.work.scrub,
     )
+
+
+async def agent_as_caller(live: LiveConversation) -> Caller:
+    return Caller(Front.TOOL, await viewer(live), live.record.id, access.place_of(live.origin.message))
 
 
 async def brief(live: LiveConversation, pins: list[Pin], owed: PendingBrief, with_note: bool = True) -> Brief:

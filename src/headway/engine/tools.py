@@ -12,14 +12,14 @@ from typing import Literal
 from pydantic import BaseModel, Field
 
 from headway.agent.launch import Tool
-from headway.chat.pins import WHOSE
+from headway.memory.pins import WHOSE
+from headway.commands.tools import memory_tools
 from headway.config.secrets import Secrets
 from headway.context import Row
 from headway.engine import prompts, remembering
 from headway.engine.live import LiveConversation
 from headway.errors import HeadwayError
 from headway.memory.pins import CHANNEL, CONVERSATION
-from headway.memory.tools import memory_tools
 from headway.project.folder import timestamp, to_text
 from headway.project.project import Project
 from headway.project.state.state_file import NO_STATE
@@ -63,7 +63,7 @@ class Cancel(BaseModel):
 
 def tools_for(live: LiveConversation) -> list[Tool]:
     tools = [
-        *memory_tools(partial(remembering.viewer, live)),
+        *memory_tools(partial(remembering.agent_as_caller, live)),
         *_project_tools(live),
         *_wake_up_tools(live),
     ]

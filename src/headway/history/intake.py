@@ -162,7 +162,7 @@ def _with_storable_names(entry: HistoryEntry) -> HistoryEntry:
     entry = entry._replace(text="")
     if storable(names := "".join(each for each in entry if type(each) is str)) == names:
         return entry
-    return entry._make(storable(each) if type(each) is str else each for each in entry)
+    return HistoryEntry._make(storable(each) if type(each) is str else each for each in entry)
 
 
 def _split(text: str, size: int) -> Iterator[tuple[int, str]]:

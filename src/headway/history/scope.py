@@ -38,6 +38,7 @@ class Scope(NamedTuple):
         return _joined(" AND ", [*self._reach(), *self._filters()] or [("1 = 1", [])])
 
     def unfiltered(self) -> "Scope":
+        """All that may be seen."""
         return Scope(self.conversations, self.spans, self.sessions, self.places, self.agents)
 
     def tags(self) -> list[str]:

@@ -72,13 +72,9 @@ def of_text(text: str) -> set[str]:
     return set(chain.from_iterable(map(_known.__getitem__, _tokens(text))))
 
 
-def positions(text: str, wanted: Set[str]) -> list[tuple[int, str]]:
-    """Each occurrence of a wanted term, with the number of its word."""
-    tokens = _tokens(text)
-    has = {token: found for token in set(tokens) if not wanted.isdisjoint(found := _known[token])}
-    return [
-        (at, term) for at, token in enumerate(tokens) if token in has for term in has[token] if term in wanted
-    ]
+def occurrences(text: str, wanted: Set[str]) -> list[str]:
+    """Each wanted term, as often as the text has it."""
+    return list(filter(wanted.__contains__, chain.from_iterable(map(_known.__getitem__, _tokens(text)))))
 
 
 def of_query(query: str) -> list[Word]:

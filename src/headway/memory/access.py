@@ -11,7 +11,7 @@ from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
-from headway.context.entries import LOCAL, LOCAL_PLATFORMS, TEAM
+from headway.context.entries import FOR_EVER, LOCAL, LOCAL_PLATFORMS, TEAM
 from headway.context.locating import SESSION_VARIABLE, UNDER_GATEWAY
 from headway.history.intake import Scrub
 from headway.history.scope import EVERYTHING, Scope
@@ -49,9 +49,7 @@ class Source(NamedTuple):
         return self.database.run_here(work, self.scope, *arguments)
 
     def narrowed(self, **filters: Any) -> "Source":
-        """No filter can widen it."""
-        since = max(self.scope.since, filters.pop("since", None) or 0)
-        return self._replace(scope=self.scope._replace(since=since, **filters))
+        return self._replace(scope=self.scope._replace(**filters))
 
     def undos(self, conversation: str) -> list[tuple[float, bool]]:
         return [(each.turn_at, each.is_undone) for each in self.undone if each.owner == conversation]
@@ -59,7 +57,7 @@ class Source(NamedTuple):
 
 class View(NamedTuple):
     sources: list[Source]
-    folder: Path  # The viewer's.
+    repository: Repository
     not_indexed: int = 0  # Transcripts that there was no time to read yet.
 
     @property
@@ -83,9 +81,11 @@ def in_the_shell(folder: Path) -> Viewer:
     return in_plain_session(folder, session) if session else Viewer(folder)
 
 
-def remembered_by(record: "Conversation") -> Scope:
-    """What a conversation's agent remembers: nothing from before a reset."""
-    return Scope([record.id], record.inherits, since=record.remembers_since)
+def remembered_by(record: "Conversation", since: float | None = None) -> Scope:
+    """What a conversation's agent remembers: by default, nothing from before a reset."""
+    since = record.remembers_since if since is None else since
+    inherited = [(key, max(start, since), end) for key, start, end in record.inherits]
+    return Scope([], [*inherited, (record.id, since, FOR_EVER)])
 
 
 def place_of(message: "InboxMessage") -> str:
@@ -103,22 +103,22 @@ def places_reached_from(message: "InboxMessage") -> list[str]:
 def view(viewer: Viewer, patience: float | None = None, progress: Progress = None) -> Iterator[View]:
     """All that `viewer` may see. `patience` limits the seconds that reading new transcripts may take."""
     own, is_local = viewer.own, viewer.own is None or LOCAL in viewer.places
-    undone = read(Folder.find(viewer.folder, or_repository=True))
+    repository, undone = Repository(viewer.folder), read(Folder.find(viewer.folder, or_repository=True))
     with ExitStack() as stack:
         sources, not_indexed = [], 0
-        for store, agents in stack.enter_context(stores.opened(Repository(viewer.folder), viewer.store)):
+        for store, agents in stack.enter_context(stores.opened(repository, viewer.store)):
             if own is None:
                 scope = EVERYTHING if store is viewer.store else Scope([], agents=agents)
             elif is_local:
-                scope = own._replace(since=0, places=[f"{name}:{LOCAL}" for name in agents])
+                scope = own._replace(places=[f"{name}:{LOCAL}" for name in agents])
             elif store is viewer.store or viewer.store is None:
-                scope = own._replace(since=0 if viewer.places else own.since, places=viewer.places)
+                scope = own._replace(places=viewer.places)
             else:
                 continue
             sources.append(Source(store, scope, undone))
         if is_local or not viewer.store:
             history = stack.enter_context(closing(LocalHistory(viewer.folder, viewer.scrub)))
             not_indexed = history.refresh((own and own.conversations) or (), patience, progress)
-            scope = own._replace(since=0, places=[LOCAL, TEAM] if is_local else []) if own else EVERYTHING
+            scope = own._replace(places=[LOCAL, TEAM] if is_local else []) if own else EVERYTHING
             sources.append(Source(history, scope, undone))
-        yield View(sources, viewer.folder, not_indexed)
+        yield View(sources, repository, not_indexed)

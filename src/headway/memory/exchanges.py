@@ -45,6 +45,7 @@ CHOICE = re.compile(
     re.IGNORECASE,
 )
 CHOICE_CHARACTERS = 80
+BARE_COMMAND = re.compile(r"/\S+|(?i:hi|hey|hello)\W*")
 
 
 class Outcome(StrEnum):
@@ -205,6 +206,11 @@ def only_assents(text: str) -> bool:
 def chooses(text: str) -> bool:
     """Such as "B" or "the second"."""
     return len(text) <= CHOICE_CHARACTERS and CHOICE.match(text) is not None
+
+
+def says_something(text: str) -> bool:
+    """Unlike "ok", "the second" or a command with no text."""
+    return not (only_assents(text) or chooses(text) or text == ERASED or BARE_COMMAND.fullmatch(text))
 
 
 def _apply(exchange: Exchange, status: str) -> None:

@@ -5,9 +5,9 @@ from contextlib import suppress
 from functools import cache
 from pathlib import Path
 
-from headway import redaction
+from headway.config.finding import find_config
+from headway.config.secret_values import hiding, secret_values
 from headway.history.intake import Scrub
-from headway.project.location import find_config
 
 
 def known_secrets(folder: Path) -> Scrub:
@@ -22,6 +22,6 @@ def known_secrets(folder: Path) -> Scrub:
 
             with suppress(ConfigError):
                 return Secrets(load_config(file)).scrub
-        return redaction.hiding(redaction.secret_values(os.environ))
+        return hiding(secret_values(os.environ))
 
     return lambda text: gathered()(text)

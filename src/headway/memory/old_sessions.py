@@ -21,7 +21,7 @@ from headway.store.database import Store
 from headway.store.records import Conversation
 from headway.store.tables import conversations, sessions
 
-# With a session's id, the sources of bookmarks. One says that it is indexed, and one that all but its edits are.
+# With a session's id, the sources of bookmarks. It is indexed, or all but its edits are.
 DONE, ONLY_EDITS = "indexed:", "edits:"
 MIRRORED_ROWS = 200
 

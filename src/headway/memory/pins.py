@@ -8,13 +8,14 @@ from headway.project.folder import Folder
 from headway.project.state import pin_file as project
 
 CONVERSATION, CHANNEL, PROJECT = "conversation", "channel", "project"
+WHOSE = {CONVERSATION: "this conversation", CHANNEL: "the whole channel", PROJECT: "the whole project"}
 
 
 class Pin(NamedTuple):
     text: str
     scope: str = CONVERSATION
     number: int = 1  # Within its scope.
-    by: str | None = None  # Neither is known for a pin of an earlier release.
+    by: str | None = None  # A pin that somebody wrote into the file has neither.
     at: float | None = None
 
     @property

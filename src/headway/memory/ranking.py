@@ -1,17 +1,17 @@
 """How well a passage answers a query. No I/O.
 
-The measure is BM25, taken twice: of the passage, and of all that people and the agent said in its exchange.
-The databases' own rankings are not used. They differ, and PostgreSQL's ignores how rare a word is.
+The measure is BM25, taken twice: of a short window of a message, and of all that people and the agent said
+in its exchange. The databases' own rankings differ, and PostgreSQL's ignores how rare a word is.
 """
 
 import math
 import re
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Set
 from functools import lru_cache
-from itertools import pairwise
+from itertools import chain
 
-from headway.context.entries import ASSISTANT, PEOPLES_WORDS, USER, HistoryEntry, Kind
+from headway.context.entries import PEOPLES_WORDS, Kind
 from headway.history import terms
 from headway.history.passages import is_of_a_file
 
@@ -23,16 +23,16 @@ USUAL_PASSAGE, USUAL_EXCHANGE, SHORT_MESSAGE = 800, 1200, 300  # Characters.
 OF_EXCHANGE = 0.6
 # People seldom repeat their subject. A term in what was said so many places earlier counts as this much.
 OF_NEIGHBOURS = {1: 0.5, 2: 0.3, -1: 0.2, -2: 0.2}
-OF_PAIRS, PAIR_REACH = 0.5, 3  # For two terms that are close together, in the query and in the text.
-OF_FILES = 0.1  # Toward how common a term is.
-WHOLE_QUERY = NAMED_SPEAKER = 1.5
+OF_FILES = 0.1  # The weight of file passages in a term's document frequency.
 REWOUND = 0.5
-WINDOW = 1000
+WINDOW, STEPS = 1000, 4  # Characters. Windows overlap: one begins at each quarter of the last.
+STEP = re.compile(rf"\s*.{{1,{WINDOW // STEPS}}}(?:(?<=\s)|\Z)|.{{1,{WINDOW // STEPS}}}", re.DOTALL)
+SAME_SESSION = 0.95  # For each hit that its session has already.
+NEVER_LANDED = 0.9
 OPENING = 1.3  # A text most often makes its point at its start, and reads best from there.
 QUESTION = re.compile(
     r".*[?？]\W*$|\W*(?:who|whose|what|when|where|which|why|how)\b", re.DOTALL | re.IGNORECASE
 )
-SIGNED = re.compile(r"(\w+(?: \w+)?): ")  # "Ada: …", as in a retry of several people's messages.
 WORD = re.compile(r"\S+")
 
 
@@ -61,25 +61,14 @@ def as_neighbour(kind: str, size: int, distance: int) -> float:
     return OF_NEIGHBOURS[distance] * min(1, SHORT_MESSAGE / size) if kind in TALK else 0
 
 
-def read_closely(entry: HistoryEntry, query: str, weights: Weights) -> tuple[Counter[str], float, float]:
-    """How often it has each term, what its pairs of terms add, and a factor for all else that it has."""
-    found = terms.positions(entry.text, weights.keys())
-    close = {
-        frozenset((term, other))
-        for index, (at, term) in enumerate(found)
-        for other_at, other in found[index + 1 : index + 1 + PAIR_REACH]
-        if 0 < other_at - at <= PAIR_REACH + 1
-    }
-    pairs = close.intersection(map(frozenset, pairwise(weights)))
-    counts, factor = Counter(term for _, term in found), voice(entry.kind, entry.speaker)
-    if len(counts) == len(weights) > 1 and terms.folded(query) in terms.folded(entry.text):
-        factor *= WHOLE_QUERY
-    if entry.kind in TALK:
-        signed = SIGNED.match(entry.text)
-        factor *= (
-            NAMED_SPEAKER if weights.keys() & _name_terms(entry.speaker, signed[1] if signed else "") else 1
-        )
-    return counts, OF_PAIRS * sum(min(map(weights.__getitem__, each)) for each in pairs), factor
+def windows(text: str, wanted: Set[str]) -> Iterator[tuple[int, int, Counter[str]]]:
+    """Where each begins and ends, and how often it has each of the terms."""
+    steps = [(0, len(text))] if len(text) <= WINDOW else [each.span() for each in STEP.finditer(text)]
+    found = [terms.occurrences(text[start:end], wanted) for start, end in steps]
+    for first in range(max(len(steps) - STEPS, 0) + 1):
+        counts = Counter(chain.from_iterable(found[first : first + STEPS]))
+        if counts or not first:
+            yield steps[first][0], steps[first : first + STEPS][-1][1], counts
 
 
 def matches(text: str, wanted: Iterable[str]) -> list[tuple[int, int, set[str]]]:
@@ -103,8 +92,3 @@ def best_start(text: str, weights: Weights, size: int = WINDOW) -> int:
 
     starts = (min(max(at - size // 5, 0), len(text) - size) for at, _, _ in found)
     return max(dict.fromkeys([0, *starts]), key=score)
-
-
-@lru_cache(maxsize=1000)
-def _name_terms(speaker: str, signature: str) -> set[str]:
-    return terms.of_text(signature if speaker in (USER, ASSISTANT) else f"{speaker} {signature}")

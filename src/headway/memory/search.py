@@ -1,15 +1,17 @@
 """Searching the history. The full-text index gives the candidates, and `ranking.py` what each is worth."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from heapq import nlargest
 from typing import NamedTuple
 
-from headway.context.entries import ERASED, ExchangeStatus, HistoryEntry, Kind
+from headway.context.entries import ERASED, PEOPLES_WORDS, USER, ExchangeStatus, HistoryEntry, Kind
 from headway.history import passages, terms
 from headway.history.full_text import FullTextQuery
-from headway.history.passages import EVERYTHING, IN_A_FILE, SAID, Passage, Scope, Surroundings
-from headway.history.sql import Db, in_batches, marks, run
+from headway.history.intake import IN_A_FILE
+from headway.history.passages import SAID, Passage, Surroundings
+from headway.history.scope import EVERYTHING, Scope
+from headway.history.sql import Db, in_batches, marks, run, storable
 from headway.memory import ranking
 from headway.memory.access import Source
 from headway.memory.exchanges import RELEVANT, Exchange, essentials, exchanges
@@ -33,6 +35,8 @@ class Hit(NamedTuple):
     start: int  # Where in the entry that text begins.
     exchange: Exchange
     source: Source
+    score: float = 0
+    rank: tuple[bool, ...] = ()  # What orders hits before their scores do.
 
     @property
     def branch(self) -> str | None:
@@ -54,21 +58,26 @@ class Candidate(NamedTuple):
     source: Source
     terms: frozenset[str]
     is_match: bool  # It has one of the query's words in full.
+    is_exact: bool  # It has each of the query's words and names as they were written.
     is_rewound: bool
+    window: range
 
     @property
     def is_of_a_file(self) -> bool:
         return passages.is_of_a_file(self.passage.entry.kind, self.passage.entry.speaker)
 
 
-def search(sources: Sequence[Source], query: str, limit: int = 10) -> list[Hit]:
-    """The best first, and each entry once. Where two sources have one, the earlier source's is given."""
-    query, limit = passages.storable(query), min(limit, MOST_HITS)
+def search(
+    sources: Sequence[Source],
+    query: str,
+    limit: int = 10,
+    is_known: Callable[[Passage], bool] = lambda _: False,
+) -> list[Hit]:
+    """The best first. What was rewound comes last, and so does what `is_known` to the searcher already."""
+    query, limit = storable(query), min(limit, MOST_HITS)
     words = terms.of_query(query)
-    wanted = list(dict.fromkeys(term for word in words for term in (word.whole, *word.parts) if term))[
-        :MOST_TERMS
-    ]
-    postings = [source.run(_postings, wanted) for source in sources]
+    wanted = list(dict.fromkeys(term for word in words for term in (word.whole, *word.parts) if term))
+    postings = [source.run(_postings, wanted[:MOST_TERMS]) for source in sources]
     having, total = (
         sum((each.having for each in postings), Counter[str]()),
         sum(each.size for each in postings),
@@ -77,27 +86,33 @@ def search(sources: Sequence[Source], query: str, limit: int = 10) -> list[Hit]:
     candidates = [
         candidate
         for source, found in zip(sources, postings, strict=True)
-        for candidate in source.run(
-            _candidates, source, found, query, words, weights, max(CANDIDATES, 2 * limit)
-        )
+        for candidate in source.run(_candidates, source, found, words, weights, max(CANDIDATES, 2 * limit))
     ]
     if not any(each.is_match for each in candidates):
         return []
     is_question = ranking.QUESTION.match(query)  # Only that is answered by words that it does not have.
     candidates = [each for each in candidates if each.is_match or (is_question and not each.is_of_a_file)]
-    best = []
-    for each in _with_the_newest(_without_repeats(candidates, limit), candidates, weights, limit):
-        entry, start = each.passage.entry, ranking.best_start(each.passage.entry.text, weights)
-        shown = each.passage._replace(
-            entry=entry._replace(text=entry.text[start:]), start=each.passage.start + start
-        )
-        best.append((each.source, shown))
-    return as_hits(best, sources)
+    known, new = ([each for each in candidates if is_known(each.passage) is flag] for flag in (True, False))
+    best = _with_the_newest(_best(new, limit), new, weights, limit)
+    best += _best(known, limit - len(best))
+    hits = as_hits((each.source, _from_its_window(each)) for each in best)
+    return [
+        hit._replace(score=each.score, rank=(each.is_exact, each.is_rewound, is_known(each.passage)))
+        for hit, each in zip(hits, best, strict=True)
+    ]
+
+
+def _from_its_window(candidate: Candidate) -> Passage:
+    passage, start = candidate.passage, candidate.window.start
+    # A secret is known by what stands before it, so it is hidden before the text is cut.
+    text = passages.shown(passage.entry).text
+    start = start if text == passage.entry.text else max(text.find(passage.entry.text[start : start + 20]), 0)
+    return passage._replace(entry=passage.entry._replace(text=text[start:]), start=passage.start + start)
 
 
 def absent_words(sources: Sequence[Source], query: str) -> list[str]:
     """The query's words, as they were typed, that no passage has."""
-    query = passages.storable(query)
+    query = storable(query)
     typed = {each: terms.of_query(each) for each in query.split()[:MOST_TERMS]}
     telling = set(terms.of_query(query)).intersection(word for words in typed.values() for word in words)
     wanted = {term for word in telling for term in (word.whole, *word.parts) if term}
@@ -111,17 +126,9 @@ def absent_words(sources: Sequence[Source], query: str) -> list[str]:
     ]
 
 
-def as_hits(found: Iterable[tuple[Source, Passage]], sources: Sequence[Source]) -> list[Hit]:
+def as_hits(found: Iterable[tuple[Source, Passage]]) -> list[Hit]:
     hits, described = [], dict[tuple[str, str | None], Exchange]()
     for source, passage in found:
-        # A gateway's store knows more of an entry than its transcript does: its link, its place, its fate.
-        for earlier in sources[: sources.index(source)] if not passage.entry.place else ():
-            if same := earlier.run(
-                passages.passages, "id = ? AND kind = ?", passage.entry.id, str(passage.entry.kind)
-            ):
-                entry = same[0].entry._replace(text=passage.entry.text)
-                source, passage = earlier, same[0]._replace(entry=entry, start=passage.start)
-                break
         if (key := (passage.conversation, passage.entry.exchange)) not in described:
             described[key] = source.database.run_here(
                 _exchange_of, passage, source.undos(passage.conversation)
@@ -136,9 +143,7 @@ def read(
     """An entry in full, with the start of each of its neighbours."""
     for source in sources:
         if found := source.database.run_here(passages.around, key, source.scope, each_side, cut):
-            return as_hits([(source, Passage(found.entries[0], found.conversation, 0, 0, 0))], [source])[
-                0
-            ], found
+            return as_hits([(source, Passage(found.entries[0], found.conversation, 0, 0, 0))])[0], found
     return None
 
 
@@ -185,7 +190,6 @@ def _candidates(
     scope: Scope,
     source: Source,
     found: Postings,
-    query: str,
     words: list[terms.Word],
     weights: Weights,
     most: int,
@@ -204,33 +208,49 @@ def _candidates(
     rows = [
         each
         for some in in_batches(keys)
-        for each in passages.passages(db, EVERYTHING, f"key IN {marks(some)}", *some, ending="")
+        for each in passages.select(db, EVERYTHING, f"key IN {marks(some)}", *some, ending="")
     ]
     rows += _around_the_best(
         db, scope, best, nlargest(10, of_exchange, key=of_exchange.__getitem__), set(keys)
     )
-    fates = fates_of(db, {each.entry.exchange for each in rows})
-    candidates = []
+    statuses = statuses_of(db, {each.entry.exchange for each in rows})
+    candidates, has_a_name = [], any(word.whole and word.parts for word in words)
     for row in rows:
-        entry, fate = row.entry, fates.get((row.conversation, row.entry.exchange))
-        if fate == ExchangeStatus.BLOCKED or entry.text == ERASED:
+        entry, status = row.entry, statuses.get((row.conversation, row.entry.exchange))
+        if status == ExchangeStatus.BLOCKED or entry.text == ERASED:
             continue
-        counts, for_pairs, factor = ranking.read_closely(entry, query, weights)
-        has = {*counts, *found.terms_at.get((row.conversation, row.position), ())}  # Its speaker's name too.
-        with_neighbours: dict[str, float] = dict.fromkeys(has, 1) | dict(counts)
+        context = Counter[str]()  # What its neighbours and its speaker's name add to each of its windows.
         for distance in ranking.OF_NEIGHBOURS:
             if about := found.about.get(spot := (row.conversation, row.position - distance)):
-                for term in found.terms_at[spot]:
-                    with_neighbours[term] = with_neighbours.get(term, 0) + ranking.as_neighbour(
-                        about[2], about[4], distance
-                    )
-        worth = ranking.bm25(with_neighbours, weights, len(entry.text) / ranking.USUAL_PASSAGE) + for_pairs
-        worth += ranking.OF_EXCHANGE * of_exchange.get(entry.exchange, 0)
-        factor *= ranking.REWOUND if fate == ExchangeStatus.REWOUND else 1
-        is_match = any(word.is_in(has) for word in words)
-        candidates.append(
-            Candidate(worth * factor, row, source, frozenset(has), is_match, fate == ExchangeStatus.REWOUND)
+                context.update(
+                    dict.fromkeys(found.terms_at[spot], ranking.as_neighbour(about[2], about[4], distance))
+                )
+        name = (
+            weights.keys() & terms.of_text(entry.speaker)
+            if entry.kind in PEOPLES_WORDS and entry.speaker != USER
+            else set()
         )
+        is_rewound = status == ExchangeStatus.REWOUND
+        factor = ranking.voice(entry.kind, entry.speaker) * (ranking.REWOUND if is_rewound else 1)
+        for start, end, counts in ranking.windows(entry.text, weights.keys()):
+            counts.update(name)
+            worth = ranking.bm25(counts + context, weights, (end - start) / ranking.USUAL_PASSAGE)
+            worth += ranking.OF_EXCHANGE * of_exchange.get(entry.exchange, 0)
+            has = set(counts)
+            is_match = any(word.is_in(has) for word in words)
+            is_exact = has_a_name and all(word.whole in has for word in words)
+            candidates.append(
+                Candidate(
+                    worth * factor,
+                    row,
+                    source,
+                    frozenset(has),
+                    is_match,
+                    is_exact,
+                    is_rewound,
+                    range(start, end),
+                )
+            )
     return candidates
 
 
@@ -273,38 +293,57 @@ def _around_the_best(
     return [Passage.of(row) for row in run(db, query, *values, *(keys - known)) if row[-1]]
 
 
-def fates_of(db: Db, wanted: set[str | None]) -> dict[tuple[str, str | None], str]:
-    fates: dict[tuple[str, str | None], str] = {}
+def statuses_of(db: Db, wanted: set[str | None]) -> dict[tuple[str, str | None], str]:
+    statuses: dict[tuple[str, str | None], str] = {}
     for some in in_batches(wanted):
-        for each in passages.passages(db, EVERYTHING, f"exchange IN {marks(some)} AND kind = 'fate'", *some):
-            if fates.get(key := (each.conversation, each.entry.exchange)) != ExchangeStatus.BLOCKED:
-                fates[key] = each.entry.text
-    return fates
+        for each in passages.select(db, EVERYTHING, f"exchange IN {marks(some)} AND kind = 'fate'", *some):
+            if statuses.get(key := (each.conversation, each.entry.exchange)) != ExchangeStatus.BLOCKED:
+                statuses[key] = each.entry.text
+    return statuses
 
 
-def _without_repeats(candidates: list[Candidate], limit: int) -> list[Candidate]:
-    """The best, with the rewound ones last. Of the copies of a text, a live one is kept."""
-    seen: set[str] = set()
-    distinct = []
-    for each in sorted(
-        candidates, key=lambda each: (not each.is_rewound, each.score, each.passage.entry.at), reverse=True
-    ):
+def _best(candidates: list[Candidate], limit: int) -> list[Candidate]:
+    """With the rewound ones last. Each text is given once, and no one session fills the list."""
+    chosen: list[Candidate] = []
+    of_session: Counter[str] = Counter()
+
+    def worth(each: Candidate) -> tuple[bool, float, float]:
         entry = each.passage.entry
-        if seen.isdisjoint(names := (entry.id, entry.text if len(entry.text) > 40 else entry.id)):
-            seen.update(names)
-            distinct.append(each)
-    return sorted(nlargest(limit, distinct, key=lambda each: each.score), key=lambda each: each.is_rewound)
+        return each.is_exact, each.score * ranking.SAME_SESSION ** of_session[entry.session], entry.at
+
+    live = {each.passage.entry.text for each in candidates if not each.is_rewound}
+    left = [each for each in candidates if not (each.is_rewound and each.passage.entry.text in live)]
+    while left and len(chosen) < limit:
+        chosen.append(best := max(left, key=worth))
+        of_session[best.passage.entry.session] += 1
+        left = [each for each in left if not _repeats(each, best)]
+    return sorted(chosen, key=lambda each: each.is_rewound)
+
+
+def _repeats(one: Candidate, other: Candidate) -> bool:
+    """A forked session has the same rows again, and a file may have been read many times."""
+    first, second = one.passage, other.passage
+    is_same = first.entry.text == second.entry.text and (
+        first.entry.id == second.entry.id or len(first.entry.text) > 40
+    )
+    overlap = min(one.window.stop, other.window.stop) - max(one.window.start, other.window.start)
+    return is_same and (one.window == other.window or overlap > ranking.WINDOW // ranking.STEPS)
 
 
 def _with_the_newest(
     best: list[Candidate], candidates: list[Candidate], weights: Weights, limit: int
 ) -> list[Candidate]:
-    """What was decided may have been reversed since, so the latest word on the matter is never left out."""
+    """A decision may have been reversed since, so a later message in much the same words gets a place."""
+    if not best:
+        return best
     top, live = best[0].passage.entry, [each for each in candidates if each.is_match and not each.is_rewound]
     later = [
         each
         for each in live
-        if (entry := each.passage.entry).kind in TALK and entry.at > top.at and entry.exchange != top.exchange
+        if (entry := each.passage.entry).kind in TALK
+        and entry.at > top.at
+        and entry.exchange != top.exchange
+        and each.is_exact >= best[0].is_exact
     ]
 
     def newest(share: float) -> Candidate | None:
@@ -331,7 +370,8 @@ def _with_the_newest(
 
 def _exchange_of(db: Db, passage: Passage, undos: list[tuple[float, bool]]) -> Exchange:
     key, conversation = passage.entry.exchange, passage.conversation
-    query = "SELECT at, position, key, kind, conversation FROM passages WHERE exchange = ? AND start = 0"
+    query = f"""SELECT at, position, key, kind, conversation FROM passages
+        WHERE exchange = ? AND start = 0 AND {passages.NO_SUBAGENT_S_CALL}"""
     outline = sorted(row for row in run(db, query, key) if row[4] == conversation and row[3] in RELEVANT)
     keys = [outline[index][2] for index in essentials([row[3] for row in outline])]
     # The next request tells whether this one is still open, and where its time ends.

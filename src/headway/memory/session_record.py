@@ -7,7 +7,7 @@ in the history, and not here. The status line loads this, so it imports little.
 import json
 import os
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from typing import TYPE_CHECKING, Literal
 
@@ -113,6 +113,24 @@ def forget_old() -> None:
         with suppress(FileNotFoundError):  # Another hook is at work.
             if each.stat().st_mtime < time.time() - KEPT_SECONDS:
                 os.unlink(each.path)
+
+
+def erase(holds_it: Callable[[str], bool]) -> None:
+    """Some text that is forgotten. A brief that is on its way to an agent goes whole."""
+    for record in every():
+        record.pins, record.late_pins = (
+            ([pin for pin in each if not holds_it(pin)] for each in (record.pins, record.late_pins))
+            if record.pins or record.late_pins
+            else ((), ())
+        )
+        record.request, record.last_call = (
+            None if holds_it(each or "") else each for each in (record.request, record.last_call)
+        )
+        record.preview = None if record.preview and holds_it(str(record.preview)) else record.preview
+        record.save()
+    for each in _files(parts_folder()):
+        if any(map(holds_it, read(each.path).get("parts", []))):
+            write(each.path, {"parts": []})
 
 
 def folder() -> str:

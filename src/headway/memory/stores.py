@@ -1,14 +1,14 @@
-"""The stores of the gateways whose agents work in a repository, so that the shell and the plugin find them."""
+"""The stores of the gateways whose agents work in a repository, for the shell and the plugin."""
 
 import os
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path
 
+from headway.config.finding import find_config
 from headway.history.sql import Database
 from headway.memory.local.identity import Repository
 from headway.memory.local.sqlite_file import OpenDatabase, SqliteFile, open_database
-from headway.project.location import find_config
 
 DATABASE = "database"  # In place of a store's path. The URL has a password, so it is not noted.
 BESIDE_THE_CONFIG = ".headway/headway.db"
@@ -24,7 +24,7 @@ def note_store(store: Path | str, folders: Mapping[str, Path]) -> None:
 
 @contextmanager
 def opened(repository: Repository, own: Database | None = None) -> Iterator[list[tuple[Database, list[str]]]]:
-    """Each with the names of its agents that work here. `own` is one that is open already, and comes first."""
+    """Each with the names of its agents that work here. `own` is open already, and comes first."""
     noted = _noted(repository)
     found = [(own, noted.pop(_name_of(own.location), []))] if own else []
     with ExitStack() as stack:

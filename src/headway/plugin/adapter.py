@@ -7,7 +7,7 @@ from pathlib import Path
 
 from headway.commands.caller import Caller, Front, Preview, confirm
 from headway.errors import HeadwayError
-from headway.memory import session_files as files
+from headway.memory import session_record
 from headway.memory.access import in_plain_session
 from headway.replies.reply import Reply
 from headway.replies.text import render
@@ -30,8 +30,8 @@ def run(caller: Caller, name: str, text: str, command: Callable[[str], Reply | P
     """`command` gets the text that follows the name. A bare `yes` stands for the text of the last preview."""
     assert caller.owner
     text, is_confirmed = YES.subn("", text)
-    shown, fingerprint = files.load(caller.owner, files.PREVIEW) or {}, None
-    files.drop(caller.owner, files.PREVIEW)
+    with session_record.changing(caller.owner) as record:
+        shown, fingerprint, record.preview = record.preview or {}, None, None
     if is_confirmed and shown.get("name") == name:
         if not text or text in shown["options"]:
             text, fingerprint = f"{shown['text']} {text}".strip(), shown["fingerprint"]
@@ -40,8 +40,13 @@ def run(caller: Caller, name: str, text: str, command: Callable[[str], Reply | P
     found = confirm(partial(command, text), fingerprint) if is_confirmed else command(text)
     if isinstance(found, Reply):
         return answered(found)
-    shown = {"name": name, "text": text, "fingerprint": found.fingerprint, "options": list(found.options)}
-    files.save(caller.owner, files.PREVIEW, shown)
+    record.preview = {
+        "name": name,
+        "text": text,
+        "fingerprint": found.fingerprint,
+        "options": list(found.options),
+    }
+    record.save()
     ways = [caller.command(name, "yes"), *(caller.command(name, word, "yes") for word in found.options)]
     asking = f"{render(found.reply)}\nTo go on: {', or '.join(ways)}"
     if is_confirmed:

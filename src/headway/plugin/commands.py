@@ -10,9 +10,13 @@ import re
 import shlex
 import subprocess
 import sys
-from collections.abc import Sequence
 
-from headway.memory import session_files as files
+from headway.commands.caller import Caller
+from headway.context.locating import SESSION_VARIABLE
+from headway.errors import HeadwayError
+from headway.memory import plain_memory
+from headway.memory.pins import of_project
+from headway.plugin import adapter
 from headway.plugin.installing import ANSWERED_BY_THE_HOOK, HOOK_SECONDS
 from headway.project.checkpoints import undoing
 from headway.project.checkpoints.catalog import Catalog
@@ -27,7 +31,7 @@ from headway.project.checkpoints.previews import (
 from headway.project.folder import Folder, ProjectError
 from headway.project.git.git_status import working_folder
 from headway.project.project import Project
-from headway.project.state import pin_file
+from headway.replies.reply import Reply
 
 ANSWERED = "Done, with no model turn."
 OTHERS_ONLY = (
@@ -35,15 +39,17 @@ OTHERS_ONLY = (
     "first pick it up with /headway:resume."
 )
 YES = ("yes", "y", "--yes", "-y")
-RECALL_OPTION = re.compile(r"(?:^|\s)--(?:read|file|after|before|limit)[ =]\S")
 DIFF_LINES, DIFF_CHARACTERS = 200, 8000
 CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 
 
-def answer(name: str, text: str, start: str, session_id: str) -> str:
+def answer(name: str, text: str, start: str, session_id: str) -> str | None:
+    """None for a command that is the model's to answer."""
+    if name not in ANSWERED_BY_THE_HOOK:
+        return None
     try:
         said = f"✓ {_run(name, text.strip(), start, session_id)}"
-    except ProjectError as error:
+    except HeadwayError as error:
         said = f"✗ {error}"
     return CONTROL.sub("", said)
 
@@ -54,7 +60,7 @@ def _run(name: str, text: str, start: str, session: str) -> str:
             arguments, does = ANSWERED_BY_THE_HOOK[name]
             return f"{ANSWERED}\n{does}: /headway:{name} {arguments}".rstrip()
         case "pin" | "unpin":
-            return _pin(Folder.find(start, or_repository=True), name, text)
+            return adapter.answered(_pin(adapter.caller(start, session), name, text))
         case "checkpoint":
             saved = Project(working_folder(start, or_repository=True)).checkpoint(text)
             left_out = [f"Left out: {each}" for each in with_reasons(saved.left_out)]
@@ -64,37 +70,47 @@ def _run(name: str, text: str, start: str, session: str) -> str:
         case "diff":
             return _diff(working_folder(start, or_repository=True), session, text)
         case "resume":
-            return _headway(start, "resume", "--into", session, f"--pick={text}")
-        case "recall" | "why" if not text:
-            raise ProjectError(f"Write /headway:{name} {'FILE:LINE' if name == 'why' else 'TEXT'}.")
+            from headway.commands import resume
+
+            caller, folder = adapter.caller(start, session), working_folder(start, or_repository=True)
+            return adapter.answered(
+                resume.pick_up(caller, folder, text) if text else resume.listed(caller, folder)
+            )
         case "recall":
-            words = _words(text) if RECALL_OPTION.search(text) else ["--", text]
-            return f"{ANSWERED}\n{_headway(start, 'recall', '--session', session, *words)}"
+            from headway.commands import recall
+
+            return adapter.answered(recall.typed(adapter.caller(start, session), text))
         case "why":
-            found = _headway(start, "why", "--session", session, "--", text.removeprefix("@"))
-            return f"{ANSWERED}\n{re.sub('(?m)^More: headway recall', 'More: /headway:recall', found)}"
-    return f"{ANSWERED}\n{_headway(start, 'status', '--session', session)}"
+            from headway.commands import why
+
+            return adapter.answered(why.why(adapter.caller(start, session), text))
+    return f"{ANSWERED}\n{_status(start, session)}"
 
 
-def _pin(folder: Folder, name: str, text: str) -> str:
+def _pin(caller: Caller, name: str, text: str) -> Reply:
+    from headway.commands import pins
+
+    folder = Folder.find(caller.viewer.folder, or_repository=True)
     if name == "pin" and (removal := re.fullmatch(r"--remove(?:[=\s]+(.*))?", text)):  # As in the shell.
         name, text = "unpin", removal[1] or ""
     if name == "unpin":
-        if not text.isdecimal():
-            raise ProjectError(f"Write /headway:unpin N, with a pin's number.\n{_listed(folder)}")
-        before, _ = pin_file.change(folder, lambda stored: pin_file.without_pin(stored, int(text)))
-        removed = before["pins"][int(text) - 1]
-        return f"Unpinned “{removed}”. The agent hears of it with your next message.\n{_listed(folder)}"
-    if text:
-        return f"Pinned as {len(pin_file.pin(folder, text))}. The agent gets it with your next message."
-    return f"{ANSWERED}\n{_listed(folder)}"
+        return pins.unpin(caller, pins.PinList.of_project(folder), text)
+    return (
+        pins.pin(caller, pins.PinList.of_project(folder), text)
+        if text
+        else pins.listed(caller, of_project(folder))
+    )
 
 
-def _listed(folder: Folder) -> str:
-    lines = [f"{number}. {each}" for number, each in enumerate(pin_file.project_pins(folder), 1)]
-    if not lines:
-        return "Nothing is pinned. /headway:pin TEXT pins a rule."
-    return "\n".join([*lines, "/headway:unpin N removes one."])
+def _status(start: str, session: str) -> str:
+    """It is the gateway's own report, so it runs in a process of its own: no hook imports the gateway."""
+    command = [sys.executable, "-P", "-m", "headway", "status", "--session", session]
+    options = {"cwd": start, "env": os.environ | {SESSION_VARIABLE: session}, "timeout": HOOK_SECONDS - 10}
+    try:
+        done = subprocess.run(command, capture_output=True, encoding="utf-8", errors="replace", **options)  # type: ignore[call-overload]
+    except subprocess.TimeoutExpired as error:  # Were the hook to time out, the model would get the command.
+        raise HeadwayError("That took too long. Try again.") from error
+    return str(done.stdout + done.stderr).strip()
 
 
 def _undo(start: str, session: str, action: str, text: str) -> str:
@@ -153,7 +169,7 @@ def _diff(folder: Folder, session: str, text: str) -> str:
 def _owner(folder: Folder, session: str, redo: bool) -> str:
     """This session, or once it has no turn to choose, one whose work it took over."""
     undoing.close_cut_turns(folder, undoing.TurnChoice(None, session, True))
-    own = [*files.taken_over_by(session), session]
+    own = [*plain_memory.taken_over_by(folder.root, session), session]
     of_all = [each for each in Catalog(folder).here() if "change" in each.details]
     if not (turns := [each for each in of_all if each.owner in own]) and of_all:
         raise ProjectError(OTHERS_ONLY)
@@ -168,25 +184,3 @@ def _words(text: str) -> list[str]:
         return shlex.split(text)
     except ValueError as error:
         raise ProjectError(f"{error}. Put a name with a space or a quote in double quotes.") from error
-
-
-def _headway(start: str, *arguments: str) -> str:
-    done = _in_a_process(start, arguments)
-    if done.returncode:
-        raise ProjectError(done.stderr.rpartition("Error: ")[2].strip())
-    return (done.stdout + done.stderr).strip()
-
-
-def _in_a_process(start: str, arguments: Sequence[str]) -> subprocess.CompletedProcess[str]:
-    """What needs the database runs in a process of its own, because hooks import none of that code."""
-    try:
-        return subprocess.run(
-            [sys.executable, "-P", "-m", "headway", *arguments],
-            cwd=start,
-            capture_output=True,
-            encoding="utf-8",
-            errors="replace",
-            timeout=HOOK_SECONDS - 10,
-        )
-    except subprocess.TimeoutExpired as error:  # Were the hook to time out, the model would get the command.
-        raise ProjectError("That took too long. What was indexed so far is kept, so try again.") from error

@@ -19,6 +19,7 @@ from headway.context.locating import claude_home
 from headway.errors import HeadwayError
 from headway.memory import session_record
 from headway.plugin import brief_parts
+from headway.project import location
 from headway.project.checkpoints.turns import WRITING_TOOLS
 from headway.project.folder import parse_object, replace_file, to_text
 from headway.project.state.fields import dig
@@ -100,6 +101,7 @@ class Installer:
             if displaced:
                 _write(self._displaced, displaced)
             self._write_plugin()
+            self._keep_out_of_git()
             _write(self.settings, settings)
         return takes_line
 
@@ -164,6 +166,22 @@ class Installer:
             and ENTRY in (command := dig(line, "command"))
             and command != _command("statusline")
         )
+
+    def _keep_out_of_git(self) -> None:
+        """They hold this machine's paths. Claude Code does this only once it has written the file itself."""
+        if len(self._layers) == 1 or not (
+            repository := location.repository_of(str(self.settings.parents[1]))
+        ):
+            return
+        exclude = Path(repository.common_dir, "info", "exclude")
+        lines = exclude.read_bytes().splitlines() if exclude.exists() else []
+        if missing := [
+            rule
+            for each in (self.settings, self._displaced)
+            if (rule := f"**/.claude/{each.name}".encode()) not in lines
+        ]:
+            exclude.parent.mkdir(exist_ok=True)
+            exclude.write_bytes(b"\n".join([*lines, *missing, b""]))
 
     def _write_or_remove(self, settings: Json) -> None:
         if settings or self.settings.is_symlink():
@@ -249,7 +267,7 @@ def _command(*arguments: str) -> str:
 
 def _is_ours(line: object) -> bool:
     command = str(line.get("command")) if isinstance(line, dict) else ""
-    return ENTRY in command or command.endswith("headway statusline")
+    return ENTRY in command
 
 
 def _read(path: Path) -> Json:

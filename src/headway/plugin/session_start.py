@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from headway.memory import pins, plain_sessions, session_record
 from headway.memory.exchanges import Exchange, exchanges, notes_of, open_tasks_of
+from headway.memory.local.forgotten import unfinished_forgets
 from headway.memory.session_record import SessionRecord
 from headway.plugin import handoffs
 from headway.plugin.installing import Installer
@@ -27,6 +28,10 @@ OTHER_WORDS = (
 def open_session(session: Session, source: object, most_parts: int) -> tuple[list[str], str]:
     """The parts of a text for the model, and a text for the person."""
     session_record.forget_old()
+    if unfinished_forgets():
+        from headway.memory.forgetting.erasing import finish_unfinished
+
+        finish_unfinished()
     folder, record = session.folder, session.record
     summary = summarise(folder, warn_on_stderr) or Summary()
     is_launch = source in ("startup", "resume", "fork")
@@ -78,7 +83,7 @@ def _brief_of_a_new_session(
 def _offer(summary: Summary, previous: SessionRecord | None, live: Sequence[Exchange]) -> list[str]:
     """One line, and only for work that is unfinished."""
     requests = [each.request.text for each in live if each.request]
-    unfinished = {
+    unfinished: dict[str, object] = {
         "“{}” was interrupted": previous and previous.is_working and next(reversed(requests), None),
         "the chunk “{}” is in progress": summary.chunk,
         "the task “{}” is still open": next(iter(open_tasks_of(live)), None),

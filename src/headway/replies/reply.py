@@ -3,6 +3,7 @@
 Only `markdown` is ever read as markup. Every other string is shown as the text that it is.
 """
 
+from collections.abc import Iterable
 from collections.abc import Callable
 from dataclasses import dataclass, field, is_dataclass, replace
 from typing import Any
@@ -121,6 +122,10 @@ def say(*spans: Span, **parts: Any) -> Reply:
 
 def say_lines(*lines: Line, **parts: Any) -> Reply:
     return Reply(sections=[Section(lines=list(lines))], **parts)
+
+def say_all(texts: Iterable[str], **parts: Any) -> Reply:
+    """A line for each."""
+    return Reply(sections=[Section(lines=[[each] for each in texts])], **parts)
 
 
 def recent(markdown: str) -> str:

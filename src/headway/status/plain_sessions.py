@@ -9,7 +9,12 @@ from headway.context.events import decode
 from headway.context.meter import Meter, fold
 from headway.context.transcript import measure, rows
 from headway.history.terms import is_named
-from headway.memory import digest, plain_sessions
+from contextlib import closing
+from headway.errors import HeadwayError
+from headway.memory import plain_sessions, sessions
+from headway.memory.access import Source
+from headway.memory.local.history import LocalHistory
+from headway.memory.session_record import SessionRecord
 from headway.plugin import context_window
 from headway.replies import words
 from headway.status.report import StatusReport
@@ -22,13 +27,13 @@ PREFIX = f"plain:{PLATFORM}:"
 MOST = 50
 
 
-def find(key: str) -> plain_sessions.PlainSession | None:
+def find(key: str) -> SessionRecord | None:
     return (
-        plain_sessions.load(key.removeprefix(PREFIX)) if key.startswith(PREFIX) and "\0" not in key else None
+        plain_sessions.find(key.removeprefix(PREFIX)) if key.startswith(PREFIX) and "\0" not in key else None
     )
 
 
-def latest() -> list[plain_sessions.PlainSession]:
+def latest() -> list[SessionRecord]:
     return list(islice(plain_sessions.everywhere(), MOST))
 
 
@@ -42,20 +47,21 @@ def described(matching: str = "") -> list[StatusReport]:
     ]
 
 
-def describe(session: plain_sessions.PlainSession, is_running: bool) -> StatusReport:
-    meter = _measured(session.transcript, _size(session.transcript))
+def describe(session: SessionRecord, is_running: bool) -> StatusReport:
+    transcript = plain_sessions.transcript_of(session)
+    meter = _measured(transcript, _size(transcript))
     meter = meter._replace(
         model_window=meter.model_window or context_window.known(meter._replace(session_id=session.id))
     )
     title, is_working = (
-        words.one_line(digest.first_request(session.id) or session.id[:8], 60),
-        is_running and session.was_interrupted,
+        words.one_line(_title(session, transcript) or session.request or session.id[:8], 60),
+        is_running and session.is_working,
     )
     activity = (
         ("working" if is_working else "idle")
         if is_running
         else "interrupted"
-        if session.was_interrupted
+        if session.is_working
         else "ended"
     )
     plain = {
@@ -77,8 +83,14 @@ def describe(session: plain_sessions.PlainSession, is_running: bool) -> StatusRe
     )
 
 
-def marks(session: plain_sessions.PlainSession) -> list[Json]:
-    return _marks(session.transcript, _size(session.transcript))
+def marks(session: SessionRecord) -> list[Json]:
+    return _marks(transcript := plain_sessions.transcript_of(session), _size(transcript))
+
+def _title(record: SessionRecord, transcript: str) -> str | None:
+    with suppress(HeadwayError), closing(LocalHistory(record.root)) as history:
+        history.read(record.id, transcript)
+        return (found := sessions.read(Source(history), record.id, record.id)) and found.title
+    return None
 
 
 @lru_cache(2 * MOST)

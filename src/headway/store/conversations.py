@@ -27,7 +27,7 @@ _TITLE = (
     .limit(1)
     .scalar_subquery()
 )
-_RECORDS = select(conversations.c.body, _TITLE)
+_RECORDS: Select[Json, str] = select(conversations.c.body, _TITLE)
 _WITH_SESSION = _RECORDS.add_columns(sessions.c.body).outerjoin(
     sessions, sessions.c.id == conversations.c.session_id
 )
@@ -231,7 +231,7 @@ def with_worktrees(
     query = _RECORDS.where(conversations.c.updated_at < idle_since)
     query = query.where(conversations.c.agent == agent) if agent else query
     rows = db.execute(query.order_by(conversations.c.updated_at))
-    return [_record(body, asked) for body, asked in rows if (body.get("worktree") or {}).get("exists")]
+    return [_record(*row) for row in rows if (row[0].get("worktree") or {}).get("exists")]
 
 
 def as_title(request: str) -> str:
@@ -276,7 +276,7 @@ def _columns(body: Json) -> Json:
     return {name: body[name] for name in _COLUMNS} | {"title": title, "state": state, "body": body}
 
 
-def _all(db: Connection, query: Select[Any]) -> list[Conversation]:
+def _all(db: Connection, query: Select[Json, str]) -> list[Conversation]:
     return [_record(*row) for row in db.execute(query.order_by(conversations.c.updated_at))]
 
 

@@ -1,19 +1,19 @@
-"""Erasing some text from a gateway's records: titles, pins, tasks, messages, replies, runs and wake-ups."""
+"""Erasing some text from a gateway's records: titles, pins, messages, replies, runs and wake-ups."""
 
 import json
-import time
 from collections.abc import Callable, Collection, Iterator
 from functools import partial
 from typing import Any, NamedTuple
-from zlib import crc32
 
-from headway.history import terms
-from headway.history.passages import Scope
+from headway.history.scope import Scope
 from headway.history.sql import Database, Db, in_batches, marks, run, value
+from headway.store import forgotten_phrases
+from headway.store.forgotten_phrases import KnownPhrase
 from headway.store.phrases import Copy, Matches, Phrase, blanked, pruned
 from headway.types import Json
 
 ROWS_AT_ONCE = 100
+LOCK_CONVERSATION = "UPDATE conversations SET agent = agent WHERE id = ?"
 # What is under any other key is structure, which must stay whole even if somebody forgets the word "slack".
 TEXT_KEYS = {
     "text",
@@ -63,7 +63,12 @@ def conversations_in(db: Db, scope: Scope) -> list[Json]:
     allowed, values = scope.where()
     spoken = run(db, f"SELECT DISTINCT conversation FROM passages WHERE {allowed}", *values)
     # A channel's own conversation may have had commands only.
-    keys = {*(scope.conversations or ()), *scope.places, *(key for (key,) in spoken)}
+    keys = {
+        *(scope.conversations or ()),
+        *(each[0] for each in scope.spans),
+        *scope.places,
+        *(key for (key,) in spoken),
+    }
     prefixes = tuple(f"{each}:" for each in scope.agents)
     wanted = [
         key
@@ -75,38 +80,53 @@ def conversations_in(db: Db, scope: Scope) -> list[Json]:
     return [json.loads(body) for rows in batches for (body,) in rows]
 
 
-def copies(store: Database, records: list[Json], phrase: Phrase) -> Iterator[Copy]:
+def copies(
+    store: Database, records: list[Json], phrase: Phrase, spoken_in: Collection[str]
+) -> Iterator[Copy]:
+    """`spoken_in` are the conversations whose history holds the phrase."""
+
     def erasure(bodies: Bodies, key: Any, owner: str | None = None) -> Callable[[], object]:
         return partial(store.run_here, _erase, bodies, key, phrase, owner)
 
-    reached, involved = {each["id"] for each in records}, set[str]()
-    for key, _, body in _holding(store, RECORDS, reached, phrase):
-        involved.add(key)
-        # The preview of this very erasure holds the text.
-        rest: Json = body | {"confirmations": {}}
-        is_notable = pruned(rest, phrase.is_in) != rest
-        yield Copy("A conversation's title, pins or tasks", erasure(RECORDS, key, key), is_notable)
+    reached = {each["id"] for each in records}
+    involved = reached.intersection(spoken_in)
+    for record in records:
+        key, texts = record["id"], [("title", record["title"] or ""), *(("pin", each) for each in record["pins"])]
+        for kind, text in (each for each in texts if phrase.is_in(each[1])):
+            yield Copy(f"A conversation's {kind}", erasure(RECORDS, key, key), text=text)
+        if key in involved or pruned(record, phrase.is_in) != record:
+            yield Copy("A conversation's record", erasure(RECORDS, key, key), False)
     for bodies in (SESSIONS, MESSAGES, THEIR_QUOTES, REPLIES):
-        for key, owner, _ in _holding(store, bodies, reached, phrase):
+        for key, owner, body in _holding(store, bodies, reached, phrase):
             involved.add(owner)
-            yield Copy("A message", erasure(bodies, key, owner if bodies is SESSIONS else None), False)
+            # A secret is hidden in the history, so only the message as it came may have it.
+            is_only_here = bodies is MESSAGES and body["kind"] != "command" and owner not in spoken_in
+            yield Copy(
+                "A message as it was received",
+                erasure(bodies, key, owner if bodies is SESSIONS else None),
+                is_only_here,
+            )
     for key, _, _ in _holding(store, WAKE_UPS, reached, phrase):
         remove = partial(store.run_here, run, "DELETE FROM schedules WHERE id = ?", key)
         yield Copy("A wake-up that is waiting", remove)
     if any(phrase.is_in(body["text"]) for _, _, body in _rows(store, WAITING, reached)):
         yield Copy("A message that is still waiting for the agent. !queue lists it.")
     channels = {"{agent}:{platform}:{channel}".format(**each["address"]) for each in records}
-    for key, _, _ in _holding(store, NOTES, [f"pins/{each}" for each in channels], phrase):
-        yield Copy("A pin of the channel", erasure(NOTES, key))
+    for key, _, body in _holding(store, NOTES, [f"pins/{each}" for each in channels], phrase):
+        for text in filter(phrase.is_in, body["pins"]):
+            yield Copy("A pin of the channel", erasure(NOTES, key), text=text)
     for channel in channels:
         yield Copy("Quotes", partial(store.run_here, _keep_out_of_quotes, channel, phrase), False)
     yield Copy("Runs and drafts", partial(_erase_from_runs_and_drafts, store, reached, phrase), False)
     yield Copy("Files", partial(_remove_files, store, reached, phrase), False)
-    yield Copy("Mirrored transcripts", partial(_erase_from_mirrors, store, involved, phrase), False)
+    sessions = [key for key, _, _ in _rows(store, SESSIONS, involved)]
+    for key, _, _ in _holding(store, MIRRORED, sessions, phrase):
+        yield Copy("The transcript that workers share", erasure(MIRRORED, key), not spoken_in)
 
 
 def rename_branch(db: Db, conversation: str, old: str, new: str) -> None:
-    _change_note(db, f"erased/{conversation}", lambda note: note | {"branch": [old, new]})
+    _leave_mark(db, conversation)
+    run(db, "UPDATE passages SET branch = ? WHERE branch = ? AND conversation = ?", new, old, conversation)
     for bodies in (RECORDS, SESSIONS, REPLIES):
         query = f"SELECT {bodies.key}, CAST(body AS TEXT) FROM {bodies.table} WHERE {bodies.owner} = ?"
         for key, body in run(db, query, conversation):
@@ -118,57 +138,40 @@ def messages_with_files(store: Database, conversation: str) -> list[str]:
     return [body["key"] for _, _, body in _rows(store, MESSAGES, [conversation]) if _files_of(body)]
 
 
-def take_erasures(db: Db, conversation: str) -> Callable[[Json], Json] | None:
-    """A conversation's loop has its record in memory, and would write it back. This cleans it first."""
-    if not (note := _note(db, name := f"erased/{conversation}")):
-        return None
-    run(db, "DELETE FROM notes WHERE name = ?", name)
+def take_mark(db: Db, conversation: str) -> bool:
+    """Whether a forget has changed its stored records. Its loop has them in memory, and would undo that.
 
-    def cleaned(body: Json) -> Json:
-        if branch := note.get("branch"):
-            body = json.loads(_renamed(json.dumps(body), *branch))
-        return pruned(body, lambda text: _checksum(text) in note.get("texts", ()))
-
-    return cleaned
+    No forget can change them from now until the transaction ends.
+    """
+    run(db, LOCK_CONVERSATION, conversation)
+    return bool(run(db, "DELETE FROM notes WHERE name = ? RETURNING name", f"erased/{conversation}"))
 
 
 def was_forgotten(db: Db, channel: str) -> Callable[[str, float], bool]:
     """Whether a chat's message, written at some time, holds text that was forgotten since."""
-    phrases = _note(db, f"forgotten/{channel}").get("phrases", [])
-
-    def holds(text: str, written_at: float) -> bool:
-        folded = terms.folded(text).encode(errors="replace")
-        return any(
-            crc32(folded[start : start + size]) == checksum
-            for size, checksum, at in phrases
-            if written_at <= at
-            for start in range(len(folded) - size + 1)
-        )
-
-    return holds
+    phrases = [KnownPhrase(*each) for each in _note(db, f"forgotten/{channel}").get("phrases", [])]
+    return partial(forgotten_phrases.is_any_in, phrases)
 
 
 def _keep_out_of_quotes(db: Db, channel: str, phrase: Phrase) -> None:
-    """The chat keeps the message. We know the text by its length and a checksum, and keep no more."""
-    known = [len(phrase.folded.encode(errors="replace")), _checksum(phrase.folded), time.time()]
+    known = forgotten_phrases.known(phrase.folded)
     _change_note(db, f"forgotten/{channel}", lambda note: {"phrases": [*note.get("phrases", []), known]})
 
 
+def _leave_mark(db: Db, conversation: str) -> None:
+    run(db, LOCK_CONVERSATION, conversation)
+    _change_note(db, f"erased/{conversation}", lambda note: note)
+
+
 def _erase(db: Db, bodies: Bodies, key: Any, phrase: Phrase, loop_of: str | None = None) -> None:
-    erased: list[int] = []
-
-    def matches(text: str) -> bool:
-        if holds := phrase.is_in(text):
-            erased.append(_checksum(text))
-        return holds
-
+    if loop_of:
+        _leave_mark(db, loop_of)
     if (body := _locked(db, bodies, key)) is None:
         return
-    _write(db, bodies, key, kept := bodies.without(body, matches))
+    kept = bodies.without(body, phrase.is_in)
     if bodies is RECORDS and not kept["title"]:
         run(db, "UPDATE conversations SET title = NULL WHERE id = ?", key)
-    if loop_of:
-        _change_note(db, f"erased/{loop_of}", lambda note: note | {"texts": note.get("texts", []) + erased})
+    _write(db, bodies, key, kept)
 
 
 def _erase_from_runs_and_drafts(store: Database, reached: set[str], phrase: Phrase) -> None:
@@ -195,12 +198,6 @@ def _files_of(body: Json) -> list[str]:
     # A pin that the agent proposed is named by its button, and what `read_thread` got by its request.
     proposals = [each["command"].partition("--accept ")[2] for each in reply.get("buttons", [])]
     return [*keys, *filter(None, proposals), *([body["key"]] if body.get("look_back") else [])]
-
-
-def _erase_from_mirrors(store: Database, involved: set[str], phrase: Phrase) -> None:
-    sessions = [key for key, _, _ in _rows(store, SESSIONS, involved)]
-    for key, _, _ in _holding(store, MIRRORED, sessions, phrase):
-        store.run_here(_erase, MIRRORED, key, phrase)
 
 
 def _holding(
@@ -240,7 +237,3 @@ def _change_note(db: Db, name: str, change: Callable[[Json], Json]) -> None:
 
 def _renamed(stored: str, old: str, new: str) -> str:
     return stored.replace(json.dumps(old)[1:-1], new)
-
-
-def _checksum(text: str) -> int:
-    return crc32(text.encode(errors="replace"))

@@ -9,28 +9,45 @@ from headway.history import terms
 
 Matches = Callable[[str], bool]
 
-SHORTEST_START, LONGEST_START = 4, 200
+IN_A_WORD = rf"[^\W_{''.join(terms.UNSPACED)}]"
+QUOTED_CHARACTERS = 400  # A notice quotes no more of a message.
+LEAD = 16  # So much of a message's text tells a quote of it from any other text.
 # In a record, an item of one of these is of no use without its text.
-COLLECTIONS = ("pins", "pinned_by", "known_pins", "tasks", "agent_news", "confirmations")
-SINGLE_TEXTS = ("title", "latest_request")
+COLLECTIONS = ("pins", "pinned_by", "known_pins", "agent_news", "confirmations")
 
 
-class Phrase(NamedTuple):
-    folded: str
+class Phrase:
+    """It matches whole words, whatever their case, accents and spacing."""
+
+    def __init__(self, folded: str) -> None:
+        self.folded = folded
+        # In quoted text, a word can also begin right after `\n`.
+        start = rf"(?:(?<!{IN_A_WORD})|(?<=\\[nt]))" if re.match(IN_A_WORD, folded[0]) else ""
+        end = rf"(?!{IN_A_WORD})" if re.match(IN_A_WORD, folded[-1]) else ""
+        self._pattern = re.compile(start + re.escape(folded) + end)
+        self._cuts: set[str] = set()
+
+    def is_whole_in(self, text: str) -> bool:
+        return terms.holds(self.folded, text) and self._pattern.search(terms.folded(text)) is not None
 
     def is_in(self, text: str) -> bool:
-        """Also where a title or a notice was cut in the middle of it."""
-        if terms.holds(self.folded, text):
+        """Also where a title or a notice quotes one of its messages, and was cut in the middle of it."""
+        if self.is_whole_in(text):
             return True
-        sizes = range(SHORTEST_START, min(len(self.folded), LONGEST_START))
-        starts = (self.folded[:size].rstrip() for size in sizes)
-        cut_texts = [terms.folded(each) for each in text.split("…")[:-1]]
-        return bool(cut_texts) and any(each.endswith(start) for start in starts for each in cut_texts)
+        return any(terms.folded(each).endswith(tuple(self._cuts)) for each in text.split("…")[:-1])
+
+    def was_said_in(self, message: str) -> None:
+        folded = terms.folded(message)
+        for found in self._pattern.finditer(folded[:QUOTED_CHARACTERS]):
+            cuts = (
+                folded[max(found.start() - LEAD, 0) : end] for end in range(found.start() + 1, found.end())
+            )
+            self._cuts.update(each.rstrip() for each in cuts if len(each) >= LEAD)
 
     def is_in_name(self, name: str) -> bool:
         """A branch or a folder has dashes for whatever stood between the words."""
-        words = re.findall(r"[^\W_]+", self.folded)
-        return bool(words) and "-".join(words) in name
+        wanted, words = (re.findall(r"[^\W_]+", each) for each in (self.folded, name))
+        return bool(wanted) and f"-{'-'.join(wanted)}-" in f"-{'-'.join(words)}-"
 
 
 class Copy(NamedTuple):
@@ -39,6 +56,7 @@ class Copy(NamedTuple):
     description: str
     erase: Callable[[], object] | None = None  # None if Headway cannot.
     is_notable: bool = True  # If not, it only repeats a message, and a preview need not list it.
+    text: str = ""  # For a preview. The reply after the erasure must not repeat it.
 
 
 def blanked(
@@ -61,7 +79,7 @@ def blanked(
 
 
 def pruned(record: dict[str, Any], matches: Matches) -> dict[str, Any]:
-    """Without the pins, tasks and titles that hold a text that matches."""
+    """Without the pins, notices and titles that hold a text that matches."""
 
     def is_clean(*parts: Any) -> bool:
         return bool(blanked(list(parts), matches) == list(parts))
@@ -72,8 +90,20 @@ def pruned(record: dict[str, Any], matches: Matches) -> dict[str, Any]:
             kept[key] = [item for item in each if is_clean(item)]
         elif key in COLLECTIONS and isinstance(each, dict):
             kept[key] = {name: item for name, item in each.items() if is_clean(name, item)}
-        elif key in SINGLE_TEXTS and not is_clean(each):
+        elif key == "title" and not is_clean(each):
             kept[key] = None
         elif isinstance(each, dict):
             kept[key] = pruned(each, matches)
     return kept
+
+
+def merged(saved: Any, stored: Any, own: Any) -> Any:
+    """`own`, with the changes that turned `saved` into `stored`. A forget only removes and replaces."""
+    if saved == stored:
+        return own
+    if all(isinstance(each, dict) for each in (saved, stored, own)):
+        kept = (key for key in own if key in stored or key not in saved)
+        return {key: merged(saved.get(key), stored.get(key), own[key]) for key in kept}
+    if all(isinstance(each, list) for each in (saved, stored, own)):
+        return [each for each in own if each in stored or each not in saved]
+    return stored if own == saved else own

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 from sqlalchemy import ColumnElement, Connection, Table, bindparam, select
 
 from headway.context.entries import Kind
+from headway.history.tables import bookmarks, passages
 from headway.store import key_value
 from headway.store.conversations import with_worktrees
 from headway.store.database import Store
@@ -18,14 +19,12 @@ from headway.store.inbox import OPEN
 from headway.store.jobs import ACTIVE
 from headway.store.records import JOB, Status
 from headway.store.tables import (
-    bookmarks,
     conversations,
     files,
     inbox,
     jobs,
     marks,
     outbox,
-    passages,
     schedules,
     sessions,
     threads,

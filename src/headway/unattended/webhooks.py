@@ -14,7 +14,7 @@ from headway.commands import run_control
 from headway.commands.run_control import MAX_WAITING
 from headway.config.loader import Config
 from headway.config.settings import Agent
-from headway.history.passages import storable
+from headway.history.sql import storable
 from headway.store import jobs, schedules
 from headway.store.database import Store, StoreUnavailable
 from headway.store.records import Trigger

@@ -6,7 +6,7 @@ from aiohttp import web
 
 from headway.connectors.web.sources import Sources, Subject
 from headway.errors import HeadwayError
-from headway.memory.plain_sessions import PlainSession
+from headway.memory.session_record import SessionRecord
 from headway.project.checkpoints import undoing
 from headway.project.checkpoints.folder_lock import TurnIsRunning
 from headway.project.checkpoints.previews import OutdatedPreview, Restore
@@ -67,7 +67,7 @@ async def undo(sources: Sources, request: web.Request) -> Json:
 
 
 async def _change(sources: Sources, request: web.Request, act: Callable[[Project], Restore]) -> Json:
-    if isinstance(await sources.subject(request), PlainSession):
+    if isinstance(await sources.subject(request), SessionRecord):
         raise web.HTTPForbidden(
             text="The page only shows plain Claude Code's sessions. Use `headway undo` there."
         )
@@ -96,7 +96,7 @@ async def _workspace(sources: Sources, request: web.Request) -> Workspace:
 
 
 def _lacks_worktree(sources: Sources, subject: Subject) -> bool:
-    record = None if isinstance(subject, PlainSession) else subject.conversation
+    record = None if isinstance(subject, SessionRecord) else subject.conversation
     return bool(record and record.worktree and not (sources.workspace(subject).base or record.folder))
 
 

@@ -12,7 +12,7 @@ from headway.config.chat import Attachments
 from headway.connectors.web.rendering import render, render_message
 from headway.connectors.web.sources import WEB_CONVERSATION, Sources
 from headway.gateway.connector import Incoming, Receipt
-from headway.history.passages import storable
+from headway.history.sql import storable
 from headway.store import conversations, files, inbox, outbox, threads
 from headway.store.record import short_tag
 from headway.store.records import UNATTENDED, Address, Attachment, Status, conversation_id, reply_from

@@ -15,8 +15,9 @@ from headway.context.usage import breakdown, read
 from headway.history import passages
 from headway.memory import stored
 from headway.memory.access import Source
-from headway.memory.plain_sessions import PlainSession, running_ids
-from headway.plugin import session_start
+from headway.memory.plain_sessions import running_ids
+from headway.memory.session_record import SessionRecord
+from headway.plugin.briefs import own_brief
 from headway.project.checkpoints.catalog import Catalog, Checkpoint
 from headway.project.folder import ProjectError
 from headway.project.git.worktrees import WorktreeFolder
@@ -37,7 +38,7 @@ async def conversation(sources: Sources, request: web.Request) -> Json:
     subject = await sources.subject(request)
     found: list[Session]
     related: Json = {}
-    if isinstance(subject, PlainSession):
+    if isinstance(subject, SessionRecord):
         facts = await asyncio.to_thread(plain_sessions.describe, subject, subject.id in running_ids())
         marks, found, pins = (await asyncio.to_thread(plain_sessions.marks, subject))[-MARKS:], [], []
     else:
@@ -72,7 +73,7 @@ async def project(sources: Sources, request: web.Request) -> Json:
     return {
         "pins": await _part(_shared_pins(sources, subject, workspace)),
         "brief": await _part(_brief(sources, subject, workspace)),
-        "summary": await _part(sources.recall(subject, _latest_summary)),
+        "summary": await _part(sources.recall(subject, partial(_latest_summary, _current_session(subject)))),
         "checkpoints": await _part(asyncio.to_thread(_checkpoints, subject, workspace, limit)),
     }
 
@@ -84,7 +85,7 @@ async def history_page(sources: Sources, request: web.Request) -> Json:
         subject, partial(_page, rendering.Wanted.of(request), number(request, "page"))
     )
     start, end = found.pop("period")
-    if isinstance(subject, PlainSession):
+    if isinstance(subject, SessionRecord):
         turns = await asyncio.to_thread(_plain_turns, sources.workspace(subject), subject.id)
         turns = [each for each in turns if start <= each["at"] < end]
     else:
@@ -112,34 +113,38 @@ async def _part(value: Awaitable[object]) -> Json:
 
 async def _shared_pins(sources: Sources, subject: Subject, workspace: Workspace) -> Json:
     scopes = {"project": project_pins.stored(workspace.folder), "channel": {}}
-    if not isinstance(subject, PlainSession):
+    if not isinstance(subject, SessionRecord):
         scopes["channel"] = await sources.store.run(channel_pins.get, subject.conversation.address.channel_id)
     pinned_by = {scope: each.get("pinned_by") or {} for scope, each in scopes.items()}
     return {scope: each.get("pins", []) for scope, each in scopes.items()} | {"pinned_by": pinned_by}
 
 
 async def _brief(sources: Sources, subject: Subject, workspace: Workspace) -> str:
-    if isinstance(subject, PlainSession):
+    if isinstance(subject, SessionRecord):
         return str(
-            await asyncio.to_thread(session_start.own_brief, workspace.folder, subject.id, subject.transcript)
+            await asyncio.to_thread(own_brief, workspace.folder, subject)
         )
     record, folder = subject.conversation, workspace.folder
     owed, percent = (
         stored.owed_now(record, subject.session),
         sources.config.agents[record.address.agent].brief.max_percent,
     )
-    found = await asyncio.to_thread(stored.material, sources.store, folder, record, owed)
+    found = await asyncio.to_thread(stored.material, sources.store, folder, record)
     return str(await asyncio.to_thread(stored.brief, folder, found, owed, percent))
 
 
-def _latest_summary(source: Source, _: str) -> Json | None:
-    found = source.narrowed(kinds=[Kind.SUMMARY], speaker=SYSTEM).run(passages.in_order, 1, 0, True)
+def _current_session(subject: Subject) -> str:
+    return subject.id if isinstance(subject, SessionRecord) else subject.conversation.session_id or ""
+
+
+def _latest_summary(session: str, source: Source, _: str) -> Json | None:
+    found = source.narrowed(session=session, kinds=[Kind.SUMMARY], speaker=SYSTEM).run(passages.in_order, 1, 0, True)
     return {"at": found[0].at, "text": found[0].text} if found else None
 
 
 def _checkpoints(subject: Subject, workspace: Workspace, limit: int) -> Json:
     """Its own, and those of its folder that are nobody's. Those that people took are never crowded out."""
-    own = None if isinstance(subject, PlainSession) else subject.conversation.worktree
+    own = None if isinstance(subject, SessionRecord) else subject.conversation.worktree
     worktree = workspace.folder.worktree
     if own and not worktree:  # It was removed, and this is the checkout.
         worktree = WorktreeFolder(workspace.path, Path(own.path)).name

@@ -13,7 +13,7 @@ from headway.history.passages import Passage
 from headway.memory import showing
 from headway.memory.access import Source
 from headway.memory.exchanges import Outcome
-from headway.memory.search import as_hits, fates_of
+from headway.memory.search import as_hits, statuses_of
 from headway.replies.reply import Reply
 from headway.store.records import InboxMessage
 from headway.types import Json
@@ -55,17 +55,19 @@ def render_message(message: InboxMessage) -> Json:
     }
 
 
-def spans(found: Iterable[showing.Span]) -> list[Node]:
-    return [{"tag": "mark", "children": [text]} if is_match else text for text, is_match in found if text]
+def spans(text: str, query: str) -> list[Node]:
+    """With the query's words marked."""
+    found = filter(None, showing.marked(text, query))
+    return [each if isinstance(each, str) else {"tag": "mark", "children": [each.mono]} for each in found]
 
 
 def entries(source: Source, conversation: str, said: list[HistoryEntry], wanted: Wanted) -> list[Json]:
     """The first of each exchange tells its outcome, if that was not the usual one."""
     first = {each.exchange: each for each in reversed(said) if each.exchange}
-    hits = as_hits([(source, Passage(each, conversation, 0, 0, 0)) for each in first.values()], [source])
-    fates, outcomes = source.database.run_here(fates_of, {*first}), {}
+    hits = as_hits([(source, Passage(each, conversation, 0, 0, 0)) for each in first.values()])
+    statuses, outcomes = source.database.run_here(statuses_of, {*first}), {}
     for hit in hits:
-        if fates.get((conversation, hit.entry.exchange)) == ExchangeStatus.BLOCKED:
+        if statuses.get((conversation, hit.entry.exchange)) == ExchangeStatus.BLOCKED:
             outcomes[hit.entry] = BLOCKED
         elif hit.exchange.outcome not in (Outcome.ANSWERED, Outcome.OPEN):
             outcomes[hit.entry] = hit.exchange.outcome_in_words
@@ -94,7 +96,7 @@ def _with_marks(tree: list[Node], query: str) -> list[Node]:
     marked: list[Node] = []
     for node in tree:
         if isinstance(node, str):
-            marked += spans(showing.marked(node, query))
+            marked += spans(node, query)
         else:
             marked.append(node | {"children": _with_marks(node["children"], query)})
     return marked
@@ -104,8 +106,9 @@ def _with_best_line(text: str, query: str, start: int) -> list[Node]:
     """The line with the most of the query's words is `is_best`. Of equals, the first from `start` on."""
     words: dict[int, set[str]] = {}  # By where their line begins.
     at = line = 0
-    for piece, is_match in showing.marked(text, query):
-        if is_match:
+    for span in showing.marked(text, query):
+        piece = span if isinstance(span, str) else span.mono
+        if piece is not span:
             words.setdefault(line, set()).add(piece.casefold())
         elif "\n" in piece:
             line = at + piece.rindex("\n") + 1

@@ -11,7 +11,13 @@ from aiohttp import web
 from headway.connectors.web import rendering
 from headway.connectors.web.sources import Sources, number
 from headway.errors import HeadwayError
-from headway.memory import digest, showing, why
+from headway.commands import recall as recalling, why
+from headway.commands.caller import Caller, Front
+from headway.commands.filters import Filters
+from headway.memory import sessions, showing
+from headway.memory.code import checkout, targets as target_forms
+from headway.memory.code.states import Code
+from headway.memory.code.why import Reason
 from headway.memory import search as recall
 from headway.memory.access import INDEXING_SECONDS, Source, View, Viewer, view
 from headway.memory.search import Hit
@@ -26,34 +32,36 @@ NEIGHBOURS = 10
 
 
 async def search(sources: Sources, request: web.Request) -> Json:
-    query, person, file = (
-        request.query.get(name, "").strip()[: rendering.QUERY_CHARACTERS] for name in ("q", "person", "file")
-    )
-    since, until = (showing.parse_time(request.query.get(name)) for name in ("after", "before"))
+    query, person, file = (request.query.get(name, "").strip()[: rendering.QUERY_CHARACTERS] for name in ("q", "person", "file"))
+    filters = Filters(request.query.get("after"), request.query.get("before"), None, person, file)
     limit = min(number(request, "limit") or HITS, recall.MOST_HITS)
 
     def find() -> Json:
         folders = _folders(sources)
-        with _everything(sources, folders) as seen:
-            indexes = [each.narrowed(since=since, until=until) for each in seen.sources]
+        with _everything(sources, folders) as seen, checkout.opened(folders[0]) as tree:
+            searched = filters.applied(seen, folders[0])
             if targets := _lines_meant(sources, folders, query):
-                reasons = (each for target in targets for each in why.why(indexes, target))
-                distinct = {each.edit.entry.id: each for each in reasons if _was_asked_by(each.edit, person)}
-                hits = [_reason_json(sources, each) for each in distinct.values()]
-                return {"hits": hits, "is_why": True, "remark": seen.remark, "unknown": why.UNKNOWN}
-            paths = {why.repository_path(file, each) for each in folders} | {file} if file else set()
-            found = _hits(indexes, query, person, paths, limit + 1)
+                reasons = (each for target in targets for each in why.explain(searched, tree, target, limit)[1])
+                distinct = {each.share.edit.entry.id: _reason_json(sources, each, code) for each, code in reasons}
+                return {"hits": list(distinct.values()), "is_why": True, "remark": seen.remark, "unknown": why.UNKNOWN}
+            found = recalling.find(Caller(Front.PAGE, Viewer(folders[0])), searched, tree, query, limit + 1)
+            codes = {id(hit): code for hit, code in found}
             hits = [
-                _hit_json(sources, each, query)
-                | {"asked": rendering.spans(showing.request_line(group, query))}
-                for group in recall.by_exchange(found[:limit])
+                _hit_json(sources, each, codes[id(each)], query) | {"asked": _asked(group, query)}
+                for group in recall.by_exchange(hit for hit, _ in found[:limit])
                 for each in group
             ]
-            absent = showing.about_absent(indexes, query) if hits else None
+            absent = showing.about_absent(searched.sources, query) if hits else None
             remark = " ".join(filter(None, [absent, seen.remark])) or None
             return {"hits": hits, "has_more": len(found) > limit, "remark": remark}
 
     return await asyncio.to_thread(find)
+
+
+def _asked(group: list[Hit], query: str) -> list[rendering.Node]:
+    request = group[0].exchange.request
+    is_shown = request is None or any(each.entry.id == request.id for each in group)
+    return rendering.spans(showing.excerpt(request.text, query, 200), query) if request and not is_shown else []
 
 
 async def surroundings(sources: Sources, request: web.Request) -> Json:
@@ -84,16 +92,16 @@ def _everything(sources: Sources, folders: list[Path]) -> Iterator[View]:
     with ExitStack() as stack:
         viewers = [Viewer(each, store=sources.store, scrub=sources.scrub) for each in folders]
         views = [stack.enter_context(view(each, INDEXING_SECONDS / len(viewers))) for each in viewers]
-        found = {sources.store.location: (own := Source(sources.store))}
+        found = {sources.store.location: Source(sources.store)}
         for each in (each for seen in views for each in seen.sources):
             first = found.get(each.database.location, each._replace(undone=()))
             found[each.database.location] = first._replace(undone=[*first.undone, *each.undone])
-        yield View(list(found.values()), own, sum(each.not_indexed for each in views))
+        yield View(list(found.values()), views[0].repository, sum(each.not_indexed for each in views))
 
 
-def _lines_meant(sources: Sources, folders: list[Path], query: str) -> list[why.Target]:
+def _lines_meant(sources: Sources, folders: list[Path], query: str) -> list[target_forms.Target]:
     """Only a file that exists counts, because `localhost:8080` is a word to search for."""
-    if not ((match := why.TARGET.fullmatch(query.strip("`"))) and match[2]):
+    if not (match := target_forms.LINES.fullmatch(query.strip("`"))):
         return []
     having = [each for each in folders if os.path.isfile(each / match[1])]
     if not having:
@@ -104,7 +112,7 @@ def _lines_meant(sources: Sources, folders: list[Path], query: str) -> list[why.
     targets, problems = [], []
     for folder in inside:  # Another repository's file of that name may be shorter.
         try:
-            targets.append(why.target_of(query, folder))
+            targets.append(target_forms.target_of(query, folder))
         except HeadwayError as error:
             problems.append(error)
     if problems and not targets:
@@ -112,48 +120,36 @@ def _lines_meant(sources: Sources, folders: list[Path], query: str) -> list[why.
     return targets
 
 
-def _hits(indexes: Sequence[Source], query: str, person: str, paths: set[str], limit: int) -> list[Hit]:
-    if query:
-        changing = {str(edit.entry.exchange) for path in paths for _, edit in why.edits_of(indexes, path)}
-        filters = {"speaker": person, "exchanges": changing if paths else None}
-        return recall.search([each.narrowed(**filters) for each in indexes], query, limit)
-    requests = (each for path in paths for each in why.search_changes(indexes, "", path, recall.MOST_HITS))
-    distinct = {each.entry.id: each for each in requests if _was_asked_by(each, person)}
-    return sorted(distinct.values(), key=lambda each: -each.entry.at)[:limit]
 
 
-def _was_asked_by(hit: Hit, person: str) -> bool:
-    request = hit.exchange.request or hit.entry
-    return person.lower() in request.speaker.lower() or person == request.speaker_id
 
 
-def _reason_json(sources: Sources, reason: why.Reason) -> Json:
-    def shown(text: str | None) -> list[rendering.Node]:
-        return rendering.spans(showing.excerpt(text, "", why.SHOWN)) if text else []
-
-    return _hit_json(sources, reason.edit, "") | {
-        "asked": shown(reason.request and reason.request.text),
-        "spans": shown(reason.explanation or f"It edited {reason.edit.entry.text}."),
+def _reason_json(sources: Sources, reason: Reason, code: Code | None) -> Json:
+    request = reason.telling_request
+    return _hit_json(sources, reason.share.edit, code, "") | {
+        "asked": [showing.excerpt(request.text, "", why.QUOTED)] if request else [],
+        "spans": [reason.explanation or f"It edited {reason.share.files[0]}."],
         "speaker": "assistant",
         "kind": "explanation" if reason.explanation else "edit",
     }
 
 
-def _hit_json(sources: Sources, hit: Hit, query: str) -> Json:
+def _hit_json(sources: Sources, hit: Hit, code: Code | None, query: str) -> Json:
     if hit.source.database is sources.store:
         loaded = sources.store.run_here(conversations.load, key := hit.conversation)
         title, has_page = loaded and loaded[0].title, loaded is not None
     else:
-        key, title = plain_sessions.PREFIX + hit.conversation, digest.first_request(hit.conversation)
+        session = sessions.read(hit.source, hit.conversation, hit.entry.session)
+        key, title = plain_sessions.PREFIX + hit.conversation, session and session.title
         has_page = plain_sessions.find(key) is not None
     excerpt = showing.excerpt(hit.entry.text, query, EXCERPT)
-    return showing.to_json(hit) | {
+    return showing.to_json(hit, code) | {
         "conversation": key,
         "has_page": has_page,
         "title": title and words.one_line(title, 60),
         "person": (hit.exchange.request or hit.entry).speaker,
         "outcome_in_words": hit.exchange.outcome_in_words,
-        "text": showing.as_text(excerpt, str),
-        "spans": rendering.spans(excerpt),
+        "text": excerpt,
+        "spans": rendering.spans(excerpt, query),
         "start": hit.start,
     }

@@ -13,9 +13,10 @@ from aiohttp import web
 from sqlalchemy import Connection
 
 from headway.config.loader import Config
-from headway.history.passages import Scope, Scrub
+from headway.history.intake import Scrub
+from headway.history.scope import Scope
 from headway.memory.access import INDEXING_SECONDS, Source, in_plain_session, view
-from headway.memory.plain_sessions import PlainSession
+from headway.memory.session_record import SessionRecord
 from headway.project.checkpoints import undoing, undone_log
 from headway.project.checkpoints.catalog import Catalog
 from headway.project.folder import ProjectError
@@ -31,7 +32,7 @@ from headway.store.state_dir import StateDir
 from headway.types import Json
 
 T = TypeVar("T")
-Subject = Listed | PlainSession
+Subject = Listed | SessionRecord
 
 WEB_CONVERSATION = re.compile(r"([^:]+):web:([\w-]{1,64})", re.ASCII)
 
@@ -93,7 +94,7 @@ class Sources:
         )
 
     def workspace(self, subject: Subject) -> Workspace:
-        if isinstance(subject, PlainSession):
+        if isinstance(subject, SessionRecord):
             return self.workspaces[Path(subject.root)]
         agent = self.config.agents.get(subject.conversation.address.agent)
         if not (agent and agent.folder.is_dir() and subject.conversation.runs_here):
@@ -130,9 +131,9 @@ class Sources:
         def of_session(root: str) -> T:
             viewer = in_plain_session(Path(root), key)._replace(places=(), scrub=self.scrub)
             with view(viewer, INDEXING_SECONDS) as seen:
-                return work(seen.own._replace(scope=Scope([key])), key)
+                return work(seen.sources[-1]._replace(scope=Scope([key])), key)
 
-        if isinstance(subject, PlainSession):
+        if isinstance(subject, SessionRecord):
             return await asyncio.to_thread(of_session, subject.root)
         return await asyncio.to_thread(of_conversation)
 
@@ -149,7 +150,7 @@ def number(request: web.Request, name: str) -> int | None:
 
 def owner_of(subject: Subject) -> str:
     """Its name in the history and in checkpoints."""
-    return subject.id if isinstance(subject, PlainSession) else subject.conversation.id
+    return subject.id if isinstance(subject, SessionRecord) else subject.conversation.id
 
 
 def _branches_in(folder: Path) -> set[str] | None:

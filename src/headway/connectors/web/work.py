@@ -11,7 +11,8 @@ from headway.commands import run_control
 from headway.config.settings import Agent
 from headway.connectors.web.sources import Sources, number
 from headway.context.entries import OF_A_RUN
-from headway.history.passages import Scrub, storable
+from headway.history.intake import Scrub
+from headway.history.sql import storable
 from headway.status.schedules import entries, job_json, waiting_of
 from headway.store import jobs, schedules, spending
 from headway.store.records import JOB, SCHEDULE

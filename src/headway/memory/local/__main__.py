@@ -1,4 +1,4 @@
-"""Reads what is new into the history of the current folder. A search that has no time for that starts this."""
+"""Reads what is new into the current folder's history. A search that has no time for that starts this."""
 
 from contextlib import closing
 from pathlib import Path

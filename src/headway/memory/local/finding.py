@@ -10,6 +10,7 @@ from contextlib import suppress
 
 from headway.context.locating import FOLDER_NAME_LIMIT, claude_home, composed, first_folder, folder_name
 from headway.memory.local.identity import Repository
+from headway.project import location
 
 CLOCK_SECONDS = 5  # A file's times can lag behind the clock.
 
@@ -39,6 +40,19 @@ def changed_since(repository: Repository, since: float, known: Collection[str]) 
                     is_new = each.name.endswith(".jsonl") and each.path not in known
                     if is_new and each.stat().st_ctime > since - CLOCK_SECONDS:
                         yield each.path, is_ours(each, project.name[:FOLDER_NAME_LIMIT])
+
+
+def projects() -> list[str]:
+    """Each repository that has transcripts on this machine, and each such folder that is in none."""
+    found = set()
+    for project in _entries(os.path.join(claude_home(), "projects")):
+        began_in = {
+            first_folder(each.path) for each in _entries(project.path) if each.name.endswith(".jsonl")
+        }
+        for folder in (each for each in began_in if each and os.path.isdir(each)):
+            git = location.repository_of(folder)
+            found.add((git.main_top or git.top) if git else folder)
+    return sorted(found)
 
 
 def _upward(folder: str) -> list[str]:

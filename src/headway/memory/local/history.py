@@ -5,7 +5,6 @@ Each session is a conversation of its own, so `/clear` begins a new one.
 
 import json
 import os
-import subprocess
 import sys
 import time
 from collections.abc import Callable, Collection, Iterator
@@ -21,10 +20,11 @@ from headway.history.intake import Scrub
 from headway.history.sql import marks, run, storable
 from headway.locks import locked
 from headway.memory import indexing, plain_sessions, stores
+from headway.memory.detached import start_detached
 from headway.memory.edited_files import EditedFiles
-from headway.memory.forgotten import forgotten_ids
 from headway.memory.known_secrets import known_secrets
 from headway.memory.local import finding, mending, upgrading
+from headway.memory.local.forgotten import forgotten_ids
 from headway.memory.local.identity import Repository
 from headway.memory.local.sqlite_file import Damaged, SqliteFile
 from headway.project.folder import Folder, explaining_failure
@@ -112,7 +112,7 @@ class LocalHistory(SqliteFile):
                 if progress:
                     progress(done := done + unread[path], total)
         if left := left + len(waiting):
-            self._go_on_in_the_background()
+            start_detached(__package__ or "", self._folder)
         self._note_killed_turns({session for session, _ in known.values()})
         self._expire()
         return left
@@ -203,8 +203,8 @@ class LocalHistory(SqliteFile):
         )
 
     def _expire(self) -> None:
-        old = f"kind IN {marks(Kind)} AND at < ?", *map(str, Kind), self.kept_since
-        if self.kept_since and erasure.delete(self, *old):
+        kinds = list(map(str, Kind))  # Naming them lets the database use its index of kinds and times.
+        if self.kept_since and erasure.delete(self, f"kind IN {marks(kinds)} AND at < ?", *kinds, self.kept_since):
             erasure.drop_deleted_terms(self)
             erasure.empty_the_log(self)
             mending.note_all_sessions(self)
@@ -225,13 +225,6 @@ class LocalHistory(SqliteFile):
             with explaining_failure(str(self.location)), suppress(BlockingIOError):
                 held.enter_context(locked(self.location.with_suffix(".lock"), patience=None if waits else 0))
             yield
-
-    def _go_on_in_the_background(self) -> None:
-        command = ["sh", "-c", 'nice "$@" &', "sh", sys.executable, "-P", "-m", __package__ or ""]
-        quiet = subprocess.DEVNULL
-        subprocess.run(
-            command, cwd=self._folder, stdin=quiet, stdout=quiet, stderr=quiet, start_new_session=True
-        )
 
 
 def _is_by_the_user(entry: HistoryEntry) -> bool:

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterable
+from contextlib import suppress
 
 from headway.project.folder import explaining_failure
 from headway.project.location import data_home
@@ -22,6 +23,17 @@ def note_forgotten(ids: Iterable[str]) -> None:
             file.write("".join(f"{key}\n" for key in ids))
             file.flush()
             os.fsync(file.fileno())
+
+
+def unfinished_forgets() -> list[str]:
+    with suppress(FileNotFoundError):
+        names = sorted(os.listdir(unfinished_folder()))
+        return [os.path.join(unfinished_folder(), each) for each in names if each.endswith(".json")]
+    return []
+
+
+def unfinished_folder() -> str:
+    return os.path.join(data_home(), "forgetting")
 
 
 def _file() -> str:

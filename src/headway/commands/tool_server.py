@@ -12,10 +12,11 @@ from mcp.server.stdio import stdio_server
 
 from headway import __version__
 from headway.agent.launch import Tool
+from headway.commands.caller import Caller, Front
+from headway.commands.tools import INSTRUCTIONS, memory_tools
 from headway.context.locating import claude_home
 from headway.errors import HeadwayError
-from headway.memory.access import Viewer, in_plain_session
-from headway.memory.tools import INSTRUCTIONS, memory_tools
+from headway.memory.access import in_plain_session
 
 NO_SESSION = "Claude Code did not say which session this is. Run `headway recall TEXT` in the shell instead."
 
@@ -35,10 +36,10 @@ def current_session() -> str:
 def local_tools(folder: Path, session: Callable[[], str]) -> list[Tool]:
     """`session` is asked at each call which session this is."""
 
-    async def viewer() -> Viewer:
-        return in_plain_session(folder, session())
+    async def caller() -> Caller:
+        return Caller(Front.TOOL, in_plain_session(folder, key := session()), key)
 
-    return memory_tools(viewer)
+    return memory_tools(caller)
 
 
 async def serve(tools: list[Tool]) -> None:

@@ -1,0 +1,142 @@
+"""Which edit wrote each line. It goes by the line's text and its neighbours', and not by its number."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from heapq import nsmallest
+from typing import NamedTuple
+
+from headway.context.edits import edits_in
+from headway.context.entries import Kind
+from headway.context.fingerprints import Line, length_of
+from headway.history import intake, passages
+from headway.history.full_text import FullTextQuery
+from headway.history.passages import Passage
+from headway.history.scope import Scope, changes_any_of
+from headway.history.sql import Db, in_batches, marks
+from headway.memory.access import Source
+from headway.memory.code.targets import Stretch
+from headway.memory.exchanges import Outcome
+from headway.memory.search import Hit, as_hits
+
+REACH = 6  # So many lines on each side are a line's neighbours.
+TELLING = 40  # A line of this length tells as much as any line can.
+LEAST_EVIDENCE, LEAST_IN_ANOTHER_FILE = 1.0, 2.5  # In lines that tell that much.
+MOST_EDITS, LOOKED_UP, TERMS_AT_ONCE = 2000, 3000, 100
+CLOCKS_DIFFER = 300  # Seconds.
+
+
+class Authored(NamedTuple):
+    stretch: Stretch
+    line: int  # Its index there.
+    edit: Hit
+
+
+class _Edit(NamedTuple):
+    """What one call added to one file, or removed from it."""
+
+    source: Source
+    passage: Passage
+    path: str
+    own: frozenset[int]  # Each line's own fingerprint.
+    forms: frozenset[int]  # With those of the statements that the lines are part of.
+
+
+def authors(
+    sources: Sequence[Source], stretches: Sequence[Stretch], before: float | None = None
+) -> list[Authored]:
+    """For each wanted line that an edit is known to have written. One from `before` that time is likelier."""
+    near = {form for each in stretches for line in _with_neighbours(each) for form in line}
+    wanted = nsmallest(LOOKED_UP, (each for each in near if length_of(each) >= intake.SHORTEST_INDEXED_LINE))
+    having: defaultdict[tuple[int, bool], list[_Edit]] = defaultdict(list)
+    for source in sources:
+        for passage in source.run(_edits_with, wanted):
+            for made in edits_in(passage.entry.text):
+                for lines, is_removed in ((made.added, False), (made.removed, True)):
+                    forms = frozenset(form for line in lines for form in line)
+                    edit = _Edit(source, passage, made.path, frozenset(line[0] for line in lines), forms)
+                    for form in forms & near:
+                        having[form, is_removed].append(edit)
+    choices = [(each, at, found) for each in stretches for at, found in _likeliest(each, having, before)]
+    distinct = {id(edit.passage): edit for _, _, found in choices for edit in found}
+    hits = dict(zip(distinct, as_hits(each[:2] for each in distinct.values()), strict=True))
+
+    def was_taken_back(hit: Hit) -> bool:
+        return hit.exchange.outcome in (Outcome.UNDONE, Outcome.REWOUND)
+
+    return [
+        Authored(each, at, min((hits[id(edit.passage)] for edit in found), key=was_taken_back))
+        for each, at, found in choices
+    ]
+
+
+def edits_of(sources: Sequence[Source], path: str) -> list[tuple[Source, Passage]]:
+    """Of a file, or of all files in a folder. The newest first."""
+    condition, values = changes_any_of([path])
+    ending = f"{passages.NEWEST_FIRST} LIMIT {MOST_EDITS}"
+    found = [
+        (source, edit)
+        for source in sources
+        for edit in source.database.run_here(
+            passages.select, source.scope._replace(kinds=[Kind.EDIT]), condition, *values, ending=ending
+        )
+    ]
+    return sorted(found, key=lambda each: -each[1].entry.at)
+
+
+def _likeliest(
+    stretch: Stretch, having: dict[tuple[int, bool], list[_Edit]], before: float | None
+) -> Iterator[tuple[int, list[_Edit]]]:
+    """Each wanted line with the edits that wrote most of the lines around it, the likeliest first."""
+    order = [at for at, line in enumerate(stretch.lines) if line[0]]  # Blank lines are nobody's neighbours.
+    everything = {form for line in stretch.lines for form in line}
+    for index, at in enumerate(order):
+        if not (mine := _stands_for(stretch, order, index)):
+            continue
+        line, scores = stretch.lines[at], {}
+        near = {stretch.lines[each] for each in order[max(index - REACH, 0) : index + REACH + 1]}
+        for edit in {
+            id(each): each for form in line for each in having.get((form, stretch.is_removed), ())
+        }.values():
+            evidence = sum(_worth(each) for each in near if not edit.forms.isdisjoint(each))
+            is_here = edit.path == stretch.path or edit.path.endswith(f"/{stretch.path}")
+            is_all_of_it = (
+                is_here and edit.own <= everything and length_of(line[0]) >= intake.SHORTEST_INDEXED_LINE
+            )
+            if evidence >= (LEAST_EVIDENCE if is_here else LEAST_IN_ANOTHER_FILE) or is_all_of_it:
+                made_at = edit.passage.entry.at
+                is_in_time = before is None or made_at <= before + CLOCKS_DIFFER
+                scores[
+                    is_in_time, is_here, line[0] in edit.own or len(line) > 1, round(evidence, 1), made_at
+                ] = edit
+        if scores:
+            yield from ((each, [scores[key] for key in sorted(scores, reverse=True)[:3]]) for each in mine)
+
+
+def _stands_for(stretch: Stretch, order: list[int], index: int) -> range:
+    """The wanted lines that go with this one: itself, and the blank ones before it or at the end."""
+    start = order[index - 1] + 1 if index else 0
+    end = order[index] + 1 if index + 1 < len(order) else len(stretch.lines)
+    return range(max(start, stretch.wanted.start), min(end, stretch.wanted.stop))
+
+
+def _worth(line: Line) -> float:
+    return min(length_of(line[0]) / TELLING, 1)
+
+
+def _with_neighbours(stretch: Stretch) -> list[Line]:
+    """The line itself may be only a brace, so edits are looked up by its neighbours too."""
+    return stretch.lines[max(stretch.wanted.start - 3 * REACH, 0) : stretch.wanted.stop + 3 * REACH]
+
+
+def _edits_with(db: Db, scope: Scope, lines: list[int]) -> list[Passage]:
+    query = FullTextQuery(db, scope)
+    keys = {
+        key
+        for some in in_batches(lines, TERMS_AT_ONCE)
+        for (key,) in query.find("key", MOST_EDITS, any_of=list(map(intake.term_of_a_line, some)))
+    }
+    return [
+        each
+        for some in in_batches(sorted(keys)[-MOST_EDITS:])
+        for each in passages.select(db, Scope(), f"key IN {marks(some)}", *some)
+    ]

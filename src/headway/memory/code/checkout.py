@@ -1,0 +1,176 @@
+"""Checking exchanges and sessions against the searcher's checkout."""
+
+import os
+import sqlite3
+import stat
+from collections.abc import Iterable, Iterator, Sequence, Set
+from contextlib import contextmanager, suppress
+from functools import cached_property, partial
+
+from headway.context import edits, fingerprints
+from headway.context.entries import HistoryEntry, Kind
+from headway.history import passages
+from headway.history.scope import Scope
+from headway.history.sql import Db
+from headway.memory.access import Source
+from headway.memory.code import commits
+from headway.memory.code.commits import Commits
+from headway.memory.code.states import FEWEST_LINES, MOST, NEARLY_ALL, SOME, Code, State, Trace
+from headway.memory.exchanges import Exchange, exchanges
+from headway.project import location
+from headway.project.git.process import Git, GitError, fields
+from headway.project.location import GitFolders
+from headway.types import StrPath
+
+READING_SECONDS = 1.5  # For commits that have not been read yet.
+SAMPLE = 200  # Lines.
+LARGEST_FILE = 2 << 20
+MOST_NEW_FILES = 50
+OF_CODE = (Kind.PROMPT, Kind.PLAN, Kind.EDIT, Kind.STATUS)
+
+
+@contextmanager
+def opened(folder: StrPath) -> Iterator["Checkout"]:
+    """Open it before the search, so that git answers meanwhile."""
+    checkout = Checkout(location.repository_of(os.fspath(folder)))
+    try:
+        yield checkout
+    finally:
+        checkout.close()
+
+
+class Checkout:
+    """Each answer is None where too little was written to tell, or where this clone cannot know."""
+
+    def __init__(self, repository: GitFolders | None) -> None:
+        self._repository, self._commits = repository, None
+        with suppress(GitError):
+            self._commits = repository and Commits(repository)
+        self._files: dict[str, Set[int]] = {}
+        self._known: dict[tuple[str, ...], Code | None] = {}
+        self._of_sessions: dict[tuple[str, str], Code | None] = {}
+
+    def close(self) -> None:
+        if self._commits:
+            self._commits.close()
+
+    def of_exchange(self, source: Source, conversation: str, exchange: Exchange) -> Code | None:
+        """One that only talked or planned takes the state of its session's code."""
+        if any(not os.path.isabs(each) for each in exchange.files):
+            return self._of_edits(exchange.edits)
+        return self.of_session(source, conversation, exchange.request.session) if exchange.request else None
+
+    def of_session(self, source: Source, conversation: str, session: str) -> Code | None:
+        if self._commits and (conversation, session) not in self._of_sessions:
+            code = self._of_edits(
+                source.run(_edits_of_session, conversation, session, source.undos(conversation))
+            )
+            self._of_sessions[conversation, session] = code and code._replace(of="session")
+        return self._of_sessions.get((conversation, session))
+
+    def _of_edits(self, made: Sequence[HistoryEntry]) -> Code | None:
+        key = tuple(each.id for each in made)
+        if self._commits and self._repository and key not in self._known:
+            written = edits.left_by((each.text for each in made), SAMPLE)
+            self._known[key] = None
+            if sum(map(len, written.values())) >= FEWEST_LINES:
+                try:
+                    wanted = {form for lines in written.values() for line in lines for form in line}
+                    self._known[key] = self._judge(Trace(written, self._read.changes_of(wanted), made[0].at))
+                except (GitError, sqlite3.OperationalError):
+                    pass
+                except sqlite3.DatabaseError:
+                    commits.discard(os.path.join(self._repository.common_dir, "headway"))
+        return self._known.get(key)
+
+    def _judge(self, trace: Trace) -> Code | None:
+        assert self._repository
+        top, is_complete = self._repository.top, self._read.is_complete
+        here = trace.in_files(partial(self._lines_of, top))
+        if trace.share(here) < NEARLY_ALL and not all(
+            any(self._lines_of(top, each) for each in homes) for homes in trace.homes.values()
+        ):
+            here = trace.in_files(
+                partial(self._lines_of, top), self._new_files
+            )  # A rename may be uncommitted.
+        landed, committed, anywhere = trace.added(is_here=True), trace.committed(), trace.added(is_here=False)
+        if trace.share(here) >= NEARLY_ALL:
+            is_committed = len(here & committed) >= MOST * len(here)
+            commit = trace.bringer(here) if is_committed else None
+            return Code(State.PRESENT, commit, is_uncommitted=is_complete and not is_committed)
+        if trace.share(landed) < MOST and trace.share(anywhere - here - landed) >= MOST:
+            commit = trace.bringer(anywhere - landed, is_here=False)
+            branch = commit and self._read.branch_with(commit)
+            return Code(State.ELSEWHERE, commit, branch or "a detached worktree")
+        if trace.share(here) > SOME:
+            return Code(State.PARTLY, trace.bringer(here & committed))
+        if trace.share(landed) >= MOST:
+            gone = landed - here
+            is_committed = len(gone - committed) >= MOST * len(gone)
+            return Code(
+                State.REMOVED, trace.remover(gone) if is_committed else None, is_uncommitted=not is_committed
+            )
+        for folder, (_, branch) in self._read.worktrees.items():
+            if folder != top and trace.share(trace.in_files(partial(self._lines_of, folder)) - here) >= MOST:
+                return Code(State.ELSEWHERE, branch=branch, is_uncommitted=is_complete)
+        return Code(State.ABSENT) if is_complete else None
+
+    @cached_property
+    def _read(self) -> Commits:
+        assert self._commits
+        self._commits.read_new(READING_SECONDS)
+        return self._commits
+
+    @cached_property
+    def _new_files(self) -> list[str]:
+        assert self._repository
+        with suppress(GitError):
+            status = Git(
+                self._repository.top,
+                "status",
+                "--porcelain",
+                "-z",
+                "-uall",
+                "--no-renames",
+                "--ignore-submodules",
+            )
+            return [
+                each[3:] for each in fields(status.output(seconds=1)) if each[0] in "A?" or each[1] == "A"
+            ][:MOST_NEW_FILES]
+        return []
+
+    def _lines_of(self, top: str, path: str) -> Set[int]:
+        """A path may come from a colleague's history, so none is followed out of the tree."""
+        if (file := os.path.normpath(os.path.join(top, path))) not in self._files:
+            self._files[file] = set()
+            with suppress(OSError, ValueError):
+                about = os.lstat(file)
+                if (
+                    stat.S_ISREG(about.st_mode)
+                    and about.st_size <= LARGEST_FILE
+                    and os.path.realpath(file).startswith(f"{top}/")
+                ):
+                    self._files[file] = self._cached_lines(
+                        file, f"{about.st_ctime_ns} {about.st_size} {about.st_ino}"
+                    )
+        return self._files[file]
+
+    def _cached_lines(self, file: str, version: str) -> Set[int]:
+        with open(file, "rb") as opened_file:
+            return fingerprints.all_in(opened_file.read().removeprefix(b"\xef\xbb\xbf"))
+
+
+def _edits_of_session(db: Db, scope: Scope, conversation: str, session: str, undos: Sequence[tuple[float, bool]]) -> list[HistoryEntry]:
+    """Those that still stand. A session that only planned has those of the one that carried the plan out."""
+
+    def made_in(conversation: str, session: str | None = None) -> list[HistoryEntry]:
+        own = scope.unfiltered()._replace(kinds=OF_CODE, conversation=conversation, session=session)
+        found = exchanges((each.entry for each in passages.select(db, own, "start = 0")), undos)
+        writing = [each for each in found if not all(map(os.path.isabs, each.files))]
+        standing = [each for each in writing if each.is_live and not each.is_undone]
+        return [edit for each in standing or writing for edit in each.edits]
+
+    if made := made_in(conversation, session):
+        return made
+    later = passages.select(db, scope.unfiltered()._replace(kinds=[Kind.CONTINUES]), "text LIKE ?", f"%{session}%")
+    return [edit for each in later for edit in made_in(each.conversation)]

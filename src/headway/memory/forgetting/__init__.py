@@ -1,0 +1,1 @@
+"""Forgetting: finding each copy of some text that Headway keeps, and erasing it."""
