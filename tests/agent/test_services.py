@@ -44,6 +44,20 @@ def write_settings(folder, settings):
 
 
 @pytest.mark.parametrize(
+    ("source", "percent", "point"), [("variable", "47.5", 85_500), ("settings", "50%", 90_000)]
+)
+async def test_the_compaction_point_follows_the_percent_override(world, source, percent, point):
+    override = {"CLAUDE_AUTOCOMPACT_PCT_OVERRIDE": percent}
+    world.env.update(override) if source == "variable" else write_settings(world.repo, {"env": override})
+    person = await world.start()
+    world.model.plan(Step("Okay."), Step("Okay.", tokens=point - 200), Step("Okay.", tokens=point))
+    for _ in range(3):
+        await person.ask("Go")
+    assert f"Auto-compact at {point:,}" in await person.status() and "compacted" not in person.text
+    await person.ask("Go", "Context compacted")
+
+
+@pytest.mark.parametrize(
     "login",
     [{"apiKeyHelper": "echo dummy-from-settings"}, {"env": {"ANTHROPIC_API_KEY": "dummy-from-settings"}}],
 )

@@ -6,6 +6,7 @@ because background work starts turns that nobody prompted.
 
 import asyncio
 import logging
+import os
 import re
 import shutil
 import time
@@ -25,6 +26,7 @@ from headway.agent.reaper import reap
 from headway.context import Row
 from headway.context.activity import blocks
 from headway.context.events import Called, Limits, decode
+from headway.context.meter import PERCENT_OVERRIDE, lowered_point
 
 if TYPE_CHECKING:
     from claude_agent_sdk import ClaudeSDKClient
@@ -147,6 +149,7 @@ class Claude:
         # `detail: summary` answers from local estimates. The SDK's own method makes some 30 API calls.
         try:
             usage = await self._control("get_context_usage", detail="summary")
+            settings = (await self._control("get_settings"))["effective"]
         except Exception as error:
             log.warning("Claude Code did not report its limits: %s", error)
             self._measured_at = -float("inf")
@@ -159,8 +162,10 @@ class Claude:
         # With the source "auto", a threshold is reported but nothing happens until the API refuses.
         compacts = usage.get("isAutoCompactEnabled") and usage.get("autocompactSource") != "auto"
         overhead = sum(tokens for name, tokens in used if name != "Messages")
-        limits = Limits(usage["maxTokens"], usage.get("autoCompactThreshold") if compacts else None, overhead)
-        self._handler.learn(self.launch.session_id, limits, used)
+        point, docker = usage.get("autoCompactThreshold") if compacts else None, self.launch.agent.docker
+        env = {**(docker.env if docker.enabled else {}), **os.environ, **settings.get("env", {})}
+        point = point and lowered_point(point, str(env.get(PERCENT_OVERRIDE, "")))
+        self._handler.learn(self.launch.session_id, Limits(usage["maxTokens"], point, overhead), used)
 
     async def measured(self) -> None:
         """Returns once the limits that are due have been reported."""

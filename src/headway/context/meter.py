@@ -3,6 +3,7 @@
 The live stream, a transcript, a hook and the status line all use this fold, so they cannot disagree.
 """
 
+import re
 from typing import Any, NamedTuple
 
 from headway.context.events import (
@@ -21,6 +22,15 @@ from headway.context.events import (
 CHARACTERS_PER_TOKEN = 4
 PACE_TURNS = 5
 USUAL_OVERHEAD = 20_000  # Claude Code's own system prompt and tools.
+KEPT_FOR_SUMMARY = 13_000
+PERCENT_OVERRIDE = "CLAUDE_AUTOCOMPACT_PCT_OVERRIDE"
+
+
+def lowered_point(compacts_at: int, override: str) -> int:
+    """Where Claude Code compacts with PERCENT_OVERRIDE set to `override`. It still reports `compacts_at`."""
+    number = re.match(r"\s*\d*\.?\d+", override)  # It reads "50%" as 50.
+    percent = (float(number[0]) if number else 0) or 100
+    return min(compacts_at, int((compacts_at + KEPT_FOR_SUMMARY) * percent / 100))
 
 
 class Compaction(NamedTuple):

@@ -11,14 +11,14 @@ from typing import Any
 
 from headway.context.events import Limits
 from headway.context.locating import claude_home
-from headway.context.meter import Meter
+from headway.context.meter import KEPT_FOR_SUMMARY, PERCENT_OVERRIDE, Meter, lowered_point
 from headway.context.usage import LARGE_WINDOW, STANDARD_WINDOW, ContextUsage, Level, read
 from headway.memory import session_files
 
 TOPIC = "window"
 MODELS = "models"  # In place of a session's id.
 USUAL_PART_OF_LARGE = 400_000
-KEPT_FOR_OUTPUT, KEPT_FOR_SUMMARY = 20_000, 13_000
+KEPT_FOR_OUTPUT = 20_000
 COMPACTED_ONLY_WHEN_FULL = ("claude-sonnet-4-5", "claude-haiku-4-5")
 TELLING_PERCENT = 10  # Below this, a whole percentage says too little of the window.
 
@@ -117,9 +117,7 @@ def _compaction_point(model: str, window: int) -> int | None:
     ):
         return None
     usable = window - min(_number("CLAUDE_CODE_MAX_OUTPUT_TOKENS") or KEPT_FOR_OUTPUT, KEPT_FOR_OUTPUT)
-    point = min(
-        usable - KEPT_FOR_SUMMARY, usable * (_number("CLAUDE_AUTOCOMPACT_PCT_OVERRIDE") or 100) // 100
-    )
+    point = lowered_point(usable - KEPT_FOR_SUMMARY, os.environ.get(PERCENT_OVERRIDE, ""))
     return point if point > 0 else None
 
 
