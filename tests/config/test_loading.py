@@ -101,8 +101,7 @@ def test_layers_variables_and_sub_fleets(load, tmp_path):
         "fleets: [{path: sub.yaml, name: team}]",
         sub="defaults: {max_turns: 2, description: sub}\n"
         "agents: [{path: a.yaml, overrides: {description: '${NONE:-last}', docker: {pids_limit: 9}}}]",
-        a="name: a\nworkspace: ./work\nallowed_tools: [C]\n"
-        "permission_mode: ${MODE}\nmodel: ${MODEL}\nschedules: {x: 1}",
+        a="name: a\nworkspace: ./work\nallowed_tools: [C]\npermission_mode: ${MODE}\nmodel: ${MODEL}",
     )
     agent = config.agents["team.a"]
     assert (agent.max_turns, agent.allowed_tools, agent.description) == (2, ["C"], "last")
@@ -112,7 +111,6 @@ def test_layers_variables_and_sub_fleets(load, tmp_path):
         tmp_path / "work",
     )
     assert (agent.docker.memory, agent.docker.pids_limit) == ("1g", 9)
-    assert ["`schedules.x` is skipped" in each for each in config.warnings] == [True]
 
 
 def test_cycles_and_name_clashes_are_errors(refusal):

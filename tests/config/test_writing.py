@@ -5,11 +5,12 @@ import json
 import pytest
 
 from headway.config.loader import load_config
+from headway.config.unattended import seconds_in
 from tests.support.shell import git, headway
 
 
-def test_choices_and_zones_take_any_letter_case_and_the_check_counts_what_is_skipped(tmp_path):
-    schedules = {"s": {"type": "Cron", "cron": "@daily", "timezone": "europe/berlin"}, "t": {"type": "crone"}}
+def test_choices_and_zones_take_any_letter_case(tmp_path):
+    schedules = {"s": {"type": "Cron", "cron": "@daily", "timezone": "europe/berlin"}}
     hook = {"type": "WEBHOOK", "url": "http://127.0.0.1/", "method": "put", "on_events": ["Failed"]}
     defaults = {"permission_mode": "acceptedits", "schedules": schedules, "hooks": {"on_error": [hook]}}
     (file := tmp_path / "headway.yaml").write_text(
@@ -23,8 +24,22 @@ def test_choices_and_zones_take_any_letter_case_and_the_check_counts_what_is_ski
         "Europe/Berlin",
     )
     assert (hook.type, hook.method, hook.on_events) == ("webhook", "PUT", ["failed"])
-    verdict = headway("config", "check", cwd=tmp_path).stderr.splitlines()[-1]
-    assert "1 setting is skipped" in verdict and "is valid" not in verdict
+
+
+def test_what_herdctl_can_run_loads(tmp_path):
+    (file := tmp_path / "herdctl.yaml").write_text("""\
+agents:
+  - name: a
+    session: {timeout: 1.5w}
+    schedules:
+      long: {type: interval, interval: 172800s}
+    hooks:
+      after_run: [{type: slack, channel_id: "#alerts"}]
+      on_error:
+""")
+    agent = load_config(file).agent("a")
+    assert (seconds_in(agent.session.timeout), agent.schedules["long"].next_after(0)) == (907_200, 172_800)
+    assert [each.channel_id for each in agent.all_hooks] == ["#alerts"]
 
 
 def test_outside_a_repository_init_writes_a_team_s_settings_which_start_as_they_are(tmp_path, repo):

@@ -31,12 +31,11 @@ async def test_a_run_is_started_stopped_retried_and_written_to(world, blank):
     await start(
         world,
         page := blank,
-        schedules={NAME: YEARLY, "broken": YEARLY | {"cron": "soon"}},
+        schedules={NAME: YEARLY},
         isolation="worktree",
     )
     await page.get_by_role("link", name="Runs and spend").click()
     row = panel(page, "Schedules and wake-ups").locator("li", has_text=NAME)
-    await expect(page.locator("li", has_text="broken")).to_contain_text(re.compile("cron.*Skipped", re.S))
     await button(page, f"Pause: {NAME}").click()
     await expect(button(page, f"Resume: {NAME}")).to_be_focused()
     await expect(row).to_contain_text("Paused")

@@ -35,6 +35,8 @@ async def test_on_discord_an_earlier_reply_with_the_same_words_is_not_taken_for_
     await person.ask("One")
     world.discord.faults += ["503"]
     await person.ask("Two")
+    await person.ask("!help", "Headway commands")  # Replies keep their order, so no other is on its way.
+    assert person.finished[:-1] == ["Okay.", "Okay."] and not world.discord.faults
 
 
 async def test_a_deleted_channel_blocks_nothing(world, caplog):

@@ -36,7 +36,9 @@ async def test_its_checkpoints_move_out_of_the_working_tree_whole(released):
     assert "A project pin" in headway("pin", cwd=released.repo).stdout
 
 
-async def test_its_config_starts_and_its_conversation_goes_on(released):
+async def test_its_config_starts_once_its_schedule_is_corrected_and_its_conversation_goes_on(released):
+    assert "`schedules.nightly`" in headway("config", "check", cwd=released.root, status=1).stderr
+    released.config.write_text(released.config.read_text().replace("not a cron line", "0 0 29 2 *"))
     person = await released.start()
     pins = await person.ask("!pins", "for this conversation")
     assert "A chat pin" in pins and "A project pin" in pins

@@ -342,9 +342,7 @@ async def test_a_retry_of_a_killed_webhook_run_is_the_whole_run_again(world):
 
 async def test_a_run_is_started_stopped_and_retried_from_the_chat(world):
     never = {"type": "cron", "cron": "0 0 1 1 *", "post_to": "C1"}
-    person = await world.start(schedules={"yearly": never, "typo": {"type": "crone"}}, scope="thread")
-    assert "headway.yaml" in await person.ask("!schedules", "`typo` is skipped")
-    await person.ask("!schedules run typo", "Did you mean")
+    person = await world.start(schedules={"yearly": never}, scope="thread")
     world.model.plan(Step("Working", hold=asyncio.Event()), Step(error=(400, "No walruses"), times=20))
     [first] = set(re.findall(r"job-[\w-]+", await person.ask("!schedules run yearly", "is queued")))
     [second] = set(re.findall(r"job-[\w-]+", await person.ask("!schedules run yearly", "is queued")))

@@ -1,7 +1,7 @@
 """When schedules are due, on a real store and a made-up clock."""
 
 import json
-from contextlib import closing
+import re
 from datetime import UTC, datetime
 from zoneinfo import ZoneInfo
 
@@ -9,9 +9,9 @@ import pytest
 
 from headway.commands import run_control
 from headway.config.loader import load_config
+from headway.config.problems import ConfigError
 from headway.config.settings import Agent
 from headway.config.unattended import Hook, Schedule
-from headway.status.schedules import entries
 from headway.store import jobs, outbox, spending
 from headway.store.run_records import JobOutcome, JobStatus
 from headway.store.schema import open_store
@@ -192,7 +192,7 @@ def test_when(value, is_due):
     assert hook.is_due({"event": "completed", "metadata": {"notify": value}}) is is_due
 
 
-def test_what_cannot_be_used_is_named_with_its_line_and_skipped(tmp_path):
+def test_a_mistake_in_unattended_work_is_an_error_with_its_line(tmp_path):
     (file := tmp_path / "headway.yaml").write_text("""\
 webhooks: [1]
 agents:
@@ -205,20 +205,19 @@ agents:
       typo: {type: interval, interval: 5m, enabeld: false}
       unset: {type: interval, interval: 5m, prompt: "${NOT_SET}"}
       zone: {type: cron, cron: "@daily", timezone: Mars/Olympus}
-      place: {type: interval, interval: 5m, post_to: C9}
     hooks:
       before_run: []
       after_run:
         - {type: email}
         - {type: shell, command: "true"}
       on_error: nonsense
+  - name: b
+    schedules:
+      place: {type: interval, interval: 5m, post_to: C9}
 """)
-    config = load_config(file)
-    assert [int(each.split(":")[1]) for each in config.warnings] == [1, 4, 5, 8, 9, 10, 11, 12, 14, 16, 18]
-    assert all(each.endswith("is skipped.") for each in config.warnings)
-    assert list(config.agent("a").schedules) == ["good"] and len(config.agent("a").all_hooks) == 1
-    assert config.skipped == 11
-    with closing(open_store(tmp_path / "store.db")) as store:
-        mistakes = {each.name: each.mistake for each in store.run_here(entries, [config.agent("a")])}
-    assert mistakes.keys() == {"good", "cron", "typo", "unset", "zone", "place"} and mistakes["good"] is None
-    assert "headway.yaml:9: unknown key" in mistakes["typo"] and "`post_to` must be" in mistakes["place"]
+    with pytest.raises(ConfigError) as refused:
+        load_config(file)
+    mistakes = dict(re.findall(r"headway.yaml:(\d+): (.*)", str(refused.value)))
+    assert list(map(int, mistakes)) == [1, 4, 5, 8, 9, 10, 11, 13, 15, 17, 20]
+    assert "unknown key" in mistakes["9"] and "`post_to` must be" in mistakes["20"]
+    assert mistakes["13"].startswith("`hooks.before_run` cannot be")

@@ -54,8 +54,6 @@ def queued(icon: str, job: Job, call: Call) -> Reply:
 
 
 def _line(entry: ScheduleEntry) -> Line:
-    if entry.mistake:
-        return [mono(entry.name), f" is skipped. {entry.mistake}"]
     line: Line = [mono(entry.name), f" {entry.timing} · {entry.state}"]
     if entry.next_at and not entry.waiting:
         line += [" · next ", Moment(at=max(entry.next_at, time.time()))]

@@ -36,9 +36,7 @@ def check(config_file: Path | None) -> None:
     click.echo(scrub(text.getvalue()), nl=False)
     for warning in warnings(loaded):
         warn_on_stderr(scrub(warning))
-    count = "1 setting is" if loaded.skipped == 1 else f"{loaded.skipped} settings are"
-    verdict = f"can be used, but {count} skipped: see above" if loaded.skipped else "is valid"
-    click.echo(f"{loaded.file} {verdict}.", err=True)
+    click.echo(f"{loaded.file} is valid.", err=True)
 
 
 @config.command()

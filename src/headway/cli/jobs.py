@@ -165,9 +165,6 @@ def schedules(as_json: bool, **place: Any) -> None:
             for each in found
         ]
         print_table([("Agent", "Name", "When", "State", "Next", "Last run"), *rows])
-        for each in found:
-            if each.mistake:
-                click.echo(installation.secrets.scrub(f"{each.name} is skipped. {each.mistake}"))
         if not is_running:
             click.echo("No gateway is running, so none of these runs now.")
     else:

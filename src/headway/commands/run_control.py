@@ -42,7 +42,7 @@ def create(
     prompt: str | None = None,
 ) -> Job:
     """If `cause` has a job already, that one is returned."""
-    schedule = _usable(agent, name) if name else Schedule(type="chat")
+    schedule = _schedule(agent, name) if name else Schedule(type="chat")
     key = f"job-{time.strftime('%Y-%m-%d', time.gmtime())}-{secrets.token_hex(4)}"
     platform, channel = (SCHEDULE, str(name)) if schedule.resume_session else (JOB, key)
     own = Address(agent=agent.name, platform=platform, channel=channel)
@@ -131,18 +131,16 @@ def resume(db: Connection, agent: Agent, name: str) -> None:
     schedules.put(db, state.changed(is_paused=False, was_off=was_off, failures=0, timing=""))
 
 
-def _usable(agent: Agent, name: str) -> Schedule:
-    if mistake := agent.skipped_schedules.get(name):
-        raise HeadwayError(f"The schedule {name} is skipped, for a mistake in the config. {mistake}")
+def _schedule(agent: Agent, name: str) -> Schedule:
     if name not in agent.schedules:
         raise HeadwayError(
-            f"{agent.name} has no usable schedule {name}. It has: {', '.join(agent.schedules) or 'none'}."
+            f"{agent.name} has no schedule {name}. It has: {', '.join(agent.schedules) or 'none'}."
         )
     return agent.schedules[name]
 
 
 def _prompt(agent: Agent, name: str | None, given: str | None) -> str:
-    own = _usable(agent, name).prompt if name else None
+    own = _schedule(agent, name).prompt if name else None
     return given or own or agent.default_prompt or GENERAL_PROMPT
 
 
@@ -166,6 +164,6 @@ def _note_budget(db: Connection, agent: Agent, job: Job) -> Job:
 def _state(db: Connection, agent: Agent, name: str) -> ScheduleState:
     if (found := schedules.lock(db, name)) and found.wake_up and found.wake_up.address.agent == agent.name:
         return found
-    _usable(agent, name)
+    _schedule(agent, name)
     key = schedules.id_of(agent.name, name)
     return schedules.lock(db, key) or ScheduleState(id=key)

@@ -44,7 +44,6 @@ class Config:
     webhooks: Webhooks = field(default_factory=Webhooks)
     dotenv: dict[str, str] = field(default_factory=dict, repr=False)
     warnings: list[str] = field(default_factory=list)
-    skipped: int = 0  # How many settings are left out for a mistake.
 
     @property
     def uses_containers(self) -> bool:
@@ -105,7 +104,6 @@ def load_config(file: Path | None = None, environment: Mapping[str, str] = os.en
         fleet.webhooks,
         dotenv,
         listed(resolver.problems.warnings),
-        len(set(resolver.problems.skipped)),
     )
 
 
@@ -209,7 +207,7 @@ class _Resolver:
             own, overrides, place = data, _layer(entry.get("overrides")), Place(file, 1)
             self._check_docker_keys(own, lineage.defaults, place)
         merged = merge(merge(merge(lineage.defaults, _layer(own)), overrides), lineage.overrides)
-        skipped_before, names_folder = len(self.problems.skipped), "working_directory" in merged
+        names_folder = "working_directory" in merged
         merged = _anchor_paths(self._validator.clean(Agent, merged, place), place)
         if (agent := self._validator.build(Agent, merged, place)) is None:
             return
@@ -227,33 +225,21 @@ class _Resolver:
             )
             self.problems.warn(place_of(merged, ("isolation",), place), message)
             agent = agent.model_copy(update={"isolation": "shared"})
-        schedules = {
-            key: each
-            for key, each in agent.schedules.items()
-            if self._check_schedule(agent, key, partial(place_of, merged, fallback=place))
-        }
-        self.agents[name] = agent = agent.model_copy(update={"name": name, "schedules": schedules})
-        for skipped in self.problems.skipped[skipped_before:]:
-            if len(skipped.path) == 2 and skipped.path[0] == "schedules":
-                agent.skipped_schedules[str(skipped.path[1])] = skipped.mistake
+        for key in agent.schedules:
+            self._check_schedule(agent, key, partial(place_of, merged, fallback=place))
+        self.agents[name] = agent.model_copy(update={"name": name})
 
-    def _check_schedule(self, agent: Agent, name: str, line_of: Callable[[tuple[str, ...]], Place]) -> bool:
-        """Returns whether it can be used."""
+    def _check_schedule(self, agent: Agent, name: str, line_of: Callable[[tuple[str, ...]], Place]) -> None:
         schedule, path = agent.schedules[name], ("schedules", name)
         if schedule.post_to and not agent.channel_named(schedule.post_to):
-            mistake = (
-                line_of((*path, "post_to")),
-                "`post_to` must be the id or the name of one channel that the agent lists",
-            )
-            self.problems.skip(path, line_of(path), f"`schedules.{name}`", {mistake})
-            return False
+            message = "`post_to` must be the id or the name of one channel that the agent lists"
+            self.problems.error(line_of((*path, "post_to")), message)
         if schedule.has_other_days_in_herdctl:
             self.problems.warn(
                 line_of((*path, "cron" if schedule.cron else "expression")),
                 f"`schedules.{name}` runs on other days than under herdctl, because it sets both day fields. "
                 "Write `*` for one of them, or make it two schedules.",
             )
-        return True
 
     def _check_docker_keys(self, own: Layer, defaults: Layer, place: Place) -> None:
         """An agent may be able to edit its own file, so that file cannot loosen its container."""

@@ -32,36 +32,18 @@ class ConfigError(HeadwayError):
     pass
 
 
-class Skipped(NamedTuple):
-    """A setting that is left out for a mistake, while the rest of the config is used."""
-
-    path: tuple[str | int, ...]
-    place: Place
-    mistake: str
-
-
 @dataclass
 class Problems:
     """Sets, because a mistake in `defaults` is met once for each agent."""
 
     errors: set[tuple[Place, str]] = field(default_factory=set)
     warnings: set[tuple[Place, str]] = field(default_factory=set)
-    skipped: list[Skipped] = field(default_factory=list)  # In the order met.
 
     def error(self, place: Place, message: str) -> None:
         self.errors.add((place, message))
 
     def warn(self, place: Place, message: str) -> None:
         self.warnings.add((place, message))
-
-    def skip(
-        self, path: tuple[str | int, ...], place: Place, subject: str, mistakes: set[tuple[Place, str]]
-    ) -> None:
-        self.skipped.append(
-            Skipped(path, place, " ".join(f"{each.rstrip('.')}." for each in listed(mistakes)))
-        )
-        for where, message in mistakes:
-            self.warn(where, f"{message.rstrip('.')}. So {subject} is skipped.")
 
     def raise_errors(self) -> None:
         if self.errors:

@@ -14,8 +14,6 @@ from pydantic import (
 )
 
 NOT_ACTED_ON = "A herdctl key that Headway accepts, warns about and does not act on."
-# An earlier release accepted anything under these keys, and a config that it accepted must still start.
-SKIPPED_IF_WRONG = "What cannot be used here is skipped, with a warning."
 NAME_PATTERN = r"^[A-Za-z0-9][A-Za-z0-9_-]*$"
 
 Ignored = Annotated[Any, Field(description=NOT_ACTED_ON, exclude=True)]

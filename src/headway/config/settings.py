@@ -9,14 +9,13 @@ from pydantic import (
     NonNegativeInt,
     PositiveFloat,
     PositiveInt,
-    PrivateAttr,
     StringConstraints,
     model_validator,
 )
 
 from headway.config.chat import Chat, PlatformSettings, Scope
 from headway.config.platforms import Platforms
-from headway.config.sections import SKIPPED_IF_WRONG, ConfigSection, Id, Ignored, Name, Text, Variable
+from headway.config.sections import ConfigSection, Id, Ignored, Name, Text, Variable
 from headway.config.unattended import Duration, Hook, Identity, Schedule, WakeUps, Webhooks
 
 
@@ -90,7 +89,7 @@ class Instances(ConfigSection):
 class SessionSettings(ConfigSection):
     max_turns: PositiveInt | None = None
     model: str | None = None
-    timeout: Duration = Field(default="24h", description=SKIPPED_IF_WRONG)
+    timeout: Duration = "24h"
 
 
 class HandoffSettings(ConfigSection):
@@ -155,22 +154,14 @@ class Agent(ConfigSection):
     docker: Docker = Docker()
     wake_ups: WakeUps = WakeUps()
 
-    default_prompt: str | None = Field(default=None, description=SKIPPED_IF_WRONG)
-    identity: Identity = Field(default=Identity(), description=SKIPPED_IF_WRONG)
-    metadata_file: str = Field(default="metadata.json", description=SKIPPED_IF_WRONG)
-    schedules: dict[str, Schedule] = Field(default={}, description=SKIPPED_IF_WRONG)
-    hooks: dict[Literal["after_run", "on_error"], list[Hook]] = Field(
-        default={}, description=SKIPPED_IF_WRONG
-    )
+    default_prompt: str | None = None
+    identity: Identity = Identity()
+    metadata_file: str = "metadata.json"
+    schedules: dict[str, Schedule] = {}
+    hooks: dict[Literal["after_run", "on_error"], list[Hook]] = {}
     runtime: Ignored = None
     repo: Ignored = None
     work_source: Ignored = None
-    _skipped_schedules: dict[str, str] = PrivateAttr(default_factory=dict)
-
-    @property
-    def skipped_schedules(self) -> dict[str, str]:
-        """Each schedule that has a mistake, with the mistake and its line."""
-        return self._skipped_schedules
 
     @property
     def folder(self) -> Path:
@@ -276,6 +267,6 @@ class Fleet(ConfigSection):
     fleets: list[FleetReference] = []
     web: Web = Web()
     gateway: GatewaySettings = GatewaySettings()
-    webhooks: Webhooks = Field(default=Webhooks(), description=SKIPPED_IF_WRONG)
+    webhooks: Webhooks = Webhooks()
     chat: Ignored = None
     working_directory: Ignored = None

@@ -11,9 +11,10 @@ from cronsim import CronSim, CronSimError
 from pydantic import AfterValidator, Field, PositiveInt, StringConstraints, model_validator
 
 from headway.config.platforms import PLATFORMS
-from headway.config.sections import ConfigSection, Id, Ignored, Text, Variable
+from headway.config.sections import ConfigSection, Ignored, Text, Variable
 
-UNITS = {"s": 1, "m": 60, "h": 3600, "d": 86400}
+UNITS = {"s": 1, "m": 60, "h": 3600, "d": 86400, "w": 604800}
+LONGEST_SECONDS = 100_000 * 86400  # Much more would pass the last date that Python knows.
 CRON_ALIASES = {
     "@hourly": "0 * * * *",
     "@daily": "0 0 * * *",
@@ -27,10 +28,11 @@ LEAP_YEAR = 2024
 Event = Literal["completed", "failed", "timeout", "cancelled"]
 
 
-def seconds_in(duration: str) -> int:
-    if not (parts := re.fullmatch(r"\s*([0-9]{1,5})\s*([smhd])\s*", duration.lower())) or not int(parts[1]):
+def seconds_in(duration: str) -> float:
+    parts = re.fullmatch(r"\s*([0-9]+(?:\.[0-9]+)?)\s*([smhdw])\s*", duration.lower())
+    if not (parts and 1 <= (seconds := float(parts[1]) * UNITS[parts[2]]) <= LONGEST_SECONDS):
         raise ValueError("write a time such as 30s, 5m, 2h or 1d")
-    return int(parts[1]) * UNITS[parts[2]]
+    return seconds
 
 
 def _checked_duration(duration: str) -> str:
@@ -145,7 +147,7 @@ class Hook(ConfigSection):
     url: Annotated[str, Field(pattern=r"^https?://")] | None = None
     method: Literal["POST", "PUT"] = "POST"
     headers: dict[str, Text] = {}
-    channel_id: Id | None = None
+    channel_id: Text | None = None  # Slack takes a name too.
     bot_token_env: Variable | None = None
 
     @model_validator(mode="after")

@@ -1,20 +1,18 @@
 """Checking raw mappings against the settings, and wording what is wrong."""
 
 import re
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from difflib import get_close_matches
-from typing import Annotated, Any, TypeVar, get_args, get_origin
+from typing import Any, TypeVar, get_args, get_origin
 
-from pydantic import TypeAdapter, ValidationError
+from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
 from headway.config.problems import Place, Problems, place_of
-from headway.config.sections import NAME_PATTERN, NOT_ACTED_ON, SKIPPED_IF_WRONG, ConfigSection
+from headway.config.sections import NAME_PATTERN, NOT_ACTED_ON, ConfigSection
 from headway.config.settings import Agent, Fleet
-from headway.config.unattended import Hook
 
 SectionT = TypeVar("SectionT", bound=ConfigSection)
-T = TypeVar("T")
 Path = tuple[str | int, ...]
 
 VARIABLE = re.compile(r"\$\{([A-Za-z_][A-Za-z0-9_]*)(?::-([^}]*))?\}")
@@ -55,47 +53,19 @@ class Validator:
                 self._problems.warn(where, f"`{_dotted(here)}` is a herdctl key that Headway does not act on")
             elif value is None:
                 kept.update({key: []} if key in ACCESS_LISTS else {})
-            elif field.description == SKIPPED_IF_WRONG:
-                if (usable := self._usable(field.annotation, field.metadata, value, where, here)) is not None:
-                    kept[key] = usable
             elif key in LAYERS:
                 kept[key] = value
             elif (inner := _section_in(field.annotation)) is None:
                 kept[key] = self.expand(value, where)
             elif get_origin(field.annotation) is dict and isinstance(value, dict):
                 kept[key] = {
-                    name: self.clean(inner, each, where, (*here, name)) for name, each in value.items()
+                    name: self.clean(inner, each, where, (*here, name))
+                    for name, each in value.items()
+                    if each is not None
                 }
             else:
                 kept[key] = self.clean(inner, value, where, here)
         return kept
-
-    def _usable(self, kind: Any, rules: list[Any], value: Any, place: Place, path: Path) -> Any:
-        """Without the entries that have mistakes, which become warnings. None if nothing is left."""
-        if get_origin(kind) is dict and isinstance(value, dict):
-            names, inner = get_args(kind)
-            entries = {
-                name: self._usable(inner, [], each, where, (*path, name))
-                for name, each in value.items()
-                if each is not None
-                and self._usable(names, [], name, where := getattr(name, "place", place), (*path, name))
-            }
-            return {name: each for name, each in entries.items() if each is not None}
-        if get_origin(kind) is list and isinstance(value, list):
-            items = (
-                self._usable(get_args(kind)[0], [], each, place_of(value, (index,), place), path)
-                for index, each in enumerate(value)
-            )
-            return [each for each in items if each is not None]
-        own = Validator(self._env, found := Problems())
-        section = _section_in(kind) if get_origin(kind) is None else None
-        cleaned = own.clean(section, value, place, path) if section else own.expand(value, place)
-        own._check(TypeAdapter(Annotated[kind, None, *rules]).validate_python, cleaned, place, path)
-        self._problems.warnings |= found.warnings
-        subject = "this hook" if section is Hook else f"`{_dotted(path)}`"
-        if found.errors:
-            self._problems.skip(path, place, subject, found.errors)
-        return None if found.errors else cleaned
 
     def expand(self, value: Any, place: Place) -> Any:
         if isinstance(value, dict):
@@ -116,17 +86,14 @@ class Validator:
         return VARIABLE.sub(look_up, value)
 
     def build(self, section: type[SectionT], data: dict[str, Any], place: Place) -> SectionT | None:
-        return self._check(section.model_validate, data, place)
-
-    def _check(self, validate: Callable[[Any], T], data: Any, place: Place, path: Path = ()) -> T | None:
         try:
-            return validate(data)
+            return section.model_validate(data)
         except ValidationError as failure:
             for error in failure.errors():
                 if isinstance(error["input"], str) and VARIABLE.search(error["input"]):
                     continue  # Already reported as not set.
                 where = place_of(data, error["loc"], place)
-                self._problems.error(where, f"`{_dotted((*path, *error['loc']))}` {_explain(error)}")
+                self._problems.error(where, f"`{_dotted(error['loc'])}` {_explain(error)}")
         return None
 
 
@@ -170,4 +137,4 @@ def _section_in(annotation: Any) -> type[ConfigSection] | None:
 
 
 def _dotted(path: Path) -> str:
-    return ".".join(step for step in path if isinstance(step, str))
+    return ".".join(step for step in path if isinstance(step, str) and step != "[key]")

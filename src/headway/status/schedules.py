@@ -29,7 +29,6 @@ class ScheduleEntry(NamedTuple):
     conversation: str | None = None  # Of a wake-up.
     waiting: str | None = None  # "waiting for the budget until …"
     is_off: bool = False  # The gateway has `--no-schedules`.
-    mistake: str | None = None  # In the config, for which the schedule is skipped.
 
     def to_json(self) -> Json:
         return {**self._asdict(), "next_at": iso(self.next_at), "last": self.last and job_json(self.last)}
@@ -57,10 +56,6 @@ def entries(
         for name in agent.schedules:
             state = states.get(key := schedules.id_of(agent.name, name), ScheduleState(id=key))
             found.append(_of_schedule(db, agent, name, state, are_off, now))
-        for name, mistake in agent.skipped_schedules.items():
-            found.append(
-                ScheduleEntry(agent.name, name, "", "skipped", None, is_off=are_off, mistake=mistake)
-            )
     for each in schedules.wake_ups(db, conversation):
         found.append(_of_wake_up(db, by_name, each, are_off, now))
     return found

@@ -13,7 +13,7 @@ from headway.connectors.web.sources import Sources, number
 from headway.context.entries import OF_A_RUN
 from headway.status.schedules import entries, job_json, waiting_of
 from headway.store import jobs, schedules, spending
-from headway.store.history import Scrub, storable
+from headway.store.history import storable
 from headway.store.records import JOB, SCHEDULE
 from headway.store.run_records import Job
 from headway.types import Json
@@ -30,7 +30,7 @@ async def work(sources: Sources, request: web.Request) -> Json:
     def load(db: Connection) -> Json:
         runs = jobs.latest(db, limit + 1, **only)
         return {
-            "schedules": _schedules(db, agents, sources.scrub),
+            "schedules": _schedules(db, agents),
             "runs": list(map(_run_json, runs[:limit])),
             "has_more_runs": len(runs) > limit,
             "spending": [_spending(db, each, time.time()) for each in agents],
@@ -99,7 +99,7 @@ def _run_json(job: Job) -> Json:
     }
 
 
-def _schedules(db: Connection, agents: list[Agent], scrub: Scrub) -> list[Json]:
+def _schedules(db: Connection, agents: list[Agent]) -> list[Json]:
     states = schedules.configured(db) | {each.id: each for each in schedules.wake_ups(db)}
     disabled = {
         (each.name, name) for each in agents for name, its in each.schedules.items() if not its.enabled
@@ -111,7 +111,6 @@ def _schedules(db: Connection, agents: list[Agent], scrub: Scrub) -> list[Json]:
             each.to_json()
             | {
                 "last": each.last and _run_json(each.last),
-                "mistake": each.mistake and scrub(each.mistake),
                 "is_paused": bool(state and state.is_paused),
                 "is_disabled": (each.agent, each.name) in disabled,
                 "failures": state.failures if state else 0,

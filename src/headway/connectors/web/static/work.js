@@ -102,12 +102,12 @@ function status(job) {
 }
 
 function schedule(entry) {
-  const { agent, name, timing, next_at: next, conversation, last, mistake, waiting, failures } = entry;
+  const { agent, name, timing, next_at: next, conversation, last, waiting, failures } = entry;
   const change = (label, key, action) =>
     act(label, name, `${key} ${agent}/${name}`, `schedules/${action}?${new URLSearchParams({ agent, name })}`);
   const state = waiting
     ? waitingUntil(next)
-    : h("span", { class: `state ${failures || mistake ? "failed" : ""}` }, capitalised(entry.state));
+    : h("span", { class: `state ${failures ? "failed" : ""}` }, capitalised(entry.state));
   return h(
     "li",
     { class: "stacked" },
@@ -116,15 +116,14 @@ function schedule(entry) {
       {},
       h("a", { href: conversation ? linkTo(conversation) : runsOf(agent, name), "data-key": `${agent}/${name}` }, name),
       line(agent, timing, next && !waiting && `next ${moment(next)}`, waiting && failures && `${plural(failures, "failure")} in a row`),
-      mistake && h("div", { class: "error muted" }, withCode(mistake)),
       last && !last.waits_until && h("div", { class: "muted" }, linkToRun(last, `Last run ${moment(last.created_at)}`), " ", status(last)),
     ),
     h(
       "div",
       { class: "actions" },
       state,
-      !mistake && !conversation && change("Run now", "run", "run"),
-      !mistake && !entry.is_disabled && (entry.is_paused ? change("Resume", "pause", "resume") : change("Pause", "pause", "pause")),
+      !conversation && change("Run now", "run", "run"),
+      !entry.is_disabled && (entry.is_paused ? change("Resume", "pause", "resume") : change("Pause", "pause", "pause")),
     ),
   );
 }
