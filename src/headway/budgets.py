@@ -68,6 +68,12 @@ class Lift(Record):
     at: float
 
 
+class Asker(NamedTuple):
+    id: str
+    name: str
+    occasion: str  # Such as a message's key. A lift counts once for each.
+
+
 def person_of(message: InboxMessage) -> str:
     return f"{message.address.platform}:{message.author}" if message.has_person else message.author
 
@@ -127,16 +133,10 @@ def daily(db: Connection, agent: Agent, whose: str, now: float) -> Standing | No
     return Standing(key, title, spent, limit, f"{day}/{whose}".rstrip("/"), renews.timestamp(), whose)
 
 
-def lift(
-    db: Connection, agent: Agent, standing: Standing, usd: float, asker: InboxMessage, now: float
-) -> None:
-    """It counts once for each message that asks."""
+def lift(db: Connection, agent: Agent, standing: Standing, usd: float, asker: Asker, now: float) -> None:
     assert standing.whose is not None
-    name = asker.author_name or asker.author
-    added = Lift(
-        whose=standing.whose, title=standing.title, usd=usd, by=person_of(asker), by_name=name, at=now
-    )
-    key_value.put(db, f"lift/{agent.name}/{spending.day_of(now)}/{asker.key}", added.to_json())
+    added = Lift(whose=standing.whose, title=standing.title, usd=usd, by=asker.id, by_name=asker.name, at=now)
+    key_value.put(db, f"lift/{agent.name}/{spending.day_of(now)}/{asker.occasion}", added.to_json())
 
 
 def lifts(db: Connection, agent: Agent, day_or_month: str) -> list[Lift]:

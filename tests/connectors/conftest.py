@@ -33,4 +33,5 @@ def quick_drafts(monkeypatch):
     monkeypatch.setattr(SlackConnector, "edit_interval", 0.2)
     monkeypatch.setattr(DiscordConnector, "edit_interval", 0.2)
     monkeypatch.setattr(status_lines, "LOOK_SECONDS", 0.05)
-    monkeypatch.setattr(status_lines, "RENEW_SECONDS", 0.3)
+    monkeypatch.setattr(status_lines, "RETRY_SECONDS", 0.1)
+    monkeypatch.setattr("headway.connectors.slack.connector.OLD_STATUS_SECONDS", 0.3)

@@ -2,6 +2,7 @@
 
 import asyncio
 import re
+from dataclasses import replace
 
 from playwright.async_api import expect
 
@@ -144,6 +145,52 @@ async def test_a_lost_connection_is_shown_and_unsent_messages_go_from_any_screen
     await page.locator(".row", has_text="One").click()
     await expect(page.locator("article")).to_have_text(["One", "Okay.", "Two", "Okay."])
     await expect(page.get_by_text("Not sent.")).to_have_count(0)
+
+
+async def test_a_message_whose_response_is_lost_is_never_sent_twice(world, page):
+    async def lose_the_response(route):
+        if route.request.method == "POST":
+            await route.fetch()
+        await route.abort()
+
+    await say(page, "One")
+    await answered(page)
+    await page.route("**/messages", lose_the_response)
+    await write_message(page, "Two")
+    await button(page, "Edit").click()
+    await page.unroute("**/messages")
+    await write_message(page, "Two, edited")
+    await expect(page.get_by_text("An earlier version of it had arrived after all.")).to_be_visible()
+    await button(page, "Edit").click()
+    await page.keyboard.press("Enter")
+    await answered(page, 3)
+
+    await page.route(
+        "**/messages",
+        lambda route: lose_the_response(route) if route.request.method == "POST" else route.continue_(),
+    )
+    await say(page, "Three")
+    await answered(page, 4)
+    await expect(page.get_by_text("Not sent.")).to_have_count(0)
+    await expect(page.locator(".said")).to_have_text(["One", "Two", "Two, edited", "Three"])
+
+
+async def test_what_was_typed_before_a_question_is_not_its_answer_and_a_reload_names_lost_files(world, page):
+    world.model.plan(replace(question("Red", "Blue"), hold=(hold := asyncio.Event())))
+    await say(page, "Paint it")
+    await page.get_by_role("textbox", name="Message").fill("Also the door")
+    await page.locator("input[type=file]").set_input_files(
+        {"name": "a.txt", "mimeType": "text/plain", "buffer": b"a"}
+    )
+    await page.reload()
+    await expect(page.get_by_text("Attach them again: a.txt.")).to_be_visible()
+    hold.set()
+    await expect(button(page, "Red")).to_be_visible()
+    await button(page, "Send").click()
+    await expect(page.get_by_text("so it is not taken as the answer")).to_be_visible()
+    await say(page, "2")
+    await answered(page)
+    assert '"Which colour?"="Blue"' in world.sent() and "Also the door" in world.sent()
 
 
 async def test_as_many_tabs_as_a_browser_has_connections_all_stay_live(world, page):

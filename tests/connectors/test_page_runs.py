@@ -12,7 +12,7 @@ from headway.demo.model import Step
 from headway.store import schedules, spending
 from headway.unattended import scheduler
 from tests.support.page import answered, button, fits_a_phone, panel, say, start
-from tests.support.steps import bash
+from tests.support.steps import bash, write
 from tests.support.waiting import until
 
 NAME = "nightly_" + "check" * 10
@@ -63,11 +63,28 @@ async def test_a_run_is_started_stopped_retried_and_written_to(world, blank):
     await expect(run).to_contain_text(re.compile("Completed, with a tool denied.*Denied: Bash", re.S))
     await expect(page.locator(".summary .branch")).to_contain_text(re.compile(r"^work-\w+deleted$"))
     await expect(page.get_by_role("log")).to_contain_text("I could not tag it.")
+    await expect(run).not_to_contain_text(re.compile("headway/|Its work"))
     await fits_a_phone(page)
 
     await say(page, "Why not?")
     await answered(page)
     assert "I could not tag it." in world.sent()
+
+    world.model.plan(write("prices.txt", "Cheap"), Step("Written."))
+    await run.get_by_role("button", name="Run again").click()
+    left = re.compile(r"retried .* in all.*Its work: 1 uncommitted file, not yet on headway/\S+, in /", re.S)
+    await expect(run).to_contain_text(left)
+    await say(page, "!done")
+    await page.get_by_role("link", name="Runs and spend").click()
+    await expect(panel(page, "Runs")).to_contain_text("Its work: uncommitted changes in checkpoint")
+
+    await page.route("**/pause?*", lambda route: route.abort(), times=1)
+    async with page.expect_event("requestfailed"):
+        await button(page, f"Pause: {NAME}").click()
+    await button(page, f"Run now: {NAME}").focus()
+    await expect(page.get_by_text("Headway cannot be reached.")).to_be_hidden()
+    await page.evaluate("document.documentElement.style.fontSize = '200%'")
+    await fits_a_phone(page)
 
 
 async def test_a_spent_budget_is_said_in_words_and_the_runs_keep_their_place(world, blank):
@@ -103,3 +120,8 @@ async def test_a_spent_budget_is_said_in_words_and_the_runs_keep_their_place(wor
     await expect(page.locator(".parts").first).to_contain_text("Runs today$1.50 of $1.25")
     await expect(panel(page, "Schedules and wake-ups")).to_contain_text("Off (--no-schedules)")
     await expect(panel(page, "Schedules and wake-ups")).not_to_contain_text("next")
+
+    world.model.plan(Step("Looking", hold=asyncio.Event()))
+    await page.get_by_role("button", name="Add $0.57 today").dblclick()
+    await expect(page.locator(".parts").first).to_contain_text("Runs today$1.50 of $1.82")
+    await expect(runs.locator("li").nth(0)).to_contain_text(re.compile(r"Waiting for job-\S+ to end"))

@@ -1,19 +1,26 @@
 """A platform is one folder, and what the gateway can ask of each."""
 
+import asyncio
 import os
 import subprocess
 import sys
+from dataclasses import replace
 
 import pytest
+from prompt_toolkit.application import create_app_session
+from prompt_toolkit.input import create_pipe_input
+from prompt_toolkit.output import DummyOutput
 
 from headway.app.installation import Installation
 from headway.app.services import gateway_of
 from headway.connectors.platforms import Poster, chat_connectors
+from headway.connectors.terminal.interactive import InteractiveChat
 from headway.replies.reply import Reply
 from headway.store import outbox
 from headway.store.records import Address, Outgoing
 from headway.store.signals import Progress
 from tests.support.people import OnDiscord, OnSlack
+from tests.support.steps import question
 from tests.support.waiting import until
 
 both = pytest.mark.parametrize("platform", ["slack", "discord"])
@@ -55,7 +62,7 @@ async def test_a_new_folder_brings_its_settings_secrets_routing_and_checks(world
     (folder := world.root / "more/pigeon").mkdir(parents=True)
     (folder / "settings.py").write_text(SETTINGS)
     (folder / "connector.py").write_text(CONNECTOR)
-    world.configure("pigeon", chat={"pigeon": {"lofts": [{"id": "north"}]}})
+    world.configure("pigeon", allowed_users=None, chat={"pigeon": {"lofts": [{"id": "north"}]}})
     command = [sys.executable, "-c", WITH_FOLDER, "doctor", folder.parent]
     env = world.env | {"PIGEON_TOKEN": "the-pigeon-token"}
     done = subprocess.run(command, cwd=world.root, env=env, capture_output=True, text=True)
@@ -114,3 +121,20 @@ async def test_an_agent_without_chat_can_post_and_open_a_thread(world, platform)
             "More",
             "Nightly",
         )
+
+
+async def test_in_the_terminal_a_line_that_was_begun_before_a_question_is_not_its_answer(world, capsys):
+    person = await world.start_terminal(capsys)
+    world.model.plan(replace(question("Red", "Blue"), hold=(hold := asyncio.Event())))
+    with create_pipe_input() as keys, create_app_session(keys, DummyOutput()):
+        chat = asyncio.create_task(InteractiveChat(person.terminal, world.store).converse())
+        keys.send_text("Paint it\rAlso the")
+        await until(lambda: world.model.calls)
+        hold.set()
+        await until(lambda: world.stored(person.terminal.conversation)[0].open_request)
+        await until(lambda: not world.store.run_here(outbox.conversations_pending))
+        keys.send_text(" door\r2\r")
+        await until(lambda: len(world.model.calls) == 2)
+        keys.send_text("\x04")
+        await chat
+    assert '"Which colour?"="Blue"' in world.sent() and "Also the door" in world.sent()

@@ -259,6 +259,18 @@ async def test_the_thread_s_status_line_shows_while_the_agent_works(world, endin
     await until(lambda: world.slack.sessions[thread] == "active")
 
 
+async def test_a_status_is_set_once_and_its_end_is_sent_until_slack_takes_it(world, quick_drafts):
+    person = await world.start(**slack(scope="thread"))
+    world.model.plan(Step("one two three four five six", pace=0.2, hold=(hold := asyncio.Event())))
+    thread = (await person.say("Go"))["ts"]
+    await person.sees("six", in_draft=True)
+    world.slack.faults["agents.sessions.setStatus"] += ["429", "500"]
+    hold.set()
+    await until(lambda: world.slack.sessions[thread] == "active")
+    sent = [each["status"] for each in world.slack.called("agents.sessions.setStatus")]
+    assert sent == ["processing", "active", "active", "active"]
+
+
 async def test_slack_s_stop_button_stops_the_agent_that_works_in_the_thread(world, quick_drafts):
     settings = {"allowed_users": ["U1"], **slack(scope="thread")}
     person = await world.start(others=[{"name": "writer", **settings}], **settings)

@@ -112,7 +112,8 @@ async def test_with_no_config_one_agent_is_served_and_the_token_is_printed_once(
     response = await world.request("GET", "/api/agents", headers={"Authorization": f"Bearer {token}"})
     assert [each["folder"] for each in json.loads(await response.text())["agents"]] == [str(world.root)]
     assert (await gateway.stop(), gateway.output.count(token)) == (0, 1)
-    assert (world.root / ".headway/web-token").stat().st_mode & 0o777 == 0o600
+    [kept] = world.home.glob(".local/share/headway/gateways/*/web-token")
+    assert kept.stat().st_mode & 0o777 == 0o600
     for options, is_kept in (([], True), (["--new-token"], False)):
         gateway = await world.spawn("start", "--web-port", "0", *options)
         assert (token in gateway.output, await gateway.stop()) == (is_kept, 0)

@@ -109,7 +109,7 @@ def test_runs_with_an_allowance_share_only_the_month_and_a_lift_lasts_a_day(
             } == expected
         daily = partial(store.run_here, budgets.daily, agent, budgets.EVERYONE)
         for _ in range(2):  # As when a commit is repeated.
-            store.run_here(budgets.lift, agent, daily(now), 2, asker, now)
+            store.run_here(budgets.lift, agent, daily(now), 2, budgets.Asker("slack:U1", "P", "k"), now)
         assert (daily(now).limit, daily(now + 86400).limit) == (7, 5)
 
 
@@ -122,7 +122,7 @@ async def test_what_a_killed_turn_spent_is_counted_once(world):
     await gateway.stop()
     gateway, step = await world.spawn("start"), wait_for_file("never")
     step.tokens = COSTLY.tokens
-    world.model.plan(step, COSTLY)
+    world.model.plan(step)
     await person.say("Two")
 
     async def has_spent(times):
@@ -131,8 +131,9 @@ async def test_what_a_killed_turn_spent_is_counted_once(world):
     await until(lambda: has_spent(2))
     await gateway.kill()
     await world.spawn("start")
+    world.model.plan(COSTLY)  # Only now, since Claude Code may call the model once more before it is ended.
     await person.ask("Three")
-    assert await has_spent(3)
+    assert await has_spent(3), await usage(world, "model")
 
 
 def test_days_and_months_renew(tmp_path):

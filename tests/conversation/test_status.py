@@ -6,6 +6,7 @@ import time
 
 import pytest
 
+from headway.context.locating import folder_name
 from headway.context.meter import Meter
 from headway.demo.model import Step
 from headway.status.report import StatusReport
@@ -65,6 +66,7 @@ async def test_each_level_is_posted_once_for_each_crossing_and_never_to_the_mode
         await person.ask("Go")
     await person.sees("CRITICAL: Auto-compact imminent")
     assert [person.text.count(each) for each in ("filling up", "WARNING", "CRITICAL")] == [1, 1, 1]
+    assert [person.text.count(f"{tokens:,} / ") for tokens in (151_000, 152_000, 159_000)] == [1, 1, 1]
     assert "remaining" not in world.sent().partition("writes]")[2]
     await until(lambda: world.project.read()["session"]["contextRemaining"] == "20%")
     assert world.labels() == ["low-context"]
@@ -132,5 +134,6 @@ async def test_the_shell_tells_the_same_running_or_not(world):
     [before], [after] = running["conversations"], (await listed())["conversations"]
     assert (before["running"], after["running"], after["context"]["tokens"]) == (True, False, 122_003)
     shutil.rmtree(world.root / ".headway")
-    world.transcripts()[0].with_name("newer.jsonl").write_text('{"type": "file-history-snapshot"}\n')
+    plain = (own := world.transcripts()[0].parent).rename(own.with_name(folder_name(world.repo)))
+    (plain / "newer.jsonl").write_text('{"type": "file-history-snapshot"}\n')
     assert "122,003 / 200,000" in (await headway_async("status", cwd=world.repo)).stdout

@@ -88,6 +88,34 @@ async def test_a_message_that_a_stop_overtakes_is_answered_once_and_a_second_sto
     )
 
 
+@pytest.mark.parametrize("ending", ["stop", "restart"])
+async def test_what_a_cut_turn_left_unread_goes_before_what_was_left_for_later(world, ending):
+    person = await world.start(allowed_tools=["Bash"])
+    await at_work(world, person)
+    for text in ("!later Then commit", "No, wrong file"):
+        await person.say(text)
+    await waiting(person)
+    await (person.say("!stop") if ending == "stop" else world.restart())
+    await person.sees("re: ", 2)
+    assert re.findall(r"re: (.*)", person.text) == ["No, wrong file", "Then commit"]
+
+
+@pytest.mark.parametrize("waits_for", ["its worktree", "a slot"])
+async def test_a_stop_before_the_agent_has_the_message_says_so_and_offers_it_again(world, waits_for):
+    setup = f"touch {world.root}/began; until [ -e {world.root}/go ]; do sleep 0.02; done"
+    person = await world.start(isolation="worktree", worktree={"setup": setup})
+    if waits_for == "a slot":
+        await OnSlack(world.slack, "C2").say("First")
+        await until((world.root / "began").exists)
+    await person.say("Rename it")
+    await (person.sees("Queued") if waits_for == "a slot" else until((world.root / "began").exists))
+    await person.ask("!stop", "Stopped. The agent had not got “Rename it” yet.")
+    (world.root / "go").touch()
+    await person.press("Retry")
+    await person.sees("Okay.")
+    assert world.sent().count("writes]\nRename it") == 1
+
+
 async def test_what_waits_can_be_dropped(world):
     person = await world.start(allowed_tools=["Bash"])
     go_on = await at_work(world, person, Step("Done."))

@@ -14,7 +14,7 @@ expect.set_options(timeout=20_000)
 
 ZONE = "Asia/Tokyo"  # Midnight in UTC is 9:00 there, all year.
 # What scrolls sideways, or is drawn past the window's edge.
-SPILLED = """() => [...document.querySelectorAll("html, main, .log, .details, .listing, .card, dialog .body")]
+SPILLED = """() => [...document.querySelectorAll("html, .top, main, .log, .details, .listing, .card, .body")]
     .filter((box) => box.scrollWidth > box.clientWidth + 1 || box.getBoundingClientRect().right > innerWidth)
     .map((box) => `${box.tagName}.${box.className}`)"""
 
@@ -96,7 +96,7 @@ async def has_focus(page):
 async def fits_a_phone(page):
     """With each of a conversation's tabs."""
     size = page.viewport_size
-    await page.set_viewport_size({"width": 360, "height": 700})
+    await page.set_viewport_size({"width": 320, "height": 700})
     assert not await page.evaluate(SPILLED)
     for tab in (
         [] if await page.get_by_role("dialog").count() else (await page.locator(".tabs button").all())[::-1]

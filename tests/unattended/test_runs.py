@@ -9,6 +9,7 @@ import os
 import re
 import time
 from contextlib import closing
+from datetime import datetime
 from urllib.parse import urlencode
 
 import pytest
@@ -258,6 +259,7 @@ async def test_a_webhook_needs_its_secret_and_runs_each_delivery_once(world, cap
     hold.set()
     await OnSlack(world.slack).ask("!schedules run push", "will show its result")
     await until_runs_are(world, "completed", *["queued"] * 29, "completed", "completed")
+    assert (await runs(world))[1]["waiting"] == "waiting, because its schedule is paused"
 
 
 async def test_a_run_that_writes_only_metadata_leaves_no_worktree_and_its_wake_up_can_be_removed(world):
@@ -265,7 +267,7 @@ async def test_a_run_that_writes_only_metadata_leaves_no_worktree_and_its_wake_u
     later = ("mcp__headway__wake_up", {"prompt": "Look again", "delay_seconds": 3600})
     world.model.plan(bash("echo {} > metadata.json"), Step(tools=[later]))
     await world.store.run(run_control.run_now, world.gateway.config.agent("coder"), None)
-    await until_runs_are(world, "completed")
+    assert (await until_runs_are(world, "completed")).outcome.branch is None
     await until(lambda: "headway/" not in git(world.repo, "branch"))
     [name] = re.findall(r"wake-[0-9a-f]{8}", await shell(world, "schedules"))
     await shell(world, "cancel", name)
@@ -335,8 +337,13 @@ async def test_a_retry_of_a_killed_webhook_run_is_the_whole_run_again(world):
     contexts = list(map(json.loads, (world.root / "contexts").read_text().splitlines()))
     assert [each["event"] for each in contexts] == ["failed", "completed"]
     branch = contexts[1]["job"]["branch"]
-    assert f"on {branch}" in result and branch in git(world.repo, "branch")
-    shown = await shell(world, "job", job.id)
+    assert f"1 uncommitted file, not yet on {branch}, in /" in result
+    assert branch in git(world.repo, "branch")
+    shown, listed = await shell(world, "job", job.id), await shell(world, "jobs")
+    assert (
+        "1 uncommitted file" in listed
+        and job.created_at > datetime.fromisoformat(contexts[0]["job"]["completedAt"]).timestamp()
+    )
     assert f"Body: {payload}" in shown and "Event: issues" in shown and f"Branch: {branch}" in shown
 
 
@@ -345,7 +352,8 @@ async def test_a_run_is_started_stopped_and_retried_from_the_chat(world):
     person = await world.start(schedules={"yearly": never}, scope="thread")
     world.model.plan(Step("Working", hold=asyncio.Event()), Step(error=(400, "No walruses"), times=20))
     [first] = set(re.findall(r"job-[\w-]+", await person.ask("!schedules run yearly", "is queued")))
-    [second] = set(re.findall(r"job-[\w-]+", await person.ask("!schedules run yearly", "is queued")))
+    behind = await person.ask("!schedules run yearly", f"is queued, waiting for {first} to end")
+    [second] = set(re.findall(r"job-[\w-]+", behind)) - {first}
     await until(lambda: world.model.calls)
     await person.ask(f"!retry {first}", "has not ended")
     await person.ask(f"!stop {second.upper()}", "Dropping")

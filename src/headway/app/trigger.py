@@ -14,7 +14,7 @@ from headway.config.platforms import Platforms
 from headway.config.settings import Agent
 from headway.connectors.platforms import Poster, chat_connectors
 from headway.gateway.connector import AnyConnector
-from headway.status.schedules import waiting_of
+from headway.status.runs import waiting_of
 from headway.store import inbox, jobs
 from headway.store.database import Store
 from headway.store.run_records import Job

@@ -71,8 +71,8 @@ class ConversationControls(Protocol):
     async def measure(self) -> None:
         """Ask Claude Code what fills the context now."""
 
-    async def stop(self, command: InboxMessage) -> bool:
-        """End the turn and any background work. False if there was none."""
+    async def stop(self, command: InboxMessage) -> list[InboxMessage] | None:
+        """End the turn and any background work. Gives the prompts that it had not begun, or None if idle."""
 
     async def cancel_job(self, job: str) -> None: ...
 

@@ -6,7 +6,8 @@ from headway.chat.call import Call
 from headway.commands import run_control
 from headway.errors import HeadwayError
 from headway.replies.reply import Line, Moment, Reply, Section, mono, say
-from headway.status.schedules import ScheduleEntry, entries, waiting_of
+from headway.status.runs import held_by, waiting_of
+from headway.status.schedules import ScheduleEntry, entries
 from headway.store import schedules as stored
 from headway.store.records import UNATTENDED
 from headway.store.run_records import Job
@@ -28,7 +29,7 @@ async def schedules(call: Call) -> Reply:
     match verb.lower(), entry:
         case "run", ScheduleEntry(name=name, conversation=None):
             job = await query(run_control.run_now, agent, name, cause=call.message.key)
-            return queued("▶️", job, call)
+            return await queued("▶️", job, call)
         case "pause", ScheduleEntry(name=name):
             await query(run_control.pause, agent, name)
             return say("⏸️ Paused ", mono(name), ".")
@@ -43,9 +44,11 @@ async def schedules(call: Call) -> Reply:
     raise HeadwayError(f"Use a name from !schedules: {USAGE}")
 
 
-def queued(icon: str, job: Job, call: Call) -> Reply:
+async def queued(icon: str, job: Job, call: Call) -> Reply:
     """For a run that a person has just asked for."""
-    line: Line = [f"{icon} ", mono(job.id), f" is {waiting_of(job) or 'queued'}. "]
+    held = await call.conversation.query(held_by, job, call.conversation.agent)
+    state = waiting_of(job) or (f"queued, {held}" if held else "queued")
+    line: Line = [f"{icon} ", mono(job.id), f" is {state}. "]
     if job.message.address.platform in UNATTENDED:
         line += [mono(f"headway job {job.id}"), " will show its result. "]
     elif job.message.address.channel_id != call.message.address.channel_id:
@@ -58,5 +61,6 @@ def _line(entry: ScheduleEntry) -> Line:
     if entry.next_at and not entry.waiting:
         line += [" · next ", Moment(at=max(entry.next_at, time.time()))]
     if entry.last:
-        line += [f" · last run {entry.last.status}, ", mono(entry.last.id)]
+        line += [f" · last run {entry.last['status']}, ", mono(entry.last["id"])]
+        line += [f": {entry.last['work']}"] if entry.last["work"] else []
     return line

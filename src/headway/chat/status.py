@@ -119,7 +119,8 @@ async def lift(call: Call) -> Reply:
         raise HeadwayError("No such daily budget is in use. A refusal gives the command that lifts its own.")
     if message.is_click and not standing.is_used_up:  # Another approver was quicker, or the day is over.
         raise HeadwayError(f"Nothing was added, because there is room again. {standing}")
-    call.write(budgets.lift, agent, standing, usd, message, now)
+    asker = budgets.Asker(budgets.person_of(message), message.author_name or message.author, message.key)
+    call.write(budgets.lift, agent, standing, usd, asker, now)
     after = standing._replace(limit=standing.limit + usd)
     month = await call.conversation.query(budgets.monthly, agent, now)
     if still := next((each for each in (month, after) if each and each.is_used_up), None):
@@ -127,7 +128,7 @@ async def lift(call: Call) -> Reply:
     else:
         sequel = "Waiting runs go on, and !retry runs a message that was refused."
     return say_lines(
-        [f"💸 {message.author_name or message.author} added {words.dollars(usd)} for today."],
+        [f"💸 {asker.name} added {words.dollars(usd)} for today."],
         [f"{standing.title} is now {words.dollars(after.limit)}. {sequel}"],
     )
 

@@ -5,7 +5,6 @@ from headway.chat.schedules import queued
 from headway.chat.table import job_in
 from headway.commands import run_control
 from headway.errors import HeadwayError
-from headway.replies import words
 from headway.replies.reply import Line, Reply, Section, mono, say
 from headway.status import notices
 from headway.store import inbox
@@ -19,15 +18,12 @@ async def stop(call: Call) -> Reply | None:
         return await _stop_run(call, job)
     if not call.argument and conversation.repeats_last_stop(call.message):
         return None if call.message.is_click else say("That turn has just been stopped.")
-    was_running = await conversation.stop(call.message)
+    unread = await conversation.stop(call.message)
     earlier = [each for each in conversation.waiting if each.received_at < call.message.received_at]
     dropped = [each for each in earlier if call.argument and await conversation.drop(each)]
-    if not (was_running or dropped):
+    if unread is None and not dropped:
         return say("Nothing is running here.")
-    if dropped:
-        return say(f"⏹️ Stopped, and dropped {notices.quoted(*dropped)}.")
-    count = len(conversation.waiting)
-    return say("⏹️ Stopped." + (f" Next in the queue: {words.plural(count, 'message')}." if count else ""))
+    return notices.stopped(unread or [], dropped, len(conversation.waiting))
 
 
 async def _stop_run(call: Call, job: str) -> Reply | None:
@@ -101,7 +97,8 @@ async def retry(call: Call) -> Reply:
 
 
 async def _retry_run(call: Call, job: str) -> Reply:
-    return queued("🔁", await call.conversation.query(run_control.retry, call.conversation.agent, job), call)
+    again = await call.conversation.query(run_control.retry, call.conversation.agent, job)
+    return await queued("🔁", again, call)
 
 
 def _as_one(messages: list[InboxMessage], command: InboxMessage) -> InboxMessage:

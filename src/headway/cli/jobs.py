@@ -8,8 +8,10 @@ import click
 from headway.cli import locating
 from headway.cli.options import as_json, print_json, print_table
 from headway.errors import HeadwayError
+from headway.types import Json
 
 if TYPE_CHECKING:
+    from headway.app.installation import Installation
     from headway.store.database import Store
     from headway.store.run_records import Job
 
@@ -31,7 +33,7 @@ def trigger(agent: str, schedule: str | None, prompt: str | None, **place: Any) 
     from headway.app import logs
     from headway.app import trigger as running
     from headway.app.installation import Installation
-    from headway.status.schedules import waiting_of
+    from headway.status.runs import waiting_of
 
     installation = Installation.find(place["config_file"], place["state_dir"], place["database"])
     if (chosen := installation.config.agents.get(agent)) is None:
@@ -66,21 +68,28 @@ def trigger(agent: str, schedule: str | None, prompt: str | None, **place: Any) 
 def jobs(agent: str | None, limit: int, as_json: bool, **place: Any) -> None:
     """List the unattended runs, the newest first."""
     from headway.app.installation import Installation
-    from headway.status.schedules import job_json, waiting_of
     from headway.store import jobs as stored
 
-    found = []
+    found, described = [], []
     if Installation.find(place["config_file"], place["state_dir"], place["database"], False).has_store:
-        with locating.existing_store(**place) as (_, store):
+        with locating.existing_store(**place) as (installation, store):
             found = store.run_here(stored.latest, limit, agent=agent)
+            described = _describe(installation, store, found)
     if as_json:
-        print_json(list(map(job_json, found)))
+        print_json(described)
     elif found:
         rows = [
-            (each.id, each.agent, each.schedule, waiting_of(each) or each.status, _local(each.created_at))
-            for each in found
+            (
+                job.id,
+                job.agent,
+                job.schedule,
+                each["waiting"] or job.status,
+                _local(job.created_at),
+                each["work"],
+            )
+            for job, each in zip(found, described, strict=True)
         ]
-        print_table([("Job", "Agent", "Schedule", "Status", "Created"), *rows])
+        print_table([("Job", "Agent", "Schedule", "Status", "Created", "Work"), *rows])
     else:
         click.echo("There have been no runs.")
 
@@ -92,15 +101,15 @@ def jobs(agent: str | None, limit: int, as_json: bool, **place: Any) -> None:
 def job(key: str, as_json: bool, **place: Any) -> None:
     """Show one run, with its output and its webhook's body."""
     from headway.commands.run_control import body_of
-    from headway.status.schedules import job_json
 
-    with locating.existing_store(**place) as (_, store):
-        facts = job_json(found := _find(store, key), in_full=True)
+    with locating.existing_store(**place) as (installation, store):
+        [facts] = _describe(installation, store, [found := _find(store, key)], in_full=True)
         facts["body"] = store.run_here(body_of, found)
     if as_json:
         print_json(facts)
         return
     output, facts["hook_problems"] = facts.pop("output"), "; ".join(found.hook_problems)
+    facts |= {"denied": ", ".join(facts["denied"]), "waits_until": None}
     facts["hooks"] = "not known to have finished" if found.hooks_until else None
     lines = [f"{name.replace('_', ' ').capitalize()}: {value}" for name, value in facts.items() if value]
     click.echo(_printable("\n".join([*lines, "", output or ""]).strip()))
@@ -160,7 +169,7 @@ def schedules(as_json: bool, **place: Any) -> None:
                 each.timing,
                 each.state,
                 _local(each.next_at),
-                each.last and each.last.status,
+                each.last and each.last["status"],
             )
             for each in found
         ]
@@ -169,6 +178,15 @@ def schedules(as_json: bool, **place: Any) -> None:
             click.echo("No gateway is running, so none of these runs now.")
     else:
         click.echo("There are no schedules or wake-ups.")
+
+
+def _describe(
+    installation: "Installation", store: "Store", found: list["Job"], in_full: bool = False
+) -> list[Json]:
+    from headway.status.runs import job_json
+
+    agents, is_running = installation.config.agents, installation.gateway_is_running(store)
+    return [store.run_here(job_json, each, agents.get(each.agent), is_running, in_full) for each in found]
 
 
 def _find(store: "Store", key: str) -> "Job":

@@ -104,7 +104,7 @@ def retry(db: Connection, agent: Agent, key: str) -> Job:
     job = _locked(db, agent, key)
     if job.is_active and job.outcome is None:
         raise HeadwayError(f"{key} has not ended. !stop {key} ends it.")
-    jobs.change(db, key, is_retried=True, is_cancelled=False)
+    jobs.change(db, key, is_retried=True, is_cancelled=False, created_at=time.time())
     jobs.put_back(db, key, job.message.key)
     return _note_budget(db, agent, job)
 

@@ -78,8 +78,12 @@ class AgentEvents:
         await turn_files.before_writing(self._live, tool, given)
 
     async def before_result(self) -> None:
-        await turn_files.finish(self._live)
-        await OwnWorktree(self._live).copy_to_store()
+        live = self._live
+        await turn_files.finish(live)
+        await OwnWorktree(live).copy_to_store()
+        if live.run and (own := live.record.worktree):
+            seen = await live.run.look_at_work(live.workspace, own)
+            live.steps.submit(partial(live.writer.keep_git_snapshot, seen))
 
     async def over_budget(self, is_subagent: bool) -> str | None:
         if (refusal := await limits.over_budget(self._live)) and not is_subagent:

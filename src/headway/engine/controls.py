@@ -122,21 +122,24 @@ class Controls:
             await claude.measure()
             await self._live.steps.drain()
 
-    async def stop(self, command: InboxMessage) -> bool:
-        def ask() -> bool:
+    async def stop(self, command: InboxMessage) -> list[InboxMessage] | None:
+        def ask() -> list[InboxMessage] | None:
             before = self._live.state
             self._live.machine.apply(events.Stop(Failure(Cause.STOPPED), command.received_at))
-            return self._live.state.phase is Phase.STOPPING or self._live.state.queue != before.queue
+            if before.turn:
+                return list(before.turn.inputs) if before.phase is Phase.STARTING else []
+            unread = [each for each in before.queue if each not in self._live.state.queue]
+            return unread if unread or self._live.state.phase is Phase.STOPPING else None
 
         async def has_stopped() -> bool:
             return self._live.state.phase is not Phase.STOPPING
 
-        was_working = await self._live.steps.call(ask)
+        unread = await self._live.steps.call(ask)
         await self._live.steps.until(has_stopped)
         await self._live.steps.drain()
-        if was_working:
+        if unread is not None:
             self._last_stop = command, max(time.time(), command.received_at + DOUBLE_STOP_SECONDS)
-        return was_working
+        return unread
 
     async def cancel_job(self, job: str) -> None:
         def cancel() -> None:

@@ -16,7 +16,7 @@ from headway.replies import words
 from headway.replies.reply import Button, Line, Reply, mono, say, say_lines
 from headway.status import notices
 from headway.store import drafts, inbox, jobs, outbox
-from headway.store.records import Address, ConversationState, Handoff, Mark, Status, reply_from
+from headway.store.records import Address, ConversationState, Handoff, InboxMessage, Mark, Status, reply_from
 from headway.store.run_records import JobOutcome, JobStatus
 from headway.store.signals import Measurement, StoredDraft
 
@@ -119,11 +119,11 @@ def report_lost_tasks(live: LiveConversation, places: list[Address]) -> None:
 def _conclude_answer(live: LiveConversation, turn: Turn, failure: Failure | None) -> None:
     active, asked, changes = live.turn, turn.origin.message, live.files.take_changes()
     ending, files = notices.ending(failure), notices.files_changed(changes) if changes else Reply()
-    on_branch = f", on {own.branch}" if (own := live.record.worktree) else ""
-    run = f"⏰ {asked.author_name}, {asked.job}{on_branch}" if asked.job else None
+    run = _about_run(live, asked, files.footer) if asked.job else None
     usage, wanted = live.writer.usage, live.record.footer
     shows_gauge = usage and (wanted == "always" or (wanted == "low" and usage.is_low))
-    gauge = words.gauge_line(usage) if usage and shows_gauge else None
+    # A warning follows the answer at once, and has the gauge too.
+    gauge = words.gauge_line(usage) if usage and shows_gauge and not limits.is_warning_due(live) else None
     post_answer(
         live,
         turn.places,
@@ -145,6 +145,15 @@ def _conclude_answer(live: LiveConversation, turn: Turn, failure: Failure | None
     action = "Finished background work" if turn.purpose is Purpose.REPORT else "Answered a message"
     after = f", after {active.last_call}" if active.last_call else ""
     live.note_action(f"{'A turn failed' if failure else action}{after}")
+
+
+def _about_run(live: LiveConversation, asked: InboxMessage, files: str | None) -> str:
+    run = live.run
+    if run and files and not live.record.worktree:
+        run.work = f"{files.removeprefix('📝 ')}, in {live.workspace.path}"
+    work = f": {run.work}" if run and run.work and live.record.worktree else ""
+    again = f" · !retry {asked.job} runs it again" if live.turn.denied else ""
+    return f"⏰ {asked.author_name}, {asked.job}{work}{again}"
 
 
 def _conclude_compaction(live: LiveConversation, turn: Turn, failure: Failure | None) -> None:

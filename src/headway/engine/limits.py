@@ -66,12 +66,17 @@ def review_context(live: LiveConversation, place: Address, is_mid_turn: bool = F
         return
     # Claude Code then compacts before its next call, which nobody could get ahead of.
     is_compacting = is_mid_turn and usage.compacts_at and usage.tokens >= usage.compacts_at
-    if usage.level.starts_at > session.warned.starts_at and not is_compacting:
+    if is_warning_due(live) and not is_compacting:
         live.work.post(notices.warning(usage), place)
     if usage.is_low and not session.is_low:
         live.note_action()
         live.aside(partial(live.checkpoint, triggers.LOW_CONTEXT, place))
     live.writer.note_warning(usage)
+
+
+def is_warning_due(live: LiveConversation) -> bool:
+    session, usage = live.session, live.writer.usage
+    return bool(session and usage and usage.level.starts_at > session.warned.starts_at)
 
 
 def is_handoff_due(live: LiveConversation) -> bool:

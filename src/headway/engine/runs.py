@@ -1,5 +1,7 @@
 """An unattended run, followed through its turn and its subagents' reports to its outcome."""
 
+import asyncio
+import os
 import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -11,7 +13,11 @@ from headway.config.secrets import scrub_json
 from headway.engine.approvals import Asking
 from headway.engine.state import State
 from headway.project.folder import parse_object
+from headway.project.git import git_status
 from headway.status import notices
+from headway.status.runs import work_in
+from headway.status.workspace import Workspace
+from headway.store.git_records import GitSnapshot, Worktree
 from headway.store.records import Conversation
 from headway.store.run_records import JobOutcome, JobStatus
 from headway.types import Json
@@ -32,11 +38,22 @@ class ActiveRun:
     asked: list[Asking] = field(default_factory=list)
     folder: Path | None = None  # Once the agent has been prompted there.
     metadata_before: object = None
+    work: str | None = None  # What it has changed and where, in words.
+    is_untouched: bool = False  # Its worktree, which is then removed with its branch.
     put_back: str | None = None  # The key of its message, if the budget was gone before it could begin.
 
     def begin_in(self, folder: Path) -> None:
         """A metadata file that stays the same is not this run's. It may be the user's, so it is kept."""
         self.folder, self.metadata_before = folder, _signature(folder / self.metadata_name)
+
+    async def look_at_work(self, workspace: Workspace, own: Worktree) -> GitSnapshot:
+        seen = await workspace.snapshot(None)
+        has_changes = seen.changes != 0
+        if seen.changes == 1:
+            has_changes = not await asyncio.to_thread(_is_only_change, workspace.path, self.metadata_name)
+        self.is_untouched = not (has_changes or seen.ahead)
+        self.work = None if self.is_untouched else work_in(own, seen)
+        return seen
 
     def fail(self, failure: Failure | None) -> None:
         self.failure = self.failure or failure
@@ -63,7 +80,8 @@ class ActiveRun:
             metadata=metadata,
             cost_usd=self.cost,
             session_id=record.session_id,
-            branch=record.worktree.branch if record.worktree else None,
+            branch=record.worktree.branch if record.worktree and not self.is_untouched else None,
+            work=self.work,
             denied=list(dict.fromkeys([*self.denied, *refused])),
             met_budget=must_wait(failure),
         )
@@ -82,6 +100,11 @@ class ActiveRun:
 def must_wait(failure: Failure | None) -> bool:
     """Whether a budget is used up that only time, or a person, can renew."""
     return isinstance(failure, OverBudget) and failure.standing.renews_at is not None
+
+
+def _is_only_change(folder: Path, name: str) -> bool:
+    status, path = git_status.inspect(folder), os.path.normpath(git_status.prefix(folder) + name)
+    return bool(status and status.changed == status.untracked == [path])
 
 
 def _signature(path: Path) -> object:

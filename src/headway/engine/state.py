@@ -106,12 +106,15 @@ def _read_inbox(state: State, event: events.InboxRead, _: Effects) -> State:
 
 
 def _as_written(arrived: Iterable[InboxMessage]) -> tuple[InboxMessage, ...]:
-    """A message that was missed arrives late. It goes ahead of those that were typed after it."""
+    """A message that was missed arrives late. It goes ahead of those that were typed after it.
+
+    What a turn left unread goes first of all, since it may be a correction.
+    """
     queue: list[InboxMessage] = []
     for message in arrived:
         later = (n for n, each in enumerate(queue) if each.sent_at > message.sent_at and each.is_typed)
         queue.insert(next(later, len(queue)) if message.is_typed else len(queue), message)
-    return tuple(queue)
+    return tuple(sorted(queue, key=lambda each: not each.goes_first))
 
 
 def _drop(state: State, event: events.Dropped, out: Effects) -> State:
@@ -144,7 +147,8 @@ def _may_begin(state: State) -> bool:
 
 def _put_back(state: State, messages: tuple[InboxMessage, ...], out: Effects) -> State:
     out += [effects.Settle(each, Status.QUEUED) for each in messages]
-    arrived = sorted((*messages, *state.queue), key=lambda each: each.received_at)
+    unread = (each.changed(goes_first=True) for each in messages)
+    arrived = sorted((*unread, *state.queue), key=lambda each: each.received_at)
     return replace(state, queue=_as_written(arrived))
 
 

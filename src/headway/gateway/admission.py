@@ -74,21 +74,24 @@ def as_message(connector: AnyConnector, incoming: Incoming, route: Route) -> Inb
     lacks_name = connector.is_shared and message.author_name is None
     if message.kind is MessageKind.PROMPT and (message.attachments or lacks_name):
         message.status = Status.PREPARING
-    if (
-        lacks_name and (command := command_of(route.text)) and command.name == "pin"
-    ):  # It is kept with a name.
-        message.status = Status.PREPARING
+    if lacks_name and (command := command_of(route.text)) and command.name == "pin":
+        message.status = Status.PREPARING  # A pin is stored with its author's name.
     return message
 
 
-def admit(db: Connection, route: Route, message: InboxMessage, scrub: Callable[[str], str]) -> Receipt:
+def admit(
+    db: Connection, route: Route, message: InboxMessage, scrub: Callable[[str], str], begun_at: float | None
+) -> Receipt:
     """Changes `message` to what was stored."""
     route = own_threads.redirected(db, route)
     message.conversation, message.lacks_thread = route.conversation, route.lacks_thread
     loaded = conversations.load(db, route.conversation)
     record = loaded[0] if loaded else None
-    if record and record.open_request and _replies_to(db, record.open_request, message):
-        message.replies_to = record.open_request.token
+    if record and (request := record.open_request) and _replies_to(db, request, message):
+        if begun_at is None or begun_at >= request.shown_at:
+            message.replies_to = request.token
+        else:
+            message.is_too_early = request.is_question and message.kind is MessageKind.PROMPT
     if not is_heard(db, route, message):
         is_question = record and record.open_request and record.open_request.is_question
         if not message.replies_to or not (is_question or route.venue.follows_threads):
@@ -131,11 +134,12 @@ def begin_conversation(db: Connection, route: Route) -> None:
 
 
 def remark_on(message: InboxMessage) -> tuple[str, Reply] | None:
+    if message.is_too_early:
+        return f"{message.key}/early", notices.too_early(message)
     if message.attachments and message.kind is not MessageKind.PROMPT:
         return f"{message.key}/files", notices.files_not_taken([each.name for each in message.attachments])
-    if (
-        message.kind is MessageKind.PROMPT and message.platform_id is None
-    ):  # A slash command, which nobody else saw.
+    is_slash_command = message.platform_id is None  # Nobody else saw it.
+    if is_slash_command and message.kind is MessageKind.PROMPT:
         return f"{message.key}/echo", say(f"💬 {message.author_name or message.author}: {message.text}")
     return None
 

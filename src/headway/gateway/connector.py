@@ -51,6 +51,7 @@ class Incoming:
     guild: str | None = None
     author_name: str | None = None
     sent_at: float = field(default_factory=time.time)
+    begun_at: float | None = None  # When its author began to type it, by our clock, where that is known.
     is_direct: bool = False
     is_in_private_thread: bool = False
     is_typed: bool = True  # False for a button or a slash command, which leave no message behind.
@@ -153,8 +154,8 @@ class Connector(ABC, Generic[PieceT]):
         if output.acknowledge_emoji:
             await self.react(address, message_id, output.acknowledge_emoji)
 
-    async def show_working(self, address: Address, is_working: bool) -> None:
-        """It may fade by itself, or with the next post."""
+    async def show_working(self, address: Address, is_working: bool) -> float:
+        """Returns after how many seconds it should be shown again, since it may fade."""
         raise Refused("there is no status line here")
 
     def link_to_thread(self, address: Address) -> str | None:

@@ -171,7 +171,7 @@ class Gateway:
             message.status = Status.PREPARING
         await self._sender.requests_posted()
         try:
-            receipt = await self._store.run(admit, found, message, self._secrets.scrub)
+            receipt = await self._store.run(admit, found, message, self._secrets.scrub, incoming.begun_at)
         except StoreUnavailable as error:
             log.log(
                 logging.ERROR if complain else logging.DEBUG,

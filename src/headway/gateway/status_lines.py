@@ -6,7 +6,7 @@ from contextlib import suppress
 
 from sqlalchemy import Connection
 
-from headway.gateway.connector import AnyConnector, PlatformError, Refused
+from headway.gateway.connector import AnyConnector, PlatformError, Refused, TryLater, Unclear
 from headway.store import conversations, inbox
 from headway.store.database import Store, StoreUnavailable
 from headway.store.records import Address, ConversationState, Status
@@ -15,7 +15,8 @@ from headway.tasks import Tasks, wait_for
 log = logging.getLogger(__name__)
 
 LOOK_SECONDS = 0.3  # The least time between two looks at the store. A quicker answer gets no line.
-RENEW_SECONDS = 5  # A post in the thread may clear the line.
+RETRY_SECONDS = 5
+QUIET_SECONDS = 5  # The most time between two looks, in case a notification was lost.
 LAST_CALL_SECONDS = 1
 
 
@@ -41,43 +42,40 @@ class StatusLines:
 
     async def _follow(self, connector: AnyConnector, conversation: str, maybe_shown: Address | None) -> None:
         has_changed, clock = self._has_changed[conversation], asyncio.get_running_loop().time
-        shown: dict[str, tuple[Address, float]] = {}  # For each thread, until when.
+        shown: dict[
+            str, tuple[Address, float]
+        ] = {}  # For each thread whose line may be on, when to renew it.
         if maybe_shown and maybe_shown.thread:
             shown[maybe_shown.thread] = maybe_shown, 0
         is_busy = True
         try:
             while is_busy or shown or has_changed.is_set():
-                renewal = min((until for _, until in shown.values()), default=clock() + RENEW_SECONDS)
-                await wait_for(has_changed, renewal - clock())
+                await wait_for(has_changed, min([QUIET_SECONDS, *(at - clock() for _, at in shown.values())]))
                 await asyncio.sleep(LOOK_SECONDS)
                 has_changed.clear()
-                with suppress(StoreUnavailable):
+                try:
                     is_busy, wanted = await self._store.run(_threads_at_work, conversation)
                     for thread in shown.keys() - wanted.keys():
-                        await _show(connector, shown.pop(thread)[0], is_working=False)
+                        shown[thread] = shown[thread][0], 0  # If this fails, it is tried again.
+                        await connector.show_working(shown[thread][0], is_working=False)
+                        del shown[thread]
                     for thread, address in wanted.items():
-                        if thread not in shown or shown[thread][1] <= clock():
-                            shown[thread] = address, clock() + RENEW_SECONDS
-                            await _show(connector, address, is_working=True)
+                        if shown.setdefault(thread, (address, 0))[1] <= clock():
+                            lasts = await connector.show_working(address, is_working=True)
+                            shown[thread] = address, clock() + lasts
+                except (TryLater, Unclear, StoreUnavailable) as error:
+                    log.debug("A status line is set later: %s", error)
+                    await asyncio.sleep((isinstance(error, TryLater) and error.seconds) or RETRY_SECONDS)
         except Refused as error:
             log.debug("No status line in %s: %s", conversation, error)
         except asyncio.CancelledError:
-            with suppress(Refused, TimeoutError):
+            with suppress(PlatformError, TimeoutError):
                 async with asyncio.timeout(LAST_CALL_SECONDS):
                     for address, _ in shown.values():
-                        await _show(connector, address, is_working=False)
+                        await connector.show_working(address, is_working=False)
             raise
         finally:
             del self._has_changed[conversation]
-
-
-async def _show(connector: AnyConnector, address: Address, is_working: bool) -> None:
-    try:
-        await connector.show_working(address, is_working)
-    except Refused:
-        raise
-    except PlatformError as error:
-        log.debug("A status line was not set: %s", error)
 
 
 def _threads_at_work(db: Connection, conversation: str) -> tuple[bool, dict[str, Address]]:

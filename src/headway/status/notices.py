@@ -202,6 +202,22 @@ def interrupted(messages: Sequence[InboxMessage]) -> Reply:
     )
 
 
+def stopped(unread: Sequence[InboxMessage], dropped: Sequence[InboxMessage], waiting: int) -> Reply:
+    line: Line = [f"⏹️ Stopped, and dropped {quoted(*dropped)}." if dropped else "⏹️ Stopped."]
+    if unread:
+        line += [f" The agent had not got {quoted(*unread)} yet. ", _how_to_retry(unread[0]), " sends it."]
+    if waiting:
+        line.append(f" Next in the queue: {words.plural(waiting, 'message')}.")
+    return say(*line, buttons=[_retry(each) for each in unread[:1]])
+
+
+def too_early(message: InboxMessage) -> Reply:
+    return say(
+        f"☝️ You began {quoted(message)} before the agent's question appeared, so it is not taken as the "
+        "answer. The agent reads it once the question is answered."
+    )
+
+
 def own_turn_interrupted() -> Reply:
     return say("⚠️ Headway was stopped while the agent was at work here. Ask it where things stand.")
 

@@ -12,8 +12,9 @@ from headway.config.settings import Agent
 from headway.config.unattended import Schedule
 from headway.replies import words
 from headway.status.report import iso
+from headway.status.runs import job_json
 from headway.store import jobs, schedules
-from headway.store.run_records import Job, ScheduleState
+from headway.store.run_records import ScheduleState
 from headway.types import Json
 
 OFF = "off (--no-schedules)"
@@ -25,13 +26,13 @@ class ScheduleEntry(NamedTuple):
     timing: str
     state: str  # In words. A program reads the last three fields instead.
     next_at: float | None
-    last: Job | None = None
+    last: Json | None = None  # Its latest run.
     conversation: str | None = None  # Of a wake-up.
     waiting: str | None = None  # "waiting for the budget until …"
     is_off: bool = False  # The gateway has `--no-schedules`.
 
     def to_json(self) -> Json:
-        return {**self._asdict(), "next_at": iso(self.next_at), "last": self.last and job_json(self.last)}
+        return {**self._asdict(), "next_at": iso(self.next_at)}
 
 
 def fitted(state: ScheduleState, schedule: Schedule, now: float) -> ScheduleState:
@@ -61,17 +62,13 @@ def entries(
     return found
 
 
-def waiting_of(job: Job) -> str | None:
-    """The time may have passed while no gateway ran."""
-    until = job.budget_renews_at
-    return budgets.waiting_until(until) if job.is_active and until and until > time.time() else None
-
-
 def _of_schedule(
     db: Connection, agent: Agent, name: str, state: ScheduleState, are_off: bool, now: float
 ) -> ScheduleEntry:
     schedule = agent.schedules[name]
-    last = next(iter(jobs.latest(db, 1, agent=agent.name, schedule=name)), None)
+    last = next(
+        (job_json(db, each, agent) for each in jobs.latest(db, 1, agent=agent.name, schedule=name)), None
+    )
     entry = ScheduleEntry(agent.name, name, schedule.timing, "on", None, last, is_off=are_off)
     if not schedule.enabled or state.is_paused or are_off:
         entry = entry._replace(
@@ -108,23 +105,3 @@ def _with_budget(entry: ScheduleEntry, spent: Standing | None, has_queued: bool 
     if not (until and (has_queued or (entry.next_at or until) < until)):
         return entry
     return entry._replace(state=(waiting := budgets.waiting_until(until)), waiting=waiting, next_at=until)
-
-
-def job_json(job: Job, in_full: bool = False) -> Json:
-    outcome, trigger = job.outcome, job.message.trigger
-    facts = {
-        **job.model_dump(mode="json", include={"id", "agent", "schedule", "status", "hook_problems"}),
-        "trigger": trigger and trigger.kind,
-        "event": trigger and trigger.event,
-        "waiting": waiting_of(job),
-        "conversation": job.message.conversation,
-        "created_at": iso(job.created_at),
-        "started_at": iso(job.started_at),
-        "finished_at": iso(outcome.at if outcome else None),
-        **{key: outcome and getattr(outcome, key) for key in ("error", "cost_usd", "session_id", "branch")},
-    }
-    whole = {
-        "prompt": job.message.text,
-        **{key: outcome and getattr(outcome, key) for key in ("output", "metadata")},
-    }
-    return facts | whole if in_full else facts

@@ -72,8 +72,11 @@ def claim(db: Connection, key: str, by: str) -> bool:
 
 
 def settle(db: Connection, key: str, status: Status) -> None:
-    unclaimed = {"claimed_by": None} if status is Status.QUEUED else {}
-    db.execute(_UPDATE, {"wanted": key, "status": status, **unclaimed})
+    """A message that a turn puts back goes ahead of those that wait for a turn of their own."""
+    put_back = {}
+    if status is Status.QUEUED and (body := db.scalar(select(inbox.c.body).filter_by(key=key))):
+        put_back = {"claimed_by": None, "body": body | {"goes_first": True}}
+    db.execute(_UPDATE, {"wanted": key, "status": status, **put_back})
 
 
 def by_turn(db: Connection, conversation: str, status: Status) -> list[list[InboxMessage]]:

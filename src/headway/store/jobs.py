@@ -38,7 +38,8 @@ def lock(db: Connection, key: str) -> Job | None:
 def change(db: Connection, key: str, /, **fields: Any) -> Job | None:
     if job := lock(db, key):
         job = job.changed(**fields)
-        db.execute(jobs.update().filter_by(id=key).values(status=job.status, body=job.to_json()))
+        row = {"status": job.status, "created_at": job.created_at, "body": job.to_json()}
+        db.execute(jobs.update().filter_by(id=key).values(row))
     return job
 
 
@@ -55,6 +56,7 @@ def put_back(db: Connection, key: str, attempt: str, not_before: float = 0) -> N
             **job.model_dump(include={"id", "agent", "schedule", "created_at", "is_cancelled", "is_retried"}),
             message=job.message.changed(key=f"{key}/{job.attempts + 1}"),
             attempts=job.attempts + 1,
+            earlier_cost_usd=job.cost_usd or 0,
             not_before=not_before,
         )
         change(db, key, **dict(again))

@@ -140,6 +140,8 @@ class InboxMessage(Record):
     link: str | None = None
     timing: Literal["steer", "later"] | None = None  # Whether it joins a running turn, if its author said.
     replies_to: str | None = None  # The token of the open request, if it was written once that was on show.
+    is_too_early: bool = False  # It would answer the open question, but was begun before that was on show.
+    goes_first: bool = False  # A turn ended before its agent had read it.
     is_click: bool = False
     is_repository_command: bool = False  # From `!run`. The text is then `/NAME ARGUMENTS`.
     lacks_thread: bool = False  # It was written in the open channel, where only threads have sessions.

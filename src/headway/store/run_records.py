@@ -27,7 +27,8 @@ class JobOutcome(Record):
     metadata: Json | None = None
     cost_usd: float | None = None
     session_id: str | None = None
-    branch: str | None = None
+    branch: str | None = None  # Not for a run that changed nothing, whose branch is then deleted.
+    work: str | None = None  # What it changed and where, in words.
     denied: list[str] = []  # The tools that it asked for and did not get.
     met_budget: bool = False  # A day's or a month's budget ended it, which is no fault of its schedule.
 
@@ -44,6 +45,7 @@ class Job(Record):
     is_sent: bool = False  # To its conversation. Until then, it waits for its schedule's earlier run.
     is_cancelled: bool = False
     is_retried: bool = False
+    earlier_cost_usd: float = 0  # Before it was retried.
     not_before: float = 0
     attempts: int = 1  # Each has a message of its own.
     budget_renews_at: float | None = None  # Set while it waits for the budget.
@@ -55,6 +57,12 @@ class Job(Record):
     @property
     def is_active(self) -> bool:
         return self.status in (JobStatus.QUEUED, JobStatus.RUNNING)
+
+    @property
+    def cost_usd(self) -> float | None:
+        """Of all its attempts."""
+        latest = self.outcome.cost_usd if self.outcome else None
+        return self.earlier_cost_usd + (latest or 0) if self.earlier_cost_usd else latest
 
     @property
     def is_asked_for(self) -> bool:

@@ -101,7 +101,7 @@ async def _call(hook: Hook, context: Json) -> None:
 
 def _message(hook: Hook, job: Job, context: Json, key: str) -> Outgoing:
     assert job.outcome
-    facts = [job.schedule, job.id, job.outcome.branch, words.duration(context["job"]["durationMs"] / 1000)]
+    facts = [job.schedule, job.id, job.outcome.work, words.duration(context["job"]["durationMs"] / 1000)]
     reply = Reply(
         icon=SIGNS.get(job.status, "❌"),
         title=f"{context['agent']['name']}: {job.status}",

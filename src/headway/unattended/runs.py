@@ -108,9 +108,8 @@ def _send(db: Connection, agent: Agent, job: Job, now: float) -> Job | None:
     assert job.message.trigger
     state, schedule = _state_of(db, job), agent.schedules.get(job.schedule or "")
     if schedule and schedule.is_timed and not job.is_asked_for and state.due_at and state.due_at <= now:
-        schedules.put(
-            db, state.changed(due_at=schedule.next_after(now))
-        )  # It stands for the times it waited.
+        # This one run makes up for the times that passed while it waited.
+        schedules.put(db, state.changed(due_at=schedule.next_after(now)))
     is_quiet = state.failures >= FAILURES_REPORTED - 1 and not job.is_asked_for
     inbox.add(
         db, job.message.changed(trigger=job.message.trigger.changed(is_quiet=is_quiet), received_at=now)

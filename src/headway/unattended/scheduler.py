@@ -11,6 +11,7 @@ from sqlalchemy import Connection
 from headway.config.settings import Agent
 from headway.errors import HeadwayError
 from headway.gateway.gateway import Gateway
+from headway.status.runs import why_off
 from headway.store import jobs, outbox, schedules
 from headway.store.database import Store
 from headway.store.records import Outgoing
@@ -116,16 +117,8 @@ class Scheduler:
         return ready
 
     def _is_on(self, agent: Agent, job: Job, states: dict[str, ScheduleState]) -> bool:
-        """A run that a person did not ask for waits for as long as its schedule is off."""
-        if job.schedule is None or job.is_asked_for:
-            return True
-        schedule, state = (
-            agent.schedules.get(job.schedule),
-            states.get(schedules.id_of(job.agent, job.schedule)),
-        )
-        return bool(
-            self._runs_schedules and schedule and schedule.enabled and not (state and state.is_paused)
-        )
+        state = states.get(schedules.id_of(job.agent, job.schedule or ""))
+        return why_off(agent, job, state, are_off=not self._runs_schedules) is None
 
     async def _close(self, agent: Agent | None, ended: Job) -> None:
         seconds = sum(each.seconds + LAST_HOOKS_SECONDS for each in agent.all_hooks) if agent else 0

@@ -11,7 +11,7 @@ HOW_TO_ADD = "Add them under OAuth & Permissions, and reinstall the app."
 NO_AGENT = (
     "The app is not declared an agent, so threads have no stop button, and their status line depends on a "
     "method that Slack is retiring. Paste the output of `headway config manifest` into the app's "
-    "App Manifest page, and reinstall the app."
+    "App Manifest page, and reinstall the app. Slack then closes the app to guests."
 )
 
 

@@ -38,6 +38,8 @@ log = logging.getLogger(__name__)
 
 CLOCK_SKEW_SECONDS = 60
 FILE_WAITS = (0, 0.5, 1, 2, 4)  # For a file that Slack is still processing.
+SESSION_STATUS_SECONDS = 1800  # It lasts for an hour.
+OLD_STATUS_SECONDS = 5  # A post clears it. Times the busy threads, as the app has some 50 calls a minute.
 NOT_JOINED = ("not_in_channel", "channel_not_found")
 BAD_BLOCKS = (
     "invalid_blocks",
@@ -63,7 +65,7 @@ class SlackConnector(ChatConnector[SlackPiece, Slack]):
         self._places = Places(self.api, self.channels)
         self._people = People(self.api)
         self._recent: deque[tuple[str, str]] = deque(maxlen=200)  # The latest `message` events.
-        self._has_agent_sessions = True
+        self._is_agent: bool | None = None  # Known once a status has been set.
         self._at_work: dict[tuple[str, str | None], str] = {}  # By thread, the agent whose status it shows.
         self._user = ""
         self._site = "https://slack.com/"
@@ -137,26 +139,30 @@ class SlackConnector(ChatConnector[SlackPiece, Slack]):
             with suppress(Refused):  # It may have gone with its file.
                 await self.delete(address, message["ts"])
 
-    async def show_working(self, address: Address, is_working: bool) -> None:
+    async def show_working(self, address: Address, is_working: bool) -> float:
         if not is_working:
             self._at_work.pop((address.channel, address.thread), None)
         await self._set_status(address.channel, address.thread, is_working)
         if is_working:
             self._at_work[address.channel, address.thread] = address.agent
+        return SESSION_STATUS_SECONDS if self._is_agent else OLD_STATUS_SECONDS * len(self._at_work)
 
     async def _set_status(self, channel: str, thread: str | None, is_working: bool) -> None:
         place = {"channel_id": channel, "thread_ts": thread}
-        if self._has_agent_sessions:
-            with suppress(Refused):
-                await self.api.write(
-                    "agents.sessions.setStatus", **place, status="processing" if is_working else "active"
-                )
+        if self._is_agent is not False:
+            try:
+                status = "processing" if is_working else "active"
+                await self.api.write("agents.sessions.setStatus", **place, status=status)
+                self._is_agent = True
                 return
+            except Refused:
+                if self._is_agent:
+                    raise
         # Only an app that is declared an agent has that method. Its deprecated predecessor takes any text.
         await self.api.write(
             "assistant.threads.setStatus", **place, status="is working…" if is_working else ""
         )
-        self._has_agent_sessions = False
+        self._is_agent = False
 
     async def delete(self, address: Address, reference: str) -> None:
         await self.api.write("chat.delete", channel=address.channel, ts=reference)

@@ -46,9 +46,9 @@ class TerminalConnector(Connector[TerminalPiece]):
     async def stop(self) -> None:
         self.connected_since = None
 
-    async def say(self, text: str) -> Receipt:
+    async def say(self, text: str, begun_at: float | None = None) -> Receipt:
         return await self._reception.receive(
-            self, Incoming(uuid.uuid4().hex, CHANNEL, getpass.getuser(), text)
+            self, Incoming(uuid.uuid4().hex, CHANNEL, getpass.getuser(), text, begun_at=begun_at)
         )
 
     def render(self, reply: Reply, address: Address) -> list[TerminalPiece]:

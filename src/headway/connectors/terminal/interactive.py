@@ -1,9 +1,11 @@
 """A prompt that stays usable while the agent works, with the draft above it and the gauge below."""
 
 import asyncio
+import time
 
 import click
 from prompt_toolkit import ANSI, PromptSession
+from prompt_toolkit.buffer import Buffer
 from prompt_toolkit.completion import WordCompleter
 from prompt_toolkit.patch_stdout import patch_stdout
 
@@ -32,6 +34,8 @@ class InteractiveChat:
             bottom_toolbar=self._toolbar,
             erase_when_done=True,
         )
+        self._begun_at: float | None = None  # Of the line that is being typed.
+        self._session.default_buffer.on_text_changed += self._note_typing
 
     async def converse(self) -> None:
         agent = self._terminal.agents[0]
@@ -42,17 +46,21 @@ class InteractiveChat:
                 while (text := await self._read()) is not None:
                     if text.strip():
                         click.secho(f"> {text}\n", bold=True)
-                        await self._terminal.say(text)
+                        await self._terminal.say(text, self._begun_at)
             finally:
                 watching.cancel()
 
     async def _read(self) -> str | None:
+        self._begun_at = None
         try:
             return await self._session.prompt_async(handle_sigint=False)
         except KeyboardInterrupt:
             return "" if self._state is ConversationState.IDLE else "!stop"
         except EOFError:
             return None
+
+    def _note_typing(self, line: Buffer) -> None:
+        self._begun_at = (self._begun_at or time.time()) if line.text else None
 
     async def _watch(self) -> None:
         while True:

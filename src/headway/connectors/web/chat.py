@@ -44,12 +44,10 @@ class ChatRoutes:
 
     async def history(self, request: web.Request) -> web.Response:
         conversation = conversation_at(await self._address(request))
-        stored = await self._sources.read(_history, conversation)
+        stored, is_cut = await self._sources.read(_history, conversation)
         turns = await self._sources.turns(await self._sources.subject(request))
         draft = self._drafts.get(conversation)
-        return self._answer(
-            {"messages": stored, "draft": draft, "is_cut": len(stored) == HISTORY, "turns": turns}
-        )
+        return self._answer({"messages": stored, "draft": draft, "is_cut": is_cut, "turns": turns})
 
     async def send(self, request: web.Request) -> web.Response:
         """Takes JSON, or a form with files. Sending the same `id` again runs nothing twice."""
@@ -59,12 +57,13 @@ class ChatRoutes:
                 await request.json() if request.content_type == "application/json" else await request.post()
             )
             text, key = given.get("text", ""), given.get("id") or uuid.uuid4().hex
+            begun_at = time.time() - float(str(given["age"])) if "age" in given else None
         except web.HTTPRequestEntityTooLarge:
             limit = f"{RULES.max_files_per_message} files of {RULES.max_file_size_mb:g} MiB each"
             raise web.HTTPRequestEntityTooLarge(
                 MAX_REQUEST_BYTES, text=f"A message can have {limit}."
             ) from None
-        except (ValueError, AttributeError):
+        except (ValueError, AttributeError, TypeError):
             text = key = None
         if not (isinstance(text, str) and isinstance(key, str) and re.fullmatch(r"[\w-]{1,64}", key)):
             raise web.HTTPBadRequest(text='Send {"text": "…"}, with an optional "id" of letters and digits.')
@@ -77,6 +76,7 @@ class ChatRoutes:
             "web",
             text,
             address.thread,
+            begun_at=begun_at,
             is_click=is_click,
             agent_tag=tag,
             attachments=attachments,
@@ -86,6 +86,8 @@ class ChatRoutes:
         receipt = await self._receive(conversation, incoming)
         if receipt is Receipt.IGNORED:
             raise web.HTTPBadRequest(text="The message is empty.")
+        if receipt is Receipt.DUPLICATE and given.get("is_edited"):
+            raise web.HTTPConflict(text="An earlier version of it had arrived after all.")
         if receipt is Receipt.NOT_STORED:
             return web.json_response({"error": "The message could not be stored. Send it again."}, status=503)
         return web.json_response({"id": key}, status=202)
@@ -114,7 +116,8 @@ class ChatRoutes:
         raise web.HTTPNotFound(text="A web chat's id is AGENT:web:NAME, with an agent from the config.")
 
 
-def _history(db: Connection, conversation: str) -> list[Json]:
+def _history(db: Connection, conversation: str) -> tuple[list[Json], bool]:
+    """With whether there were earlier messages. The chat's own copies of those expire."""
     received = inbox.latest(db, conversation, HISTORY)
     said = [render_message(each) for each in received if not each.is_click]
     pressed_at = {each.as_typed: each.received_at for each in reversed(received) if each.is_click}
@@ -134,7 +137,9 @@ def _history(db: Connection, conversation: str) -> list[Json]:
             replies[each.replaces] |= shown
         elif not each.replaces and (reply.markdown or not reply.only_closes_draft):
             replies[each.key] = {"key": each.key, "at": each.created_at, **shown}
-    return sorted([*said, *replies.values()], key=lambda each: each["at"])[-HISTORY:]
+    latest = sorted([*said, *replies.values()], key=lambda each: each["at"])[-HISTORY:]
+    has_expired = not received and (loaded := conversations.load(db, conversation)) and not loaded[0].is_new
+    return latest, len(latest) == HISTORY or bool(has_expired)
 
 
 def _open_offers(db: Connection, conversation: str) -> set[str]:

@@ -84,6 +84,7 @@ class WebConnector(Connector[Json]):
                 web.get("/api/surroundings", view(search.surroundings)),
                 web.get("/api/work", view(work.work)),
                 web.get("/api/budgets", view(work.used_up)),
+                web.post("/api/budgets/lift", view(work.lift)),
                 web.post("/api/schedules/{action:run|pause|resume}", view(work.change_schedule)),
                 web.post("/api/runs/{job}/{action:stop|retry}", view(work.change_run)),
                 web.get(one, view(details.conversation)),

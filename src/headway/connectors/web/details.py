@@ -45,7 +45,7 @@ async def conversation(sources: Sources, request: web.Request) -> Json:
         marks, found = await sources.store.run(
             lambda db: (conversations.marks_of(db, key, MARKS), conversations.sessions_of(db, key))
         )
-        related = await sources.read(_related, subject.conversation, request.query.get("run", ""))
+        related = await sources.read(_related, subject.conversation, request.query.get("run", ""), sources)
     parts = (
         breakdown(facts.session.categories, facts.reading)
         if facts.session and facts.session.categories and facts.reading
@@ -92,12 +92,14 @@ async def history_page(sources: Sources, request: web.Request) -> Json:
     return found | {"entries": entries, "turns": await sources.turns(subject)}
 
 
-def _related(db: Connection, record: Conversation, run: str) -> Json:
+def _related(db: Connection, record: Conversation, run: str, sources: Sources) -> Json:
     origin = conversations.load(db, record.inherits[-1][0]) if record.inherits else None
     return {
         "origin": origin and origin[0].model_dump(include={"id", "title"}),
         "forks": [each.model_dump(include={"id", "title"}) for each in conversations.forks_of(db, record.id)],
-        "run": work.run_in(db, record.id, run) if record.id.split(":")[1] in UNATTENDED else None,
+        "run": work.run_in(db, record.id, run, sources.config.agents)
+        if record.id.split(":")[1] in UNATTENDED
+        else None,
         "pinned_by": record.pinned_by,
     }
 

@@ -11,7 +11,8 @@ from headway.commands import run_control
 from headway.config.settings import Agent
 from headway.connectors.web.sources import Sources, number
 from headway.context.entries import OF_A_RUN
-from headway.status.schedules import entries, job_json, waiting_of
+from headway.status.runs import job_json
+from headway.status.schedules import entries
 from headway.store import jobs, schedules, spending
 from headway.store.history import storable
 from headway.store.records import JOB, SCHEDULE
@@ -31,7 +32,7 @@ async def work(sources: Sources, request: web.Request) -> Json:
         runs = jobs.latest(db, limit + 1, **only)
         return {
             "schedules": _schedules(db, agents),
-            "runs": list(map(_run_json, runs[:limit])),
+            "runs": [job_json(db, each, sources.config.agents.get(each.agent)) for each in runs[:limit]],
             "has_more_runs": len(runs) > limit,
             "spending": [_spending(db, each, time.time()) for each in agents],
             "used_up": _used_up(db, agents),
@@ -46,12 +47,25 @@ async def used_up(sources: Sources, _: web.Request) -> Json:
     return {"used_up": await sources.read(_used_up, agents)}
 
 
+async def lift(sources: Sources, request: web.Request) -> Json:
+    """By the sum that the banner offers. A second click finds room, and adds nothing."""
+    agent, now = _agent(sources, _given(request, "agent")), time.time()
+
+    def add(db: Connection) -> None:
+        if (standing := budgets.daily(db, agent, _given(request, "whose"), now)) and standing.is_used_up:
+            offer, key = standing.offer, f"{standing.period}/{standing.limit}"
+            budgets.lift(db, agent, standing, offer, budgets.Asker("web:web", "The web page", key), now)
+
+    await sources.store.run(add)
+    return {}
+
+
 async def change_schedule(sources: Sources, request: web.Request) -> Json:
     agent, name = _agent(sources, _given(request, "agent")), _given(request, "name")
     if not name:
         raise web.HTTPBadRequest(text="Give the schedule's `name`.")
     if (action := request.match_info["action"]) == "run":
-        return _run_json(await sources.store.run(run_control.run_now, agent, name))
+        return await _described(sources, await sources.store.run(run_control.run_now, agent, name))
     await sources.store.run(run_control.pause if action == "pause" else run_control.resume, agent, name)
     return {}
 
@@ -60,11 +74,13 @@ async def change_run(sources: Sources, request: web.Request) -> Json:
     if (job := await sources.store.run(jobs.get, storable(request.match_info["job"]))) is None:
         raise web.HTTPNotFound(text="There is no such run.")
     if request.match_info["action"] == "stop":
-        return _run_json(await sources.store.run(run_control.stop, job.id))
-    return _run_json(await sources.store.run(run_control.retry, _agent(sources, job.agent), job.id))
+        return await _described(sources, await sources.store.run(run_control.stop, job.id))
+    return await _described(
+        sources, await sources.store.run(run_control.retry, _agent(sources, job.agent), job.id)
+    )
 
 
-def run_in(db: Connection, conversation: str, wanted: str) -> Json | None:
+def run_in(db: Connection, conversation: str, wanted: str, agents: dict[str, Agent]) -> Json | None:
     """Where a schedule's runs share a session, the `wanted` one, or else the latest."""
     agent, platform, name = conversation.split(":", 2)
     if platform == SCHEDULE and not wanted:
@@ -74,7 +90,7 @@ def run_in(db: Connection, conversation: str, wanted: str) -> Json | None:
     if job is None or job.message.conversation != conversation:
         return None
     body = run_control.body_of(db, job) or ""
-    return _run_json(job) | {
+    return job_json(db, job, agents.get(agent)) | {
         "prompt": job.message.text,
         "body": body[:BODY_CHARACTERS],
         "body_is_cut": len(body) > BODY_CHARACTERS,
@@ -91,12 +107,8 @@ def _agent(sources: Sources, name: str) -> Agent:
     return sources.config.agents[name]
 
 
-def _run_json(job: Job) -> Json:
-    return job_json(job) | {
-        "denied": job.outcome.denied if job.outcome else [],
-        "waits_until": job.budget_renews_at if waiting_of(job) else None,
-        "is_stopping": job.is_active and job.is_cancelled,
-    }
+async def _described(sources: Sources, job: Job) -> Json:
+    return await sources.read(job_json, job, sources.config.agents.get(job.agent))
 
 
 def _schedules(db: Connection, agents: list[Agent]) -> list[Json]:
@@ -110,7 +122,6 @@ def _schedules(db: Connection, agents: list[Agent]) -> list[Json]:
         listed.append(
             each.to_json()
             | {
-                "last": each.last and _run_json(each.last),
                 "is_paused": bool(state and state.is_paused),
                 "is_disabled": (each.agent, each.name) in disabled,
                 "failures": state.failures if state else 0,
@@ -127,8 +138,7 @@ def _used_up(db: Connection, agents: list[Agent]) -> list[Json]:
         daily = (budgets.daily(db, agent, whose, now) for whose in (EVERYONE, RUNS, *own))
         for each in dict.fromkeys([budgets.monthly(db, agent, now), *daily]):  # Runs may share everyone's.
             if each and each.is_used_up:
-                lift = None if each.whose is None else f"!lift {each.offer} {each.whose}".strip()
-                found.append({**each._asdict(), "agent": agent.name, "lift": lift})
+                found.append({**each._asdict(), "agent": agent.name, "offer": each.offer})
     return found
 
 

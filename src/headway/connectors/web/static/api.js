@@ -2,6 +2,7 @@
 
 const SILENCE_MILLISECONDS = 12_000;
 
+export const UNREACHABLE = "Headway cannot be reached.";
 export const signals = new EventTarget();
 export const signal = (type, detail) => signals.dispatchEvent(new CustomEvent(type, { detail }));
 
@@ -20,8 +21,9 @@ export const setToken = (token) => localStorage.setItem("token", token.replace(/
 export async function request(path, options = {}) {
   const headers = { Authorization: `Bearer ${localStorage.getItem("token")}` };
   const response = await fetch(`api/${path}`, { ...options, headers }).catch(() => {
-    throw new Error("Headway cannot be reached.");
+    throw new Error(UNREACHABLE);
   });
+  signal("reached");
   if (response.status === 401) signal("locked");
   if (!response.ok) {
     const { error } = await response.json().catch(() => ({}));
@@ -63,6 +65,7 @@ function watchForSilence() {
 }
 
 function hear(event) {
+  if (event.type !== "lost") signal("reached");
   watchForSilence();
   signal(event.type, event);
 }

@@ -1,6 +1,6 @@
 // Choosing the view from the address, and showing the state of the connection.
 
-import { get, listen, setToken, signal, signals, takeTokenFromLink } from "./api.js";
+import { get, listen, setToken, signal, signals, takeTokenFromLink, UNREACHABLE } from "./api.js";
 import { conversation, surroundings } from "./conversation.js";
 import { announce, h, show, showChanged, throttled } from "./dom.js";
 import { linkTo, plural } from "./figures.js";
@@ -91,6 +91,10 @@ signals.addEventListener("hello", async () => {
   document.getElementById("fleet").textContent = fleet.title ?? "";
   route();
   countWaiting();
+});
+signals.addEventListener("reached", () => {
+  if (document.getElementById("problem").textContent === UNREACHABLE) announce(null);
+  for (const note of document.querySelectorAll("[data-until-reached]")) note.remove();
 });
 signals.addEventListener("lost", () => setLink(false));
 signals.addEventListener("store", ({ detail: problem }) => {

@@ -5,6 +5,7 @@ import { turnButtons } from "./checkpoints.js";
 import { composer } from "./composer.js";
 import { button, h, show, throttled } from "./dom.js";
 import { code, moment, muted } from "./figures.js";
+import { arrived } from "./outbox.js";
 import { replyParts } from "./replies.js";
 
 // The next request can appear under the pointer between the two halves of a double click.
@@ -57,6 +58,7 @@ export function chat(id, limits, on) {
 
   function add(entry, isNew) {
     const { reply } = entry;
+    if (!reply) arrived(entry.key);
     const article = shown.get(entry.key) ?? h("article", { title: moment(entry.at) });
     const wasDraft = article.classList.contains("draft");
     if (shown.has(entry.key) && !wasDraft && reply?.is_draft) return;

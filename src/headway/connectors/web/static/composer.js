@@ -7,12 +7,19 @@ const chosen = new Map(); // Each conversation's files. They outlive the view.
 
 export function composer(id, limits, on) {
   const key = `draft:${id}`;
+  // When the draft was begun, the names of its files, and the unsent message that it was taken from.
+  let about = JSON.parse(sessionStorage.getItem(`about-${key}`) ?? "{}");
   const field = h("textarea", { rows: 1, placeholder: "Message", "aria-label": "Message" }, sessionStorage.getItem(key));
   const picker = h("input", { type: "file", multiple: true, hidden: true });
   const [attached, waiting, problem] = ["attached", "unsent", "unsent error"].map((name) => h("div", { class: name }));
   const files = () => chosen.get(id) ?? [];
-  const complain = (text) => show(problem, text && h("div", { role: "alert" }, text));
-  const save = () => sessionStorage.setItem(key, field.value);
+  const complain = (text, untilReached) => show(problem, text && h("div", { role: "alert", "data-until-reached": untilReached }, text));
+
+  function save(changes) {
+    about = { ...about, ...changes };
+    sessionStorage.setItem(key, field.value);
+    sessionStorage.setItem(`about-${key}`, JSON.stringify(about));
+  }
 
   function draw() {
     const chip = (file) => {
@@ -36,6 +43,7 @@ export function composer(id, limits, on) {
 
   function keep(kept) {
     chosen.set(id, kept);
+    save({ names: kept.map((file) => file.name) });
     draw();
   }
 
@@ -64,7 +72,7 @@ export function composer(id, limits, on) {
   function takeBack(message) {
     field.value = [message.text, field.value].filter(Boolean).join("\n");
     field.focus();
-    save();
+    save({ begunAt: message.begunAt, edited: !message.isAnswered && { id: message.id, text: message.text } });
     withdraw(message);
     attach(message.files);
   }
@@ -72,30 +80,34 @@ export function composer(id, limits, on) {
   function onsubmit(event) {
     event.preventDefault();
     if (!field.value.trim() && !files().length) return;
-    send(id, field.value, files());
+    send(id, field.value, files(), field.value && about.begunAt, about.edited);
     field.value = "";
-    save();
+    save({ edited: null });
     complain(null);
     keep([]);
   }
 
   /** Returns whether it was sent. */
   async function press(command) {
-    const failure = await click(id, command).catch((error) => error.message);
-    complain(failure && `Not sent. ${failure}`);
+    const failure = await click(id, command).catch((error) => error);
+    complain(failure && `Not sent. ${failure.message}`, !failure?.status);
     return !failure;
   }
 
-  field.addEventListener("input", save);
+  field.addEventListener("beforeinput", () => {
+    const replacesAll = field.selectionEnd - field.selectionStart === field.value.length;
+    if (replacesAll) save({ begunAt: Date.now() });
+  });
+  field.addEventListener("input", () => save());
   field.addEventListener("paste", ({ clipboardData }) => clipboardData.files.length && attach(clipboardData.files));
   field.addEventListener("keydown", (event) => event.key === "Enter" && !event.shiftKey && !event.isComposing && onsubmit(event));
   picker.addEventListener("change", () => {
     attach(picker.files);
     picker.value = "";
   });
-  on("hello", () => complain(null));
   on("unsent", draw);
   on("dropped", attach);
+  if (about.names?.length && !chosen.has(id)) complain(`The reload dropped this draft's files. Attach them again: ${about.names.join(", ")}.`);
   draw();
   const element = h(
     "form",

@@ -1,6 +1,6 @@
 // A reply's parts as elements.
 
-import { request } from "./api.js";
+import { request, signals } from "./api.js";
 import { button, h, show } from "./dom.js";
 import { moment, muted } from "./figures.js";
 
@@ -45,9 +45,12 @@ function attachedDiff({ key }) {
       codeBlock(text.slice(0, DIFF_CHARACTERS), "diff"),
       text.length > DIFF_CHARACTERS && muted("The diff is cut here. The file has more."),
     );
-  fetchFile(key)
-    .then((response) => response.text())
-    .then(draw, (error) => show(element, muted(error.message)));
+  const load = () => fetchFile(key).then((response) => response.text()).then(draw, fail);
+  const fail = (error) => {
+    show(element, muted(error.message));
+    if (!error.status) signals.addEventListener("reached", load, { once: true });
+  };
+  load();
   return element;
 }
 
@@ -80,6 +83,6 @@ async function download({ key, name }, pressed) {
     h("a", { href, download: name }).click();
     setTimeout(() => URL.revokeObjectURL(href), 60_000);
   } catch (error) {
-    pressed.after(h("span", { class: "error" }, ` ${error.message}`));
+    pressed.after(h("span", { class: "error", "data-until-reached": !error.status }, ` ${error.message}`));
   }
 }

@@ -40,15 +40,17 @@ export function work(only, on) {
   return page;
 }
 
-/** The budgets that are used up, in words. */
+/** The budgets that are used up, each with the way to get more. */
 export const usedUp = (budgets) =>
-  budgets.map(({ agent, title, spent, limit, renews_at: renewsAt, lift }) =>
+  budgets.map(({ agent, key, whose, title, spent, limit, renews_at: renewsAt, offer }) =>
     h(
       "p",
       { class: "card used-up" },
       h("strong", {}, `${agent}: ${title} is used up: ${dollars(spent)} of ${dollars(limit)}.`),
-      ` It renews ${moment(renewsAt)}.`,
-      lift && [" ", code(lift), " in a chat adds to it for today."],
+      ` It renews ${moment(renewsAt)}. `,
+      whose === null
+        ? ["To go on before then, raise ", code(`budget.${key}`), " in the config and run ", code("headway reload"), "."]
+        : act(`Add ${dollars(offer)} today`, title, `lift ${agent}/${whose}`, `budgets/lift?${new URLSearchParams({ agent, whose })}`),
     ),
   );
 
@@ -59,7 +61,8 @@ export function runCard(job) {
   return card(
     "This run",
     h("div", { class: "actions" }, status(job), runButton(job)),
-    line(job.id, job.event ?? job.trigger, moment(job.created_at), job.branch, dollars(job.cost_usd)),
+    line(job.id, job.event ?? job.trigger, when(job), cost(job)),
+    standing(job),
     problems(job),
     h("pre", { class: "prompt", tabindex: 0, "data-key": "prompt", "aria-label": "Prompt" }, job.prompt),
     job.body && asked(`The webhook's body${job.body_is_cut ? ", cut here. `headway job` has all of it" : ""}`, job.body),
@@ -72,6 +75,12 @@ const line = (...parts) => h("div", { class: "muted" }, parts.filter(Boolean).jo
 const runsOf = (agent, schedule) => `#/work?${new URLSearchParams({ agent, schedule })}`;
 const linkToRun = (job, text) => h("a", { href: linkTo(job.conversation, null, { run: job.id }), title: job.id, "data-key": job.id }, text);
 const waitingUntil = (at) => h("span", { class: "state waiting" }, `Waiting for the budget until ${moment(at)}`);
+const when = (job) => `${job.retried ? "retried " : ""}${moment(job.created_at)}`;
+const cost = (job) => dollars(job.cost_usd) && `${dollars(job.cost_usd)}${job.retried ? " in all" : ""}`;
+const standing = (job) => [
+  job.waiting && !job.waits_until && h("div", { class: "muted" }, capitalised(job.waiting)),
+  job.work && h("div", { class: "work" }, h("strong", {}, "Its work: "), job.work),
+];
 const problems = (job) =>
   [job.error, job.denied.length > 0 && `Denied: ${job.denied.join(", ")}`, ...job.hook_problems].map(
     (problem) => problem && h("div", { class: "error muted" }, problem),
@@ -90,8 +99,9 @@ function act(label, subject, key, path) {
 }
 
 function runButton({ id, status, is_stopping: isStopping }) {
-  const [label, action] = ["queued", "running"].includes(status) ? ["Stop", "stop"] : ["Retry", "retry"];
-  return status !== "completed" && !isStopping && act(label, id, `act ${id}`, `runs/${id}/${action}`);
+  const isActive = ["queued", "running"].includes(status);
+  const label = isActive ? "Stop" : status === "completed" ? "Run again" : "Retry";
+  return !isStopping && act(label, id, `act ${id}`, `runs/${id}/${isActive ? "stop" : "retry"}`);
 }
 
 function status(job) {
@@ -117,6 +127,7 @@ function schedule(entry) {
       h("a", { href: conversation ? linkTo(conversation) : runsOf(agent, name), "data-key": `${agent}/${name}` }, name),
       line(agent, timing, next && !waiting && `next ${moment(next)}`, waiting && failures && `${plural(failures, "failure")} in a row`),
       last && !last.waits_until && h("div", { class: "muted" }, linkToRun(last, `Last run ${moment(last.created_at)}`), " ", status(last)),
+      last && standing(last),
     ),
     h(
       "div",
@@ -136,7 +147,8 @@ function run(job) {
       "div",
       {},
       linkToRun(job, job.schedule ?? "Triggered by hand"),
-      line(job.agent, moment(job.created_at), job.event, job.branch, dollars(job.cost_usd)),
+      line(job.agent, when(job), job.event, cost(job)),
+      standing(job),
       problems(job),
     ),
     h("div", { class: "actions" }, status(job), runButton(job)),
