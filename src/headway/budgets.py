@@ -24,7 +24,7 @@ class Standing(NamedTuple):
     title: str
     spent: float
     limit: float  # With what was added for today.
-    period: str  # It is warned of once in each.
+    period: str  # A warning is posted once in each period.
     renews_at: float | None = None  # None for a turn's.
     whose: str | None = None  # Only a daily budget has this, and can be lifted.
 
@@ -88,7 +88,7 @@ def of_turn(agent: Agent, turn: str, spent: float) -> list[Standing]:
 
 
 def standings(db: Connection, agent: Agent, asker: InboxMessage | None, now: float) -> list[Standing]:
-    """Those that hold for a message, or with none, for a run. The one that renews last comes first."""
+    """The budgets that apply to a message, or without one to a run. The last to renew comes first."""
     if asker and asker.has_person:
         found = [daily(db, agent, whose, now) for whose in (EVERYONE, person_of(asker))]
     else:
@@ -112,7 +112,7 @@ def monthly(db: Connection, agent: Agent, now: float) -> Standing | None:
 
 
 def daily(db: Connection, agent: Agent, whose: str, now: float) -> Standing | None:
-    """Runs share everyone's, unless they have an allowance of their own."""
+    """Runs share the budget of EVERYONE, unless they have an allowance of their own."""
     budget, day = agent.budget, spending.day_of(now)
     if whose == RUNS and (limit := budget.unattended_daily_usd):
         key, title = "unattended_daily_usd", "The daily budget for runs"

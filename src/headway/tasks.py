@@ -33,7 +33,7 @@ class Tasks:
             await asyncio.wait(self._running, timeout=patience)
 
     async def finish(self, patience: float) -> None:
-        """Give what is running this long, and cancel the rest."""
+        """Waits this long for the running tasks, and then cancels them."""
         await self.wait(patience)
         while self._running:
             for task in self._running:

@@ -77,7 +77,7 @@ def write_launcher(launch: Launch, scratch: Path, tags: list[str], program: str 
 
 
 def write_problem(agent: Agent) -> str | None:
-    """Only under root, which the container never runs as."""
+    """Why the container could not write its folder. That happens only when Headway runs as root."""
     folder, docker = agent.folder.stat(), agent.docker
     is_root_s = agent.isolation == "worktree" or (folder.st_uid == 0 and not folder.st_mode & 0o002)
     if os.getuid() or not is_root_s or docker.user or docker.workspace_mode == "ro" or _is_rootless():
@@ -139,7 +139,7 @@ def _mounts(launch: Launch, scratch: Path, files: list[Path]) -> list[str]:
 
 
 def _empty_copy(folder: Path, mount_points: list[Path], copy: Path) -> Path:
-    """To hide `folder` behind. A tmpfs would take its mode of 0700, and Podman would copy its files in."""
+    """An empty folder to mount over `folder`. A tmpfs would get mode 0700, and Podman would fill it."""
     copy.mkdir()
     for path in (each for each in mount_points if each.is_relative_to(folder)):
         (inner := copy / path.relative_to(folder)).parent.mkdir(parents=True, exist_ok=True)

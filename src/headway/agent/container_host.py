@@ -30,11 +30,11 @@ CERTIFICATES = (
 
 
 def user_for(agent: Agent, is_rootless: bool) -> str:
-    """One that can write the working directory. Docker Desktop lets any user write it."""
+    """A user who can write the working directory. Docker Desktop lets any user write it."""
     if agent.docker.user:
         return agent.docker.user
     if is_rootless:
-        return ROOT  # Which is our own user outside.
+        return ROOT  # On a rootless engine, the container's root is our own user.
     owner = agent.folder.stat()
     uid, gid = (os.getuid(), os.getgid()) if os.getuid() else (owner.st_uid, owner.st_gid)
     return f"{uid or NOT_ROOT}:{gid or NOT_ROOT}"
@@ -53,7 +53,7 @@ def git_variables(agent: Agent, folder: Path) -> dict[str, str]:
 
 
 def network_variables(agent: Agent) -> list[str]:
-    """The names of those that lead to the API: a cloud's, a proxy's and certificates."""
+    """The names of the variables that are needed to reach the API: for a cloud, a proxy or certificates."""
     prefixes = tuple(each for switch, cloud in CLOUDS.items() if os.environ.get(switch) for each in cloud)
     return [
         name

@@ -150,7 +150,7 @@ class Launch:
 
     @property
     def permission_mode(self) -> str:
-        """To start in. Plan mode is entered afterwards, so that an approved plan comes back to this."""
+        """The mode to start in. Plan mode is entered afterwards, so that an approved plan returns to it."""
         mode = granted_mode(self.grants) or self.agent.permission_mode
         return "default" if mode == "plan" and self.is_planning is False else mode
 

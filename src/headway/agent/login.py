@@ -30,7 +30,7 @@ Settings = dict[str, Any]
 
 
 def borrowed_settings(agent: Agent, folder: Path) -> Settings:
-    """Nothing if the environment or the agent's own settings have a login, since these would override it."""
+    """Empty if the environment or the agent's settings have a login, which the user's would override."""
     if "user" in agent.setting_sources or agent.docker.enabled or has_login({"env": os.environ}):
         return {}
     if any(has_login(_read(folder / PROJECT_FILES[source])) for source in agent.setting_sources):
@@ -42,7 +42,7 @@ def borrowed_settings(agent: Agent, folder: Path) -> Settings:
 
 
 def write_settings(settings: Settings, private_folder: Path) -> str:
-    """To a file, because an argument would show the keys in `ps`."""
+    """They go in a file, because an argument would show the keys in `ps`."""
     (path := private_folder / "settings.json").write_text(json.dumps(settings))
     return str(path)
 

@@ -25,7 +25,7 @@ from headway.project.checkpoints.turns import WRITING_TOOLS
 
 MAX_FRAME_BYTES = 256 << 20  # The default of 1 MiB ends a turn that reads a large image.
 HOOK_SECONDS = 300
-# Claude Code's own fire only while its process lives, or in whichever session next uses the folder.
+# Claude Code's own timers fire only while its process lives, or in whichever session next uses the folder.
 OWN_TIMERS = ("ScheduleWakeup", "CronCreate", "CronDelete", "CronList")
 # With these, an agent could ask another conversation's agent for what it knows.
 OTHER_SESSIONS_TOOL, NO_MESSAGES = "ListAgents", {"crossSessionInbound": "refuse"}
@@ -116,7 +116,7 @@ def _closed_to(launch: Launch, scratch: Path) -> ClosedFolders:
 
 
 def _configured_servers(agent: Agent, scratch: Path) -> dict[str, str | None]:
-    """In a private file: as an argument, their headers and keys would show in `ps`."""
+    """The MCP servers go in a private file. As an argument, their headers and keys would show in `ps`."""
     servers = {
         name: {"type": "http" if server.url else "stdio", **server.model_dump(exclude_none=True)}
         for name, server in agent.mcp_servers.items()

@@ -106,7 +106,7 @@ class Claude:
         await self._send(prompt_id, safe, {})
 
     async def repository_commands(self) -> list[RepositoryCommand]:
-        """As of the process's start. Claude Code's own are left out, and so is any that shares their name."""
+        """Those that existed when the process started, without built-in commands and their namesakes."""
         listed = (await self._client.get_server_info() or {}).get("commands", [])
         own = {
             name
@@ -293,9 +293,8 @@ class Claude:
             case {"type": "result"}:
                 self._is_between_turns.set()
             case {"type": "stream_event", "event": {"type": "message_stop"}} if self._open_calls:
-                self._counting = asyncio.create_task(
-                    self._report_costs()
-                )  # A kill may come before the tool ends.
+                # The cost is counted now, because a kill may come before the tool ends.
+                self._counting = asyncio.create_task(self._report_costs())
         for block in blocks(frame):
             match block:
                 case {"type": "tool_use", "id": str(key)}:

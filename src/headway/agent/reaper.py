@@ -25,7 +25,7 @@ ROUNDS = 3
 
 
 def tagging(tags: list[str], folder: Path) -> dict[str, str]:
-    """The variables that tag Claude Code and all that it starts. It runs the file before each command."""
+    """The variables that tag Claude Code and its children. It runs a named file before each command."""
     script = folder / (LABEL + ".".join(tags))
     own = os.environ.get("CLAUDE_ENV_FILE")
     script.write_text(f"exec 9<{shlex.quote(str(script))}\n" + (f". {shlex.quote(own)}\n" if own else ""))
@@ -33,7 +33,7 @@ def tagging(tags: list[str], folder: Path) -> dict[str, str]:
 
 
 def reap(tag: str, containers: bool = False) -> None:
-    for round_number in range(ROUNDS):  # Again, for what was started while we were ending the last lot.
+    for round_number in range(ROUNDS):  # A process may start another while it is being ended.
         if not (found := tagged(tag)):
             break
         if round_number == 0:
@@ -103,7 +103,7 @@ def _signal(processes: list[psutil.Process], gently: bool) -> None:
 
 
 def _wait(processes: list[psutil.Process]) -> None:
-    """Without collecting exit statuses, which belong to the SDK. So a zombie counts as gone."""
+    """Waits without collecting exit statuses, which the SDK needs. A zombie therefore counts as gone."""
     deadline = time.monotonic() + PATIENCE_SECONDS
     for process in processes:
         with suppress(psutil.Error):

@@ -16,7 +16,7 @@ OUTPUT_BYTES = 1500
 class CommandFailed(HeadwayError):
     def __init__(self, problem: str, output: str = "") -> None:
         super().__init__(problem)
-        self.output = output  # Its end.
+        self.output = output  # Only the last part.
 
 
 async def run(
@@ -28,7 +28,7 @@ async def run(
 ) -> None:
     """If it runs too long or is cancelled, all that it started is ended."""
     tag, env = uuid.uuid4().hex, {**os.environ, **(env or {})}
-    # Files, because a child that it leaves running would hold a pipe open.
+    # The streams are files, because a child that is left running would hold a pipe open.
     with TemporaryFile() as source, TemporaryFile() as output:
         source.write(given)
         source.seek(0)

@@ -8,7 +8,7 @@ LARGE_BLOCK = 2**20
 
 
 def tune() -> None:
-    """Call it before threads start."""
+    """Makes glibc return freed memory. It must be called before any thread starts."""
     if platform.libc_ver()[0] != "glibc":
         return
     set_option = ctypes.CDLL(None).mallopt

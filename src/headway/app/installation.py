@@ -33,7 +33,7 @@ class Installation:
         database: str | None = None,
         needs_config: bool = True,
     ) -> "Installation":
-        """Whoever only reads the store need not have the variables that the config is expanded with."""
+        """Without `needs_config`, a config that cannot be loaded, as for an unset variable, is skipped."""
         try:
             config = load_config(config_file)
         except ConfigError as error:

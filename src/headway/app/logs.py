@@ -5,7 +5,7 @@ import logging
 from collections.abc import Callable
 from datetime import UTC, datetime
 
-# What they would log is reported by us, in plainer words. Their debug logs hold whole messages.
+# Headway reports these libraries' errors itself. Their debug logs hold whole messages.
 QUIET = ("slack_sdk", "claude_agent_sdk", "procrastinate", "psycopg")
 
 

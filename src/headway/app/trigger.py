@@ -51,7 +51,7 @@ async def run(
 
 
 async def _run_here(installation: Installation, agent: Agent, job: Job) -> None:
-    """It only posts. Listening would take people's messages, and then leave them."""
+    """Its connectors only post. If they listened, people's messages would be taken and never answered."""
     config, secrets = replace(installation.config, agents={agent.name: agent}), installation.secrets
     without_chat = agent.model_copy(update={"chat": Platforms()})
     posters = [each._replace(agent=without_chat) for each in unattended.hook_posters(config, secrets)]

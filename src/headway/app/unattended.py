@@ -64,7 +64,7 @@ async def scheduling(
 
 
 async def _list_schedules(config: Config, store: Store) -> None:
-    """As warnings, so that no log level hides spending that an upgrade has turned on."""
+    """They are logged as warnings, so that no log level hides what will spend money."""
     for each in await store.run(entries, config.agents.values()):
         if each.next_at and not each.conversation:
             when = (

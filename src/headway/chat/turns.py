@@ -59,7 +59,7 @@ async def queue(call: Call) -> Reply:
 
 
 async def drop(call: Call) -> Reply:
-    """The queue moves, so a number means what it meant in the last list, while any of that still waits."""
+    """A number refers to the last `!queue` list while any message of that list waits, as the queue moves."""
     conversation = call.conversation
     waiting = {each.key: each for each in conversation.waiting}
     listed = conversation.record.listed
@@ -102,7 +102,7 @@ async def _retry_run(call: Call, job: str) -> Reply:
 
 
 def _as_one(messages: list[InboxMessage], command: InboxMessage) -> InboxMessage:
-    """So that the agent has every correction before it begins. Whoever retries answers its requests."""
+    """Joins a turn's messages, so that the agent has every correction first. The retrier is its author."""
     wake_up = messages[0].trigger if len(messages) == 1 else None  # The agent's words stay its own.
     is_own = all(each.author == command.author for each in messages)
     texts = [

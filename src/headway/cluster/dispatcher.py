@@ -61,7 +61,7 @@ class Dispatcher:
                 self._gateway.measured(Measurement.model_validate(measurement))
 
     async def _show(self, progress: Progress) -> None:
-        """A worker that wakes from a pause speaks before it learns that it was replaced."""
+        """Checks the owner, since a worker that was paused sends progress before it learns of a takeover."""
         with suppress(StoreUnavailable):
             if await self._store.run(conversations.owner_of, progress.conversation) == progress.owner:
                 self._gateway.progress(progress)

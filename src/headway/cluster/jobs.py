@@ -74,7 +74,7 @@ class ForgivingJobManager(JobManager):
 class Jobs:
     def __init__(self, store: Store) -> None:
         def new_pool(**options: Any) -> AsyncConnectionPool[Any]:
-            # A short patience, so that the pool's own back-off never grows long during an outage.
+            # A short timeout, so that the pool's own back-off never grows long during an outage.
             return AsyncConnectionPool(**options, min_size=1, max_size=2, timeout=1, reconnect_timeout=2)
 
         self.connector = PatientConnector(
@@ -108,7 +108,7 @@ class Jobs:
         return list(await self.app.job_manager.list_jobs_async(task=TASK, status="doing"))
 
     async def release(self, job: Job) -> None:
-        """Not `retry_job`, which fails when another job waits with the same queueing lock."""
+        """It does not use `retry_job`, which fails when another job waits with the same queueing lock."""
         await self.app.job_manager.finish_job(job, Status.FAILED, delete_job=True)
         await retry_while_store_down(
             lambda: self._store.run(conversations.disown, str(job.lock), str(job.id))

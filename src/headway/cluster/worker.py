@@ -67,7 +67,7 @@ class Worker:
             delete_jobs="always",
             install_signal_handlers=False,
             update_heartbeat_interval=queue.HEARTBEAT_SECONDS,
-            stalled_worker_timeout=3600,  # Or a worker that starts after an outage prunes the living.
+            stalled_worker_timeout=3600,  # Else a start after an outage would prune live workers.
         )
 
     async def start(self) -> None:
@@ -98,7 +98,7 @@ class Worker:
         self._held.add(job)
         try:
             if await retry_while_store_down(lambda: self._store.run(queue.take_over, job, conversation)):
-                while engine.nudge(conversation):  # A loop from before a pause now learns that it is over.
+                while engine.nudge(conversation):  # An old loop then finds that it was replaced, and ends.
                     await asyncio.sleep(0.05)
                 await asyncio.wait([engine.start(conversation, owner=str(job))])
         finally:
@@ -126,7 +126,7 @@ class Worker:
         await self._store.run(placement.announce, worker_name(), offered)
 
     async def _withdraw(self) -> None:
-        with suppress(StoreUnavailable):  # Then its silence says the same.
+        with suppress(StoreUnavailable):  # Its missing heartbeat then shows that it is gone.
             await self._store.run(placement.withdraw, worker_name())
 
     async def _sweep(self) -> None:
@@ -134,7 +134,7 @@ class Worker:
             await self._announce()
         await self._jobs.release_stalled()
         ours = [job for job in await self._jobs.running() if job.worker_id == self._taker.worker_id]
-        # A job is ours but unknown to us if the answer that granted it was lost.
+        # If the response that granted a job was lost, this worker holds the job without knowing it.
         for job in ours:
             if job.id in self._strays - self._held:
                 await self._jobs.release(job)

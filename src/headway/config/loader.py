@@ -262,7 +262,7 @@ class _Resolver:
 
 
 def _is_still_to_be_set(working_directory: Path, config_folder: Path) -> bool:
-    """As `headway init` leaves it outside a repository. That config must start as it is."""
+    """Whether it is still what `headway init` writes outside a repository. That config must start."""
     folders = (config_folder, *config_folder.parents)
     return working_directory == config_folder and not any((each / ".git").exists() for each in folders)
 

@@ -34,7 +34,7 @@ class ConfigError(HeadwayError):
 
 @dataclass
 class Problems:
-    """Sets, because a mistake in `defaults` is met once for each agent."""
+    """These are sets, because a mistake in `defaults` is found once for each agent."""
 
     errors: set[tuple[Place, str]] = field(default_factory=set)
     warnings: set[tuple[Place, str]] = field(default_factory=set)

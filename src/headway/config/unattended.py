@@ -103,7 +103,7 @@ class Schedule(ConfigSection):
 
     @property
     def has_other_days_in_herdctl(self) -> bool:
-        """There a day field is left open by naming every value. In cron it is by beginning with `*`."""
+        """A day field is unrestricted in herdctl if it names every value, in cron if it begins with `*`."""
         if self.type != "cron":
             return False
         days, months, weekdays = self._cron_line.split()[-3:]
@@ -128,7 +128,7 @@ class Schedule(ConfigSection):
 
 
 def _dates(days: str, months: str, weekdays: str) -> set[date]:
-    """Those that the three fields match in four years."""
+    """The dates that the three fields match in four years."""
     try:
         times = CronSim(f"0 0 {days} {months} {weekdays}", datetime(LEAP_YEAR, 1, 1, tzinfo=UTC))
     except CronSimError:  # Such as 31 February.

@@ -18,7 +18,7 @@ Path = tuple[str | int, ...]
 VARIABLE = re.compile(r"\$\{([A-Za-z_][A-Za-z0-9_]*)(?::-([^}]*))?\}")
 # Written with no entries, these admit nobody. Taking the default would admit everybody.
 ACCESS_LISTS = ("allowed_users", "approvers")
-# Agent layers are expanded once they are merged, and what is not acted on is known.
+# These hold agents' settings. Their variables are expanded after the merge, when the unused keys are known.
 LAYERS = ("defaults", "agents", "overrides")
 WORDING = {
     "missing": "is missing",

@@ -171,9 +171,8 @@ class AgentEvents:
         live = self._live
         if live.session and self._is_current(session_id):
             live.writer.learn_limits(reported, categories)
-            model = (
-                live.session.meter.model
-            )  # So that `headway status` need not assume a transcript's window.
+            # It is noted so that `headway status` need not assume a transcript's window.
+            model = live.session.meter.model
             live.workspace.write_later(lambda _: context_window.learn_model(model, reported.window))
             if live.state.turn is None or live.turn.running_tools:  # Else it follows the answer.
                 limits.review_context(live, live.origin.address, is_mid_turn=live.state.turn is not None)

@@ -13,7 +13,7 @@ QUEUED_NOTICE_SECONDS = 0.7  # A shorter wait is not worth a message.
 WARM_UP_SECONDS = 0.25  # An answer that comes sooner has no snapshot running beside it.
 GIT_LOOK_SECONDS = 1
 REPORT_GRACE_SECONDS = 3  # Claude Code begins a report within milliseconds of a task's end, or not at all.
-LINGER_SECONDS = 5  # Commands come in runs, and the next should not have to start the loop again.
+LINGER_SECONDS = 5  # Commands often follow one another, and should not each start the loop.
 
 
 class Due(Enum):

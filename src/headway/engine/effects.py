@@ -13,7 +13,7 @@ class Hold(Enum):
 
     ACQUIRE = auto()  # Wait for a slot and the folder's lock, and then report `Granted`.
     SEIZE = auto()  # Take them now, for a turn that cannot be held back.
-    LOCK_FOLDER = auto()  # The turn has moved to another.
+    LOCK_FOLDER = auto()  # The turn has moved to another folder.
     RELEASE_SLOT = auto()
     RELEASE_ALL_BUT_FOLDER = auto()
     RELEASE_ALL = auto()

@@ -24,7 +24,7 @@ log = logging.getLogger(__name__)
 
 MENTION_SECONDS = 60
 NOTE_CHARACTERS = 20_000
-# A gateway whose config has a larger budget than this worker's would else send the run straight back.
+# Without a delay, a gateway whose config has a larger budget than this worker's would resend the run at once.
 PUT_BACK_SECONDS = 60
 ASKED_FOR = (Cause.STOPPED, Cause.SHUT_DOWN)
 

@@ -41,7 +41,7 @@ class Engine:
             self.wake(key)
 
     def reconfigure(self, config: Config) -> None:
-        """It has the same agents. A running turn goes on, and its process is replaced when next needed."""
+        """The agents stay the same. A running turn goes on, and its process is replaced when next needed."""
         self.services.config = config
         for name, agent in config.agents.items():
             turns, containers = self.services.slots.setdefault(name, (Slots(), Slots()))

@@ -64,7 +64,7 @@ def review_context(live: LiveConversation, place: Address, is_mid_turn: bool = F
     session, usage = live.session, live.writer.usage
     if session is None or usage is None:
         return
-    # Claude Code then compacts before its next call, which nobody could get ahead of.
+    # Claude Code then compacts before its next call, so a warning would come too late.
     is_compacting = is_mid_turn and usage.compacts_at and usage.tokens >= usage.compacts_at
     if is_warning_due(live) and not is_compacting:
         live.work.post(notices.warning(usage), place)

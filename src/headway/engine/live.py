@@ -170,7 +170,7 @@ class LiveConversation:
     # Beside the loop.
 
     def warn_once(self, text: str, place: Address) -> None:
-        """For a trouble that stops nothing, and may come back with every tool."""
+        """For a problem that stops nothing and may recur with every tool call."""
         log.warning("%s", text)
         self.steps.submit(partial(self.work.post, say(f"⚠️ {text}"), place, f"{self.id}/{short_tag(text)}"))
 

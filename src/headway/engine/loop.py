@@ -282,7 +282,7 @@ class ConversationLoop:
         live.services.gateway.progress(progress)
 
     def _what_is_ahead(self) -> str | None:
-        """Another conversation's work is not described, since its people may be others."""
+        """Another conversation's work is not described, because this one's readers may not see it."""
         state = self._live.state
         if state.turn is None:
             return self._live.reservation.waits_for

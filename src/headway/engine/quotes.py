@@ -26,7 +26,7 @@ def unseen(message: InboxMessage, session: Session, reset_at: float) -> Quoted:
 
 
 def block(quoted: Quoted, where_saved: Callable[[Attachment], str | None]) -> str | None:
-    """Its name keeps it out of the brief and the index. All text is escaped, so that none can close it."""
+    """The quotes in a tag that the brief and the history leave out. Escaped text cannot close the tag."""
     lines = [line for quote in quoted.quotes for line in _lines(quote, where_saved)]
     if quoted.has_more:
         oldest = next((each.platform_id for each in quoted.quotes if each.relation == "earlier"), None)

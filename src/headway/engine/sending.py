@@ -74,7 +74,7 @@ def withdraw(live: LiveConversation) -> None:
         prompt.sending = live.steps.spawn(partial(_take_back, live, prompt), live.fail)
     has_prompt = {prompt.message.key for prompt in live.unread.values()}
     for message in live.state.turn.steering if live.state.turn else ():
-        if message.key not in has_prompt:  # It was still at the gate.
+        if message.key not in has_prompt:  # Its access and budget were still being checked.
             live.machine.apply(events.Withdrawn(message.key))
 
 
@@ -153,7 +153,7 @@ def _start_failed(live: LiveConversation, turn: Turn, error: Exception) -> None:
 
 
 async def _process_for(live: LiveConversation, prompt: Prompt, worktree: Path | None) -> Claude:
-    """The warm one if it fits, or else a new one."""
+    """The warm process if its settings fit, or else a new one."""
     record = live.record
     model = live.agent.model_for(record.model)
     if (claude := live.process.fitting(live.agent, prompt.session.id, model)) is None:

@@ -132,7 +132,7 @@ def _serve_queue(state: State, out: Effects) -> State:
     if state.phase in UNDER_WAY and not state.is_held:
         for message in filter(state.would_steer, state.queue):
             if message.status is Status.PREPARING or message.key in _turn(state).declined:
-                break  # It cannot go yet, and none may pass it.
+                break  # It is not ready, and later messages must not overtake it.
             out += [effects.Claim(message, _turn(state)), effects.Steer(message)]
             state = replace(state, queue=_without(state.queue, message.key))
             state = _change_turn(state, steering=(*_turn(state).steering, message))
@@ -310,7 +310,7 @@ def _stop_waiting(state: State, event: events.Stop, out: Effects) -> State:
 
 def _stop(state: State, event: events.Stop, out: Effects) -> State:
     if state.phase is Phase.RESUMING:
-        out.append(Hold.RELEASE_SLOT)  # It gives up its place in the line.
+        out.append(Hold.RELEASE_SLOT)  # It stops waiting for a slot.
     out.append(effects.Halt(ends_process=bool(state.tasks or state.reports_due)))
     return replace(state, phase=Phase.STOPPING, stop_reason=event.reason)
 

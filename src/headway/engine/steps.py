@@ -76,7 +76,7 @@ class StepQueue:
         await self.call(lambda: None)
 
     async def until(self, look: Callable[[], Awaitable[T | None]]) -> T:
-        """Looks again after each step, until there is something to find."""
+        """Repeats the check after each step, until it gives a result."""
         while True:
             next_step = self._committed
             if found := await look():
@@ -133,5 +133,5 @@ class StepQueue:
         await self._tasks.finish(0)
 
     def clear(self) -> None:
-        """Steps that never ran would keep their conversation in a cycle, until the collector's next round."""
+        """Drops the steps that never ran. Their reference cycle would keep the conversation in memory."""
         self._steps, self._after_commit = [], []

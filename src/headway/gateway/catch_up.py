@@ -50,31 +50,33 @@ class CatchUp:
         self._unstored: deque[Incoming] = deque(maxlen=MAX_UNSTORED)
         self._cuts = 0
         self._behind = asyncio.Event()
-        self._level = asyncio.Event()
+        self._is_caught_up = asyncio.Event()
         self.fall_behind()
 
     @property
     def is_behind(self) -> bool:
-        return not self._level.is_set()
+        return not self._is_caught_up.is_set()
 
     def keep(self, unstored: Incoming) -> None:
-        """It may be from a place whose history we would not read, such as a first DM."""
+        """Holds a message that could not be stored. It may be from a first DM, whose history is not read."""
         self._unstored.append(unstored)
         self.fall_behind()
 
     def fall_behind(self) -> None:
         self._cuts += 1
         self._behind.set()
-        self._level.clear()
+        self._is_caught_up.clear()
 
     async def wait(self, seconds: float | None = None) -> None:
         if self.is_behind:
-            await wait_for(self._level, seconds)
+            await wait_for(self._is_caught_up, seconds)
 
     async def wait_in(self, place: Address, seconds: float) -> None:
         """Until all that was missed at `place` is stored. Reading every channel can take far longer."""
         if self.is_behind:
-            ways = [asyncio.create_task(each) for each in (self._level.wait(), self._catch_up_in(place))]
+            ways = [
+                asyncio.create_task(each) for each in (self._is_caught_up.wait(), self._catch_up_in(place))
+            ]
             try:
                 await asyncio.wait(ways, timeout=seconds, return_when=asyncio.FIRST_COMPLETED)
             finally:
@@ -88,7 +90,7 @@ class CatchUp:
             await self._take_all(await self._missed(note, place) if note and self.hours else [])
             if cuts == self._cuts and not self._unstored:
                 return
-        await self._level.wait()
+        await self._is_caught_up.wait()
 
     @property
     def _note_name(self) -> str:
@@ -114,7 +116,7 @@ class CatchUp:
             try:
                 await self._advance(behind)
                 if not self._behind.is_set():  # Else the link was cut again meanwhile.
-                    self._level.set()
+                    self._is_caught_up.set()
                 delays = back_off(1, 60)
             except StoreUnavailable:  # New messages keep waiting, so that none passes an older one.
                 await asyncio.sleep(STORE_RETRY_SECONDS)
@@ -124,14 +126,14 @@ class CatchUp:
                 log.warning(
                     "Could not catch up on %s yet: %s", self._connector.platform, error, exc_info=trace
                 )
-                self._level.set()
+                self._is_caught_up.set()
                 await asyncio.sleep(next(delays))
                 self._behind.set()
 
     async def _advance(self, behind: bool) -> None:
         name, now = self._note_name, time.time()
         note, unstored = await self._store.run(key_value.get, name), list(self._unstored)
-        # Nothing from before the first start is ours to answer.
+        # Messages from before the very first start are not answered.
         missed = await self._missed(note) if behind and note and self.hours else []
         await self._take_all([*missed, *unstored])
         self._unstored = deque((each for each in self._unstored if each not in unstored), MAX_UNSTORED)
@@ -168,7 +170,7 @@ class CatchUp:
     async def _without_old(self, missed: list[Incoming], note: Json) -> list[Incoming]:
         earlier = [each for each in missed if each.sent_at < self._started_at]
         restored_at = await self._store.run(old_messages.restored_at)
-        # A message is stored before it gets our reaction, so this store is a copy from before that.
+        # A message is stored before it gets our reaction. A store that lacks such a one is an old copy.
         if any(each.has_our_reaction for each in earlier):
             restored_at = self._started_at
         may_have_run = [each for each in earlier if each.sent_at < restored_at]
@@ -186,7 +188,7 @@ class CatchUp:
 
 
 def _agents_in(note: Json) -> list[Agent]:
-    """As they were configured when the note was written. An earlier release did not record them."""
+    """The agents as they were configured when the note was written, if that is known."""
     try:
         return [Agent.model_validate(each) for each in note.get("agents", [])]
     except ValidationError:

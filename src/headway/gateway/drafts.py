@@ -64,7 +64,7 @@ class Drafts:
         return draft
 
     async def _from_before(self, connector: AnyConnector, conversation: str, key: str) -> ShownDraft | None:
-        """As the gateway before this one left it."""
+        """A draft that the previous gateway stored."""
         with suppress(StoreUnavailable):
             if body := await self._store.run(drafts.get, conversation, key):
                 stored = StoredDraft.model_validate(body)

@@ -67,9 +67,8 @@ class Gateway:
             for each in connectors
             if each.is_shared and each.agents
         }
-        self.places = {
-            (agent.name, each.platform) for each in connectors for agent in each.agents
-        }  # It listens in these.
+        # Each agent with each platform on which this gateway listens for it.
+        self.places = {(agent.name, each.platform) for each in connectors for agent in each.agents}
         self.may_deliver = self._sender.may_deliver
         self._started = False
 
@@ -96,7 +95,7 @@ class Gateway:
         await self.deliver_pending()
 
     def reconfigure(self, config: Config) -> None:
-        """It has the same agents, on the same platforms."""
+        """The new config must have the same agents, on the same platforms."""
         self.config = config
         for catch_up in self._catch_ups.values():
             catch_up.hours = config.gateway.catch_up_hours
@@ -231,7 +230,7 @@ class Gateway:
         await answer_look_back(self._store, connector, self.config.agents[request.address.agent], request)
 
     async def _complain(self, connector: AnyConnector, message: InboxMessage) -> None:
-        """Past the outbox, which is what has failed."""
+        """Posts directly, because the outbox is in the store that has failed."""
         is_kept = connector.is_shared and message.platform_id
         sequel = "It is taken up when the store works again" if is_kept else "Send it again later"
         reply = say(

@@ -53,7 +53,7 @@ class Delivery:
 
     @property
     def file_name(self) -> str | None:
-        """Of the file that follows the pieces."""
+        """The name of the file that is sent after the pieces."""
         if self.posts.left_out:
             return long_answers.FILE_NAME
         return self.reply.file.name if self.reply.file else None
@@ -98,7 +98,7 @@ class OutboxSender:
             self._tasks.start(self._serve(conversation))
 
     async def requests_posted(self) -> None:
-        """People see a request a moment before we learn that it is posted, and their answer counts."""
+        """Waits for requests that are being posted. People can answer one before its post returns."""
         if self._posting_requests:
             await asyncio.wait(self._posting_requests, timeout=REQUEST_POST_SECONDS)
 
@@ -265,7 +265,7 @@ class OutboxSender:
             return None
 
     async def _is_taken(self, outgoing: Outgoing, reference: str) -> bool:
-        """A platform that keeps no keys finds by content, and an earlier reply may have said the same."""
+        """Whether the message is an earlier reply's. A search by content finds any with the same words."""
         return await retry_while_store_down(
             lambda: self._store.run(outbox.has_reference, outgoing.conversation, reference)
         )

@@ -89,7 +89,7 @@ async def answer_look_back(store: Store, connector: AnyConnector, agent: Agent, 
 async def _download_quoted(
     connector: AnyConnector, rules: Attachments, quoted: Quoted, key: str
 ) -> dict[str, bytes]:
-    """They share one message's allowance. What is pointed at comes first, and then the newest."""
+    """The quotes share one message's limit on files. Earlier messages come last, the newest of them first."""
     by_need = sorted(quoted.quotes, key=lambda each: (each.relation == "earlier", -each.at))
     return await _download(
         connector, rules, [file for each in by_need for file in each.attachments], f"{key}/quoted"

@@ -99,7 +99,7 @@ async def with_newest_replies(
 
 
 async def without_forgotten(store: Store, address: Address, quoted: Quoted) -> Quoted:
-    """The chat still has what Headway was told to forget."""
+    """Blanks the quotes that Headway was told to forget, since the platform still has them."""
     if not quoted.quotes:
         return quoted
     was_forgotten = await retry_while_store_down(lambda: store.run(erasing.was_forgotten, address.channel_id))
@@ -119,7 +119,7 @@ def bounded(quote: Quote, limit: int = QUOTE_CHARACTERS) -> Quote:
 async def _fetch(
     store: Store, connector: AnyConnector, agent: Agent, address: Address, wanted: LookBack
 ) -> Quoted:
-    is_thread = address.thread not in (None, wanted.before) or wanted.with_root  # Else it opens that thread.
+    is_thread = address.thread not in (None, wanted.before) or wanted.with_root  # Else it begins a thread.
     place, to_read = (address, REPLIES_READ) if is_thread else (address.changed(thread=None), wanted.limit)
     root = await connector.root(address) if wanted.with_root else None
     written = await connector.history(place, wanted.before, wanted.after, to_read) if wanted.limit else []

@@ -28,7 +28,7 @@ class SessionEntry(NamedTuple):
 
 
 def read_entries(path: Path, warn: Callable[[str], None]) -> list[SessionEntry]:
-    """The newest first. A bad entry costs only itself."""
+    """The newest first. A bad entry is skipped, and the others are still read."""
     problems = Problems()
     data = read_mapping(path, problems, max_bytes=MAX_BYTES)
     for problem in listed(problems.errors):

@@ -292,7 +292,7 @@ def files_changed(changes: list[TurnChange]) -> Reply:
 
 
 def page_of(conversation: str) -> str:
-    """Who made a restore there. Unlike a command, that leaves no reply, so the conversation is told."""
+    """The author of a restore on a conversation's page. That leaves no reply, so a notice is posted."""
     return f"page/{conversation}"
 
 

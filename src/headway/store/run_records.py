@@ -42,7 +42,7 @@ class Job(Record):
     message: InboxMessage
     status: JobStatus = JobStatus.QUEUED
     created_at: float = Field(default_factory=time.time)
-    is_sent: bool = False  # To its conversation. Until then, it waits for its schedule's earlier run.
+    is_sent: bool = False  # To its conversation's inbox, once its schedule's earlier run has ended.
     is_cancelled: bool = False
     is_retried: bool = False
     earlier_cost_usd: float = 0  # Before it was retried.
@@ -66,7 +66,7 @@ class Job(Record):
 
     @property
     def is_asked_for(self) -> bool:
-        """By a person. It then runs while its schedule is off, and leaves the schedule's times alone."""
+        """Whether a person asked for it. It then runs while its schedule is off, and moves no due time."""
         return self.is_retried or self.is_manual
 
     @property

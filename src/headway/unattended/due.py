@@ -39,7 +39,7 @@ def start_schedules(db: Connection, agents: Collection[Agent], now: float) -> fl
 
 
 def _note_disabled(db: Connection, agent: Agent, states: Iterable[ScheduleState]) -> None:
-    """So that the times which pass meanwhile are not made up. A removed schedule counts too."""
+    """Marks disabled and removed schedules, so that the times which they miss are not made up later."""
     enabled = {schedules.id_of(agent.name, name) for name, each in agent.schedules.items() if each.enabled}
     for state in states:
         if state.id.startswith(schedules.id_of(agent.name, "")) and not (
@@ -79,7 +79,7 @@ def _fire(db: Connection, agent: Agent, due: ScheduleState, stored: InboxMessage
         runs.tell(db, message, f"{due.id}/ended", say(f"⏰ The wake-up {quoted} is removed: {reason}."))
         return True
     if inbox.status_of(db, f"{due.id}/{trigger.in_a_row - 1}") in inbox.OPEN:
-        return False  # Its last time still waits or runs.
+        return False  # Its previous firing has not ended.
     if spent := budgets.used_up(db, agent, message, now):
         key = f"waiting/{due.id}/{spent.period}/{spent.limit}"
         is_news = outbox.get(db, key) is None

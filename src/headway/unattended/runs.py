@@ -68,7 +68,7 @@ def close(db: Connection, agent: Agent | None, key: str, hook_seconds: float) ->
 
 
 def finish(db: Connection, job: Job, status: JobStatus, problems: list[str]) -> None:
-    """After its hooks. A retry may have begun the job again meanwhile."""
+    """Stores the status once the hooks have run. A retry may have begun the job again meanwhile."""
     if (current := jobs.lock(db, job.id)) and current.attempts == job.attempts:
         jobs.change(db, job.id, status=status, hooks_until=0, hook_problems=problems)
 
@@ -87,7 +87,7 @@ def count_hook(db: Connection, job: Job, hook: str, problem: str | None) -> None
 
 
 def tell(db: Connection, about: InboxMessage, key: str, reply: Reply) -> None:
-    """Where the answer to a message goes, and once for each `key`."""
+    """Posts where the answer to `about` goes, once for each `key`."""
     outbox.add(
         db, Outgoing(key=key, conversation=about.conversation, address=about.address, reply=reply.to_json())
     )

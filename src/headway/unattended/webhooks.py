@@ -112,7 +112,7 @@ def readable(body: bytes, content_type: str) -> str:
     if content_type != "application/x-www-form-urlencoded" or not is_form:
         return text
     match parse_qsl(text.rstrip(), keep_blank_values=True):
-        case [("payload", as_json)]:  # GitHub's.
+        case [("payload", as_json)]:  # GitHub's form encoding.
             return as_json
         case fields:
             return "\n".join(f"{name}: {value}" for name, value in fields)

@@ -1,4 +1,4 @@
-"""Where Discord is, what the bot needs there, and each failure sorted by what may be done about it."""
+"""Where Discord is, what the bot needs there, and each failure classified by what may be done about it."""
 
 import os
 from collections.abc import Iterator
@@ -31,7 +31,7 @@ NO_INTENT = (
 
 
 def use_configured_addresses() -> None:
-    """Both settings are process-wide and outside discord.py's public API, which is why it is pinned."""
+    """Both settings are process-wide and private to discord.py, which is why its version is pinned."""
     if api := os.environ.get(API_URL):
         discord.http.Route.BASE = api.rstrip("/")
     if gateway := os.environ.get(GATEWAY_URL):
@@ -39,7 +39,7 @@ def use_configured_addresses() -> None:
 
 
 @contextmanager
-def sorted_failures() -> Iterator[None]:
+def classified_failures() -> Iterator[None]:
     try:
         yield
     except discord.Forbidden as error:

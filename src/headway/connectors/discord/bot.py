@@ -47,7 +47,7 @@ class Bot(discord.Client):
 
     async def log_in(self) -> None:
         try:
-            with api.sorted_failures():
+            with api.classified_failures():
                 await self.login(self._token)
         except discord.LoginFailure:
             raise ConnectError(
@@ -82,7 +82,7 @@ class Bot(discord.Client):
             for command in slash_commands(self._slash):
                 self._tree.add_command(command, guild=place)
             try:
-                with api.sorted_failures():
+                with api.classified_failures():
                     await self._tree.sync(guild=place)
             except PlatformError as error:
                 log.warning(
@@ -152,7 +152,7 @@ class Bot(discord.Client):
 
     async def _answer(self, interaction: discord.Interaction, heard: Incoming) -> None:
         refusal = {Receipt.IGNORED: NOT_HEARD, Receipt.NOT_STORED: NOT_STORED}.get(await self.receive(heard))
-        with suppress(PlatformError), api.sorted_failures():  # The reply then goes to the channel.
+        with suppress(PlatformError), api.classified_failures():  # The reply then goes to the channel.
             if refusal:
                 await interaction.response.send_message(refusal, ephemeral=True)
             else:

@@ -17,7 +17,7 @@ from headway.config.secrets import Secrets
 from headway.config.settings import Agent
 from headway.connectors.chat import ChatConnector, Finding
 from headway.connectors.discord import incoming, rendering
-from headway.connectors.discord.api import sorted_failures
+from headway.connectors.discord.api import classified_failures
 from headway.connectors.discord.bot import Bot
 from headway.connectors.discord.rendering import DiscordPiece
 from headway.connectors.discord.settings import Discord
@@ -80,13 +80,13 @@ class DiscordConnector(ChatConnector[DiscordPiece, Discord]):
 
     async def post(self, address: Address, piece: DiscordPiece, key: str) -> str:
         message = await self._send(address, piece.arguments, key)
-        if not (address.reply_token or piece.is_shown_by(message)):  # The nonce brought back its draft.
+        if not (address.reply_token or piece.is_shown_by(message)):  # Discord returned the draft instead.
             await self.edit(address, str(message.id), piece, key)
         return str(message.id)
 
     async def edit(self, address: Address, reference: str, piece: DiscordPiece, key: str) -> None:
         arguments: dict[str, Any] = {"view": None, **piece.arguments()}  # Or the old buttons would stay.
-        with sorted_failures():
+        with classified_failures():
             await self._channel(address).get_partial_message(int(reference)).edit(**arguments)
 
     async def upload(self, address: Address, name: str, content: bytes, key: str) -> None:
@@ -105,13 +105,13 @@ class DiscordConnector(ChatConnector[DiscordPiece, Discord]):
             await self.delete(address, str(message.id))
 
     async def delete(self, address: Address, reference: str) -> None:
-        with sorted_failures():
+        with classified_failures():
             await self._channel(address).get_partial_message(int(reference)).delete()
 
     async def open_thread(self, address: Address, reference: str, title: str) -> Address:
         """A thread has the id of the message that it hangs under."""
         name = label(title.strip() or address.agent, THREAD_NAME_LIMIT)
-        with sorted_failures():
+        with classified_failures():
             try:
                 await self.bot.http.start_thread_with_message(
                     address.channel, reference, name=name, auto_archive_duration=1440
@@ -124,11 +124,11 @@ class DiscordConnector(ChatConnector[DiscordPiece, Discord]):
     async def acknowledge(self, address: Address, message_id: str, output: Output) -> None:
         await super().acknowledge(address, message_id, output)
         if output.typing_indicator:
-            with sorted_failures():
+            with classified_failures():
                 await self._where_written(address, message_id).typing()
 
     async def react(self, address: Address, message_id: str, emoji: str) -> None:
-        with sorted_failures():
+        with classified_failures():
             message = self._where_written(address, message_id).get_partial_message(int(message_id))
             await message.add_reaction(emoji)
 
@@ -141,7 +141,7 @@ class DiscordConnector(ChatConnector[DiscordPiece, Discord]):
         return f"https://discord.com/channels/{place}/{incoming.id}"
 
     async def download(self, attachment: Attachment, limit: int) -> bytes:
-        with sorted_failures():
+        with classified_failures():
             content = await self.bot.http.get_from_cdn(attachment.url or "")  # This sends no token.
         if len(content) > limit:
             raise Refused(f"the limit is {limit / 2**20:g} MiB a file")
@@ -149,7 +149,7 @@ class DiscordConnector(ChatConnector[DiscordPiece, Discord]):
 
     async def history(self, address: Address, before: str | None, after: float, limit: int) -> list[Incoming]:
         messages = []
-        with sorted_failures():
+        with classified_failures():
             async for each in self._channel(address).history(
                 limit=limit, before=discord.Object(before) if before else None
             ):
@@ -161,7 +161,7 @@ class DiscordConnector(ChatConnector[DiscordPiece, Discord]):
 
     async def root(self, address: Address) -> Incoming | None:
         assert address.thread
-        with sorted_failures(), suppress(discord.NotFound):  # A thread need not hang under a message.
+        with classified_failures(), suppress(discord.NotFound):  # A thread need not hang under a message.
             message = await self._where_written(address, address.thread).fetch_message(int(address.thread))
             return incoming.from_message(message, int(self.bot_id))
         return None
@@ -181,7 +181,7 @@ class DiscordConnector(ChatConnector[DiscordPiece, Discord]):
         messages: list[discord.Message] = []
         for key in sorted(keys):
             try:
-                with sorted_failures():
+                with classified_failures():
                     channel = self.bot.get_channel(key) or await self.bot.fetch_channel(key)
                     if isinstance(channel, discord.abc.Messageable):
                         messages += [each async for each in channel.history(limit=None, after=_moment(since))]
@@ -198,13 +198,13 @@ class DiscordConnector(ChatConnector[DiscordPiece, Discord]):
     ) -> discord.Message:
         nonce = sha256(key.encode()).hexdigest()[:NONCE_LIMIT]
         if address.reply_token:
-            with suppress(Refused), sorted_failures():  # The token lasts 15 minutes.
+            with suppress(Refused), classified_failures():  # The token lasts 15 minutes.
                 webhook = await self.bot.follow_up(address.reply_token)
                 sent: discord.Message = await webhook.send(
                     **arguments(), ephemeral=address.private, wait=True
                 )
                 return sent
-        with sorted_failures():
+        with classified_failures():
             try:
                 return await self._channel(address).send(**arguments(), nonce=nonce)
             except discord.NotFound as error:
@@ -220,7 +220,7 @@ class DiscordConnector(ChatConnector[DiscordPiece, Discord]):
 
     async def _own_messages(self, address: Address, since: float) -> list[discord.Message]:
         """The newest first."""
-        with sorted_failures(), suppress(discord.NotFound):
+        with classified_failures(), suppress(discord.NotFound):
             found = self._channel(address).history(limit=200, after=_moment(since), oldest_first=False)
             return [message async for message in found if str(message.author.id) == self.bot_id]
         return []
@@ -233,7 +233,7 @@ class DiscordConnector(ChatConnector[DiscordPiece, Discord]):
         return [heard for each in messages if (heard := incoming.from_message(each, int(self.bot_id)))]
 
     def _channel(self, address: Address) -> discord.PartialMessageable:
-        """Its guild is given, or the messages that are read from it would look like DMs."""
+        """The channel with its guild. Without that, the messages read from it would look like DMs."""
         guild = getattr(self.bot.get_channel(int(address.channel)), "guild", None)
         return self.bot.get_partial_messageable(
             int(address.thread or address.channel), guild_id=guild and guild.id

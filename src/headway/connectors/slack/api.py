@@ -1,4 +1,4 @@
-"""Slack's Web API, with each failure sorted by what may be done about it."""
+"""Slack's Web API, with each failure classified by what may be done about it."""
 
 import asyncio
 import os
@@ -80,7 +80,7 @@ class Api:
                 return
 
     async def upload(self, channel: str, thread: str | None, name: str, content: bytes) -> None:
-        with _sorted():
+        with _classified_failures():
             await self._client.files_upload_v2(
                 channel=channel, thread_ts=thread, filename=name, content=content
             )
@@ -98,7 +98,7 @@ class Api:
             ):
                 raise Refused("it is not on Slack's own file host")
             headers = {"Authorization": f"Bearer {self._token}"} if is_private else {}
-            with _sorted():
+            with _classified_failures():
                 async with self.session.get(url, headers=headers, allow_redirects=False) as response:
                     if "Location" not in response.headers:
                         return await _content(response, limit)
@@ -109,13 +109,13 @@ class Api:
         """Answer through a `response_url`, which needs no token."""
         if not is_under(URL(address), self._base):
             raise Refused("the response_url is not Slack's")
-        with _sorted():
+        with _classified_failures():
             async with self.session.post(address, json=body, allow_redirects=False) as response:
                 if response.status != 200:  # It cannot be read back, so a second try might double it.
                     raise Refused(f"Slack answered {response.status} at the response_url; invite the bot")
 
     async def _call(self, method: str, **request: Any) -> Json:
-        with _sorted():
+        with _classified_failures():
             response = await self._client.api_call(method, **request)
         if granted := response.headers.get("x-oauth-scopes"):
             self.scopes = {scope.strip() for scope in granted.split(",")}
@@ -144,7 +144,7 @@ def new_session() -> aiohttp.ClientSession:
 
 
 @contextmanager
-def _sorted() -> Iterator[None]:
+def _classified_failures() -> Iterator[None]:
     try:
         yield
     except SlackApiError as error:

@@ -39,7 +39,7 @@ log = logging.getLogger(__name__)
 CLOCK_SKEW_SECONDS = 60
 FILE_WAITS = (0, 0.5, 1, 2, 4)  # For a file that Slack is still processing.
 SESSION_STATUS_SECONDS = 1800  # It lasts for an hour.
-OLD_STATUS_SECONDS = 5  # A post clears it. Times the busy threads, as the app has some 50 calls a minute.
+OLD_STATUS_SECONDS = 5  # For each busy thread. A post clears it, and the app has some 50 calls a minute.
 NOT_JOINED = ("not_in_channel", "channel_not_found")
 BAD_BLOCKS = (
     "invalid_blocks",
@@ -78,7 +78,7 @@ class SlackConnector(ChatConnector[SlackPiece, Slack]):
         self._reception = reception
         await self._log_in()
         if self.agents:
-            with self._blaming_app_token():
+            with self._naming_bad_app_token():
                 await self._socket.open()
         else:
             self.connected_since = time.time()
@@ -86,7 +86,7 @@ class SlackConnector(ChatConnector[SlackPiece, Slack]):
     async def check(self) -> AsyncIterator[Finding]:
         await self._log_in()
         if self.agents:
-            with self._blaming_app_token():  # It asks for an address, and opens no link to it.
+            with self._naming_bad_app_token():  # It asks for an address, and opens no link to it.
                 await self._app_api.read("apps.connections.open")
         works = "both tokens work" if self.agents else "the token works"
         yield Finding("ok", "Slack", f"{works}, for {self.bot_name}")
@@ -254,7 +254,7 @@ class SlackConnector(ChatConnector[SlackPiece, Slack]):
 
     async def _log_in(self) -> None:
         expected = "the Bot User OAuth Token (xoxb-…), under OAuth & Permissions"
-        with _blaming(self.settings[0].bot_token_env, expected):
+        with _naming_bad_token(self.settings[0].bot_token_env, expected):
             self._people.identity = identity = await self.api.read("auth.test")
         self._user, self.bot_name = identity["user_id"], identity.get("user")
         self._site = identity.get("url") or self._site
@@ -270,9 +270,8 @@ class SlackConnector(ChatConnector[SlackPiece, Slack]):
                 if error.code not in BAD_BLOCKS:
                     raise
                 log.info("Slack refused a heading or a table (%s), so it is sent as text.", error)
-        return await self.api.write(
-            method, **body, blocks=piece.blocks
-        )  # An edit keeps old blocks otherwise.
+        # The blocks are always given, because an edit without them would keep the old ones.
+        return await self.api.write(method, **body, blocks=piece.blocks)
 
     async def _heard(self, messages: list[Json], channel: str) -> list[Incoming]:
         return [
@@ -312,7 +311,7 @@ class SlackConnector(ChatConnector[SlackPiece, Slack]):
                                 return mention | {
                                     key: each[key] for key in each.keys() & {"files", "attachments"}
                                 }
-                    await asyncio.sleep(LOOK_UP_SECONDS)  # So that the other is stored first.
+                    await asyncio.sleep(LOOK_UP_SECONDS)  # So that the `message` event is stored first.
         return mention
 
     async def _take(self, envelope: Json) -> Json | None:
@@ -329,7 +328,7 @@ class SlackConnector(ChatConnector[SlackPiece, Slack]):
             heard = await self._placed(heard, event.get("user_team"))
         except PlatformError as error:
             log.warning("A message is read later, since Slack did not say who wrote it: %s", error)
-            self._reception.reconnected(self)  # That reads the missed messages.
+            self._reception.reconnected(self)  # The gateway then reads the missed messages.
             return None
         owners = [
             each
@@ -360,12 +359,14 @@ class SlackConnector(ChatConnector[SlackPiece, Slack]):
     def _lost(self) -> None:
         self.connected_since = None
 
-    def _blaming_app_token(self) -> AbstractContextManager[None]:
-        return _blaming(self.settings[0].app_token_env, "an app-level token (xapp-…) with connections:write")
+    def _naming_bad_app_token(self) -> AbstractContextManager[None]:
+        return _naming_bad_token(
+            self.settings[0].app_token_env, "an app-level token (xapp-…) with connections:write"
+        )
 
 
 @contextmanager
-def _blaming(variable: str, expected: str) -> Iterator[None]:
+def _naming_bad_token(variable: str, expected: str) -> Iterator[None]:
     try:
         yield
     except Refused as error:

@@ -24,7 +24,7 @@ PARTS = (
 
 
 def all_text(message: Json) -> str:
-    """Still in mrkdwn. `text` often repeats the blocks, as their stand-in for notifications."""
+    """All its text, in mrkdwn. `text` often repeats the blocks, as their stand-in for notifications."""
     text = message.get("text") or ""
     others = [each for each in _texts({**message, "text": ""}) if each.strip()]
     return "\n".join(others if text in others else [text, *others]).strip()

@@ -101,7 +101,7 @@ def _with_tables_that_fit(blocks: list[Block]) -> list[Block]:
 
 
 def _slices(table: Fence) -> Iterator[Fence]:
-    """Each has the header, and fits one message as code too, in case Slack refuses the real table."""
+    """A table's parts. Each repeats the header, and also fits a message as code if Slack refuses it."""
     dialect, lines = Mrkdwn(), table.text.split("\n")
     sizes = [dialect.size(dialect.code(line)) + 1 for line in lines] if table.cells else []
     room = LIMIT - 2 * len(FENCE) - 10 - sum(sizes[:2])

@@ -143,7 +143,7 @@ def _history(db: Connection, conversation: str) -> tuple[list[Json], bool]:
 
 
 def _open_offers(db: Connection, conversation: str) -> set[str]:
-    """These can be taken up by typing too, and a confirmation expires."""
+    """The confirmations and retries that can still be used. They may have been typed, or have expired."""
     loaded, cut = conversations.load(db, conversation), inbox.by_turn(db, conversation, Status.INTERRUPTED)
     waiting = loaded[0].confirmations.values() if loaded else ()
     return {f"!confirm {each.token}" for each in waiting if each.expires_at > time.time()} | {

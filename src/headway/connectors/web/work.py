@@ -48,7 +48,7 @@ async def used_up(sources: Sources, _: web.Request) -> Json:
 
 
 async def lift(sources: Sources, request: web.Request) -> Json:
-    """By the sum that the banner offers. A second click finds room, and adds nothing."""
+    """Adds the sum that the banner offers. A second click finds room, and adds nothing."""
     agent, now = _agent(sources, _given(request, "agent")), time.time()
 
     def add(db: Connection) -> None:
