@@ -3,6 +3,8 @@
 import re
 from pathlib import Path
 
+from headway.commands import forget as forgetting
+from headway.commands.caller import Caller, Front, confirm
 from headway.context.locating import claude_home
 from tests.support.transcripts import SESSION, call, prompt
 
@@ -22,3 +24,7 @@ def uses(tool, given, key="toolu_1", **fields):
 def result(text, key="toolu_1", is_error=False, **fields):
     block = {"type": "tool_result", "tool_use_id": key, "content": text, "is_error": is_error}
     return prompt([block], **fields)
+
+
+def forget(viewer, text):
+    return confirm(lambda: forgetting.forget(Caller(Front.SHELL, viewer), text), None)

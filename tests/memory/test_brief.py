@@ -42,7 +42,9 @@ def test_it_keeps_its_budget_and_cuts_no_pin(shared, own, requests, tasks, budge
     pins = accepted(shared) + accepted(own)
     entries = talk(*requests, *((kind, each) for each in tasks for kind in (Kind.HANDOFF, Kind.AGENT)))
     with TemporaryDirectory() as root:
-        brief = build_brief(Folder(root), gather(Folder(root), entries, [], pins, tasks, tasks), budget)
+        brief = build_brief(
+            Folder(root), gather(Folder(root), entries, [], pins)._replace(tasks=tasks, files=tasks), budget
+        )
     parts = [len(each.encode()) for each in brief.in_parts()]
     assert sum(parts) <= budget and max(parts) <= PART_BYTES and len(parts) <= most_parts(budget)
     assert all(pin.text in str(brief) for pin in pins)

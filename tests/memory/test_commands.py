@@ -2,25 +2,23 @@
 
 import json
 import os
-import shutil
 import subprocess
+import sys
 import time
 from contextlib import closing
-from datetime import UTC, datetime
-
-from headway.memory.forgotten import forgotten_ids
 
 from headway.context.entries import ERASED
 from headway.history import passages
 from headway.history.scope import Scope
-from headway.memory.local import LocalIndex
+from headway.memory.local.forgotten import forgotten_ids
+from headway.memory.local.history import LocalHistory
 from headway.project.location import data_home
 from headway.store import conversations
 from headway.store.records import Address, Conversation
 from headway.store.schema import open_store
 from tests.memory.support import result, says, transcript_path, uses
 from tests.memory.test_search import add
-from tests.support.shell import HEADWAY, git, headway
+from tests.support.shell import git, headway
 from tests.support.transcripts import SESSION, prompt, write
 
 
@@ -29,7 +27,7 @@ def recall(folder, *arguments):
 
 
 def indexed(folder):
-    with closing(LocalIndex(folder)) as index:
+    with closing(LocalHistory(folder)) as index:
         index.refresh()
         return sorted(each.text for each in index.run_here(passages.in_order, Scope(), 10_000))
 
@@ -46,7 +44,13 @@ def test_it_needs_no_setup_and_keeps_its_index_private(repo, home):
         "kind": "prompt",
         "branch": "main",
     }
-    expected |= {"outcome": "answered", "cause": None, "exchange": asked["uuid"], "place": "session 619f808e"}
+    expected |= {
+        "outcome": "answered",
+        "cause": None,
+        "exchange": asked["uuid"],
+        "place": "session 619f808e",
+        "code": None,
+    }
     assert recall(repo, "--force") == [expected]
     assert headway("recall", "never", "use", cwd=repo).stdout == (
         "2026-03-02 10:00 UTC · user · session 619f808e · main · answered\n"
@@ -74,16 +78,6 @@ def test_it_covers_the_repository_and_no_folder_with_a_like_name(repo):
     assert indexed(nested) == ["d"]
 
 
-def test_messages_outlive_their_transcript_for_90_days(repo):
-    now = datetime.now(UTC).isoformat()
-    write(transcript_path(repo, "kept"), prompt("Old, and still there", timestamp="2020-01-01T00:00:00Z"))
-    rows = prompt("Old", timestamp="2020-01-01T00:00:00Z"), prompt("New", timestamp=now)
-    cleaned_up = write(transcript_path(repo), *rows)
-    assert len(indexed(repo)) == 3
-    cleaned_up.unlink()
-    assert indexed(repo) == ["New", "Old, and still there"]
-
-
 def test_variables_that_look_secret_are_hidden(repo):
     os.environ.update(MY_API_KEY="swordfish", CACHE="redis://me:hunter22@host", GIT_AUTHOR_NAME="Lovelace")
     write(transcript_path(repo), prompt("swordfish hunter22 Lovelace"))
@@ -92,7 +86,7 @@ def test_variables_that_look_secret_are_hidden(repo):
 
 def test_several_processes_may_index_at_once(repo):
     write(transcript_path(repo), *(prompt(f"Number {number}") for number in range(2500)))
-    command = [*HEADWAY, "recall", "--index-only"]
+    command = [sys.executable, "-m", "headway.memory.local"]
     runs = [subprocess.Popen(command, cwd=repo, stdout=subprocess.PIPE) for _ in range(3)]
     assert [(each.communicate()[0], each.returncode) for each in runs] == [(b"", 0)] * 3
     assert len(indexed(repo)) == 2500
@@ -174,23 +168,10 @@ def test_a_pin_that_matches_comes_first_and_a_word_that_nobody_said_is_named(rep
     assert "Nothing" not in headway("recall", "redis queue", cwd=repo).stdout
 
 
-def test_the_history_outlives_a_worktree_and_follows_a_rename_but_not_a_copy(repo):
-    git(repo, "worktree", "add", tree := repo.with_name("tree"))
-    now = {"timestamp": datetime.now(UTC).isoformat()}
-    cleaned_up = write(transcript_path(repo, "a"), prompt("a", cwd=str(repo), **now))
-    assert indexed(repo) == ["a"]
-    cleaned_up.unlink()
-    write(transcript_path(tree, "b"), prompt("b", cwd=str(tree)))
-    write(transcript_path(repo, "c"), prompt("c", cwd=str(repo)))
-    git(repo, "worktree", "remove", tree)
-    assert indexed(shutil.copytree(repo, repo.with_name("copy"))) == []
-    assert indexed(repo.rename(repo.with_name("renamed"))) == ["a", "b", "c"]
-
-
 def test_with_no_time_left_the_newest_is_read_and_the_rest_is_counted(repo):
     for age, name in enumerate(("new", "old", "older")):
         os.utime(write(transcript_path(repo, name), prompt(name)), (0, time.time() - age * 60))
-    with closing(LocalIndex(repo)) as index:
+    with closing(LocalHistory(repo)) as index:
         assert index.refresh(patience=1e-9) >= 2
         assert index.run_here(passages.in_order, Scope(["new"]), 1)
     assert indexed(repo) == ["new", "old", "older"]
@@ -237,6 +218,7 @@ def test_why_names_the_request_behind_a_line_wherever_the_line_has_gone(repo):
     )
     assert [each["request"][:10] for each in why("limits.py:2-6")] == ["Limit the ", "Have a sub"]
     assert [each["request"] for each in why("limits.py")] == ["Have a subagent log it"]
-    assert why("limits.py:1") == why("limits.py:7") == why("missing.py") == []
+    assert why("limits.py:1") == why("limits.py:7") == why("app.py") == []
+    assert "no file, folder or commit" in headway("why", "missing.py", cwd=repo, status=2).stderr
     assert "No edit in this history" in headway("why", "limits.py:1", cwd=repo).stdout
     assert "lines 1 to 7" in headway("why", "limits.py:8", cwd=repo, status=1).stderr

@@ -8,7 +8,8 @@ import pytest
 from headway.context.mending import mend_file
 from headway.history import passages
 from headway.history.scope import Scope
-from headway.memory.indexing import index_mirrored, index_transcript
+from headway.memory.indexing import as_read, index_transcript
+from headway.memory.old_sessions import index_mirrored
 from headway.store import transcripts
 from headway.store.schema import open_store
 from tests.memory.support import result, says, uses
@@ -72,6 +73,8 @@ def test_mirrored_rows(store):
     added = []
     for row in (prompt("One"), uses("mcp__headway__recall", {}), result("An old hit")):
         store.run_here(transcripts.append, "s", "", [row])
-        added.append(index_mirrored(store, "c", "s", str))
+        index_mirrored(store, "c", "s", str, as_read)
+        added.append(len(stored(store)))
     store.run_here(transcripts.append, "s", "subagents/agent-1", [says("Two", isSidechain=True)])
-    assert (added, index_mirrored(store, "c", "s", str), stored(store)) == ([1, 0, 0], 1, ["One", "Two"])
+    index_mirrored(store, "c", "s", str, as_read)
+    assert (added, stored(store)) == ([1, 1, 1], ["One", "Two"])

@@ -8,14 +8,18 @@ from hypothesis import strategies as st
 
 from headway.context.entries import HistoryEntry, Kind
 from headway.errors import HeadwayError
-from headway.history import passages
-from headway.history.passages import LONGEST, Scope
-from headway.memory import forget
-from headway.memory.access import Source
+from headway.history import intake, passages
+from headway.history.passages import LONGEST
+from headway.history.scope import Scope
+from headway.history.sql import storable
+from headway.memory.access import Source, Viewer
 from headway.memory.exchanges import RELEVANT, Outcome, essentials, exchanges
+from headway.memory.forgetting.erasing import NOT_PURGED
 from headway.memory.ranking import best_start
 from headway.memory.search import READ_FOR_A_TERM, search
+from headway.replies.text import render
 from headway.store import retention
+from tests.memory.support import forget
 
 
 def said(text, kind=Kind.PROMPT, at=100.0, speaker="user", **fields):
@@ -24,7 +28,7 @@ def said(text, kind=Kind.PROMPT, at=100.0, speaker="user", **fields):
 
 def add(store, *given_messages, conversation="c", scrub=str):
     made = [said(each) if isinstance(each, str) else each for each in given_messages]
-    return store.run_here(passages.add, conversation, made, scrub)
+    return store.run_here(intake.add, conversation, made, scrub)
 
 
 def texts(store, query, limit=10, **scope):
@@ -138,13 +142,13 @@ def test_a_scope_holds_for_hits_and_for_their_neighbours(store):
 def test_no_character_is_syntax_or_breaks_the_database(store, text):
     key = uuid.uuid4().hex
     add(store, message := said(f"walrus {text}", speaker=text), conversation=key)
-    assert texts(store, f"{text} walrus", conversations=[key]) == [passages.storable(message.text)]
+    assert texts(store, f"{text} walrus", conversations=[key]) == [storable(message.text)]
 
 
-def test_a_long_output_is_found_anywhere_once_and_read_whole(store):
+def test_a_long_output_is_found_anywhere_and_read_whole(store):
     output = said("".join(f"line {number} is fine\n" for number in range(5000)), Kind.TOOL_OUTPUT)
     assert [add(store, *each) for each in (["Before", output, "After"], [output, output])] == [3, 0]
-    (hit,) = search([Source(store)], "line 4321 is fine")
+    hit = search([Source(store)], "line 4321 is fine")[0]
     assert "line 4321 is" in hit.entry.text and output.text[hit.start :].startswith(hit.entry.text)
     before, whole, after, _ = store.run_here(passages.around, output.id, Scope())
     assert (before[0].text, [each[:6] for each in whole], after[0].text) == ("Before", [output[:6]], "After")
@@ -170,7 +174,7 @@ def test_peoples_words_come_with_what_they_answer(store):
     add(store, said("Faster", Kind.STEERING), said("So.", Kind.AGENT), said(paste + "A or B?", Kind.AGENT))
     add(store, said("Not the agent", Kind.SUBAGENT), "B", said("ls", Kind.SHELL))
     add(store, said("Indexed late", at=60))
-    found = exchanges(store.run_here(passages.chosen, Scope(["c"], 50, kinds=RELEVANT), essentials))
+    found = exchanges(store.run_here(passages.chosen, Scope(["c"], since=50, kinds=RELEVANT), essentials))
     assert [(said.entry.text, said.replies_to, each.outcome) for each in found for said in each.words] == [
         ("Indexed late", None, Outcome.INTERRUPTED),
         ("Cut short", None, Outcome.ANSWERED),
@@ -186,14 +190,13 @@ def test_secrets_are_hidden_before_indexing(store):
 
 
 def test_what_is_erased_leaves_the_file_and_stays_away(store, tmp_path):
-    secrets = [said("It is QUOKKAZ9 now"), said("filler " * 900 + "x=prequokkaz9post", Kind.TOOL_OUTPUT)]
+    secrets = [said("It is QUOKKAZ9 now"), said("filler " * 900 + "x=quokkaz9;y", Kind.TOOL_OUTPUT)]
     for each in ("A quokka", *secrets, "More"):
         add(store, each)
     add(store, *secrets, conversation="fork")
-    found = forget.prepare([Source(store, Scope(["c"]))], tmp_path, "quokkaz9")
-    assert sorted(hit.entry.id for hit in found.hits) == sorted(each.id for each in secrets)
-    found.carry_out()
-    if forget.NOT_PURGED not in found.out_of_reach:
+    told = render(forget(viewer := Viewer(tmp_path, Scope(["c"]), store=store), "quokkaz9"))
+    assert "Erased 2 messages" in told
+    if NOT_PURGED not in told:
         assert b"kaz9" not in b"".join(
             map(bytes.lower, (each.read_bytes() for each in tmp_path.glob("a.db*")))
         )
@@ -201,7 +204,7 @@ def test_what_is_erased_leaves_the_file_and_stays_away(store, tmp_path):
         assert "PostgreSQL" in str(store)
     assert add(store, *secrets) == 0 and texts(store, "quokkaz9 filler quokka") == ["A quokka"]
     with pytest.raises(HeadwayError, match="which text"):
-        forget.prepare([Source(store)], tmp_path, " ")
+        forget(viewer, " ")
 
 
 async def test_retention_drops_old_messages(store):

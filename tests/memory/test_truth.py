@@ -12,11 +12,11 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from headway.memory import access, forget
+from headway.memory import access, session_record
 from headway.memory.search import search
-from headway.plugin.session_start import own_brief
+from headway.plugin.briefs import own_brief
 from headway.project.folder import Folder
-from tests.memory.support import result, says, transcript_path, uses
+from tests.memory.support import forget, result, says, transcript_path, uses
 from tests.support.shell import headway
 from tests.support.transcripts import boundary, prompt, row, write
 
@@ -62,7 +62,7 @@ class Session:
         )
 
     def brief(self, folder):
-        return str(own_brief(Folder(folder), self.id, str(self.path)))
+        return str(own_brief(Folder(folder), session_record.load(self.id), str(self.path)))
 
 
 def test_recall_marks_each_outcome_and_puts_the_rewound_last(repo):
@@ -157,8 +157,7 @@ def test_the_brief_holds_every_live_message_and_no_dead_or_forgotten_one(steps):
             elif step == "look":  # So that the rest is read from where this stopped.
                 session.brief(folder)
             elif target and step == "forget":
-                with access.view(access.Viewer(folder)) as seen:
-                    forget.prepare(seen.sources, folder, target).carry_out()
+                forget(access.Viewer(folder), target)
                 forgotten.add(target)
             elif target and step == "undo":
                 asked = next(each for each in session.rows if f"Use {target}" in json.dumps(each))

@@ -1,16 +1,16 @@
 """Commands and hooks in the test's own process, for tests that are not about processes."""
 
-import json
 import os
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import chdir
+from functools import partial
 from unittest.mock import patch
 
 from click.testing import CliRunner
 
 from headway.cli import root
-from headway.plugin import commands, hooks
+from headway.plugin import background, hooks
 
 
 def headway(*arguments, cwd=".", input="", status=0):
@@ -30,10 +30,8 @@ class Hooked:
 
     def hook(self, event, **given):
         given |= {"hook_event_name": event, "session_id": self.key, "cwd": os.fspath(self.folder)}
-        with patch.object(hooks, "_in_background"), patch.object(commands, "_in_a_process", _in_this_one):
-            done = headway("hook", input=json.dumps(given))
-        assert done.stderr == "" or "Warning" in done.stderr
-        return json.loads(done.stdout or "{}")
+        with patch.object(background, "start", _without_the_optional):
+            return hooks.handle(given) or {}
 
     def start(self, source="startup"):
         return self.hook("SessionStart", source=source).get("systemMessage", "")
@@ -54,5 +52,7 @@ class Hooked:
         self.hook("Stop")
 
 
-def _in_this_one(start, arguments):
-    return headway(*arguments, cwd=start, status=None)
+def _without_the_optional(*steps):
+    for step in steps:
+        if isinstance(step, partial):  # It closes a turn. The others only prepare what later commands need.
+            step()

@@ -14,9 +14,9 @@ from sqlalchemy import MetaData
 
 from headway.context.locating import folder_name
 from headway.history.scope import Scope
-from headway.memory import session_files
+from headway.memory import session_record
 from headway.memory.access import Source
-from headway.memory.local import path_for
+from headway.memory.local.upgrading import old_index_of
 from headway.memory.search import search
 from headway.store.database import Store
 from headway.store.schema import migrate, open_store
@@ -44,7 +44,7 @@ def released(world):
             os.utime(path)
     os.environ.update(world.env)
     (index,) = world.home.glob(".local/share/headway/recall/*.db")
-    index.rename(path_for(str(world.repo)))
+    index.rename(old_index_of(str(world.repo)))
     return world
 
 
@@ -108,16 +108,16 @@ def test_its_rows_are_migrated_on_postgresql_too(released, postgres):
 
 
 def test_its_plugin_is_brought_up_to_date_and_its_session_can_be_picked_up(released):
+    (digest,) = (released.home / ".claude/headway-sessions").glob("*.digest.json")
+    ids = [each[0] for each in json.loads(digest.read_text())["messages"] if "prompt" in each]
     session, commands = Hooked(released.repo), released.home / ".claude/skills/headway/commands"
     assert "brought up to date" in session.start("resume")
     assert (commands / "undo.md").exists() and "--yes" not in (commands / "resume.md").read_text()
     assert "brought up to date" not in session.start()
 
-    # Its index did not note where a message was said. The transcript does, and the archive has none.
-    assert "no earlier session" in session.command("resume")
-    (old,) = session_files.sessions_with(session_files.REQUEST)
+    # Its index did not note where a message was said. The transcript does.
+    (old,) = (each.id for each in session_record.every() if each.root)
     transcript = released.home / ".claude/projects" / folder_name(released.repo) / f"{old}.jsonl"
-    ids = [each[0] for each in session_files.load(old, session_files.DIGEST)["messages"] if "prompt" in each]
     said = ("Limit the logins of the narwhal", "The door code is quokka7391", "Write the pelican file")
     about = {"sessionId": old, "cwd": str(released.repo)}
     write(transcript, *(prompt(text, uuid=key, **about) for key, text in zip(ids, said, strict=True)))

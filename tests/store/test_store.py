@@ -11,7 +11,7 @@ from alembic.migration import MigrationContext
 from sqlalchemy import func, select
 
 from headway.context.meter import Meter
-from headway.history.sql import REVISIONS
+from headway.history.sql import REVISIONS, run
 from headway.store import conversations, files, inbox, outbox, retention, transcripts
 from headway.store.copying import back_up, copy
 from headway.store.database import Store, StoreError
@@ -151,7 +151,9 @@ def test_the_migrations_give_the_schema(location):
 def test_a_first_schema_gains_an_index_that_works(location):
     with closing(Store(location)) as old:
         old.run_here(migrate, "0001")
+        old.run_here(run, "ALTER TABLE conversations ADD title_entry TEXT")  # Only so that `fill` can write.
         old.run_here(fill, 100)
+        old.run_here(run, "ALTER TABLE conversations DROP title_entry")
         earlier = message("v", status=Status.DONE).to_json() | {
             "history_wanted": 10,
             "history": [[5, "U2", "Hi"]],

@@ -1,7 +1,6 @@
 """Commands for pins: rules that every brief repeats, for one conversation, a channel or the whole project."""
 
 import re
-from functools import partial
 
 from headway.chat import adapter
 from headway.chat.call import Call
@@ -75,5 +74,8 @@ def _list_of(call: Call, caller: Caller, scope: str) -> PinList:
     if scope == PROJECT:
         return PinList.of_project(call.conversation.workspace.folder)
     if scope == CHANNEL and (store := caller.viewer.store):
-        return PinList(scope, lambda changed: store.run_here(channel_pins.change, call.message.address.channel_id, changed))
+        return PinList(
+            scope,
+            lambda changed: store.run_here(channel_pins.change, call.message.address.channel_id, changed),
+        )
     return PinList(scope, change_own)

@@ -5,11 +5,10 @@ from headway.chat.schedules import queued
 from headway.chat.table import job_in
 from headway.commands import run_control
 from headway.errors import HeadwayError
-from headway.replies import words
 from headway.replies.reply import Line, Reply, Section, mono, say
+from headway.replies.words import short_tag
 from headway.status import notices
 from headway.store import inbox
-from headway.store.record import short_tag
 from headway.store.records import InboxMessage, Status
 
 
@@ -19,15 +18,12 @@ async def stop(call: Call) -> Reply | None:
         return await _stop_run(call, job)
     if not call.argument and conversation.repeats_last_stop(call.message):
         return None if call.message.is_click else say("That turn has just been stopped.")
-    was_running = await conversation.stop(call.message)
+    unread = await conversation.stop(call.message)
     earlier = [each for each in conversation.waiting if each.received_at < call.message.received_at]
     dropped = [each for each in earlier if call.argument and await conversation.drop(each)]
-    if not (was_running or dropped):
+    if unread is None and not dropped:
         return say("Nothing is running here.")
-    if dropped:
-        return say(f"⏹️ Stopped, and dropped {notices.quoted(*dropped)}.")
-    count = len(conversation.waiting)
-    return say("⏹️ Stopped." + (f" Next in the queue: {words.plural(count, 'message')}." if count else ""))
+    return notices.stopped(unread or [], dropped, len(conversation.waiting))
 
 
 async def _stop_run(call: Call, job: str) -> Reply | None:
@@ -63,7 +59,7 @@ async def queue(call: Call) -> Reply:
 
 
 async def drop(call: Call) -> Reply:
-    """The queue moves, so a number means what it meant in the last list, while any of that still waits."""
+    """A number refers to the last `!queue` list while any message of that list waits, as the queue moves."""
     conversation = call.conversation
     waiting = {each.key: each for each in conversation.waiting}
     listed = conversation.record.listed
@@ -101,11 +97,12 @@ async def retry(call: Call) -> Reply:
 
 
 async def _retry_run(call: Call, job: str) -> Reply:
-    return queued("🔁", await call.conversation.query(run_control.retry, call.conversation.agent, job), call)
+    again = await call.conversation.query(run_control.retry, call.conversation.agent, job)
+    return await queued("🔁", again, call)
 
 
 def _as_one(messages: list[InboxMessage], command: InboxMessage) -> InboxMessage:
-    """So that the agent has every correction before it begins. Whoever retries answers its requests."""
+    """Joins a turn's messages, so that the agent has every correction first. The retrier is its author."""
     wake_up = messages[0].trigger if len(messages) == 1 else None  # The agent's words stay its own.
     is_own = all(each.author == command.author for each in messages)
     texts = [

@@ -21,9 +21,7 @@ def pin(text: tuple[str, ...], remove: int | None, from_stdin: bool, folder: Fol
 
     caller, project = adapter.caller(), pins.PinList.of_project(folder)
     given = sys.stdin.buffer.read().decode("utf-8-sig", "replace") if from_stdin else " ".join(text)
-    if remove is not None:
-        adapter.show(pins.unpin(caller, project, str(remove)))
+    reply = None if remove is None else pins.unpin(caller, project, str(remove))
     if text or from_stdin:
-        adapter.show(pins.pin(caller, project, given))
-    elif remove is None:
-        adapter.show(pins.listed(caller, of_project(folder)))
+        reply = pins.pin(caller, project, given)
+    adapter.show(reply or pins.listed(caller, of_project(folder)))

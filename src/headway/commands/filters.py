@@ -7,7 +7,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import NamedTuple
 
-from headway.errors import NotUnderstood
+from headway.errors import HeadwayError, NotUnderstood
 from headway.memory.access import View
 from headway.memory.code.targets import repository_path
 
@@ -65,4 +65,4 @@ def parse_time(text: str | None) -> float | None:
     with suppress(ValueError, OverflowError):
         moment = datetime.fromisoformat(text)
         return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
-    raise NotUnderstood("Write a time as 2026-03-02, 2026-03-02T10:00, yesterday, today, 12h, 7d or 2w.")
+    raise HeadwayError("Write a time as 2026-03-02, 2026-03-02T10:00, yesterday, today, 12h, 7d or 2w.")

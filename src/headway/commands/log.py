@@ -1,6 +1,5 @@
 """Listing the sessions, and reading one from its start."""
 
-from headway.commands.filters import NO_FILTERS
 import re
 from collections.abc import Iterator, Sequence
 from itertools import islice
@@ -8,7 +7,7 @@ from textwrap import indent
 
 from headway.commands import headings
 from headway.commands.caller import Caller, Front
-from headway.commands.filters import Filters
+from headway.commands.filters import NO_FILTERS, Filters
 from headway.context.entries import ARROW, HistoryEntry, Kind
 from headway.errors import HeadwayError
 from headway.history import passages

@@ -1,18 +1,17 @@
 """Pinning a rule, removing one, and listing them. A chat has three lists, and other fronts have one."""
 
-from headway.replies.reply import say_all
 from collections.abc import Callable, Sequence
 from functools import partial
 from typing import NamedTuple
 
-from headway.commands.caller import Caller
+from headway.commands.caller import Caller, Front
 from headway.commands.headings import is_chat
 from headway.errors import HeadwayError
 from headway.memory.pins import CONVERSATION, PROJECT, WHOSE, Pin, pins_in
 from headway.project.folder import Folder
 from headway.project.state import pin_file
 from headway.redaction import hide
-from headway.replies.reply import Line, Moment, Reply, Section, mono, say, say_lines
+from headway.replies.reply import Line, Moment, Reply, Section, mono, say, say_all, say_lines
 from headway.types import Json
 
 Change = Callable[[Json], Json]
@@ -75,7 +74,9 @@ def pin_line(pin: Pin) -> Line:
 
 
 def _with_the_list(caller: Caller, news: str, stored: Json) -> Reply:
-    return say_lines([news], *listed(caller, pins_in(PROJECT, stored)).sections[0].lines)
+    """In the shell the list alone says it."""
+    reply = listed(caller, pins_in(PROJECT, stored))
+    return reply if caller.front is Front.SHELL else say_lines([news], *reply.sections[0].lines)
 
 
 def _listing(caller: Caller) -> str:

@@ -1,11 +1,10 @@
 """Searching the history, and reading what was found."""
 
-from headway.commands.filters import NO_FILTERS
 from collections.abc import Callable, Collection, Sequence
 
 from headway.commands import headings, log
 from headway.commands.caller import Caller, Front
-from headway.commands.filters import Filters, parse
+from headway.commands.filters import NO_FILTERS, Filters, parse
 from headway.commands.pins import pin_line
 from headway.context.entries import LOCAL, HistoryEntry, Kind
 from headway.errors import HeadwayError

@@ -1,6 +1,5 @@
 """The agent's tools for its memory. The gateway and the plugin's server offer the same ones."""
 
-from headway.memory.code.targets import FORMS
 import asyncio
 from collections.abc import Awaitable, Callable
 from dataclasses import replace
@@ -17,6 +16,7 @@ from headway.context.entries import PEOPLES_WORDS, Kind
 from headway.context.reader import note_text
 from headway.errors import HeadwayError
 from headway.memory import search
+from headway.memory.code.targets import FORMS
 from headway.replies.reply import Reply
 from headway.replies.text import render
 
@@ -72,9 +72,7 @@ class Read(BaseModel):
 
 
 class Why(BaseModel):
-    location: str = Field(
-        description=f"{FORMS}."
-    )
+    location: str = Field(description=f"{FORMS}.")
 
 
 class Note(BaseModel):

@@ -33,7 +33,9 @@ def why(caller: Caller, given: str) -> Reply:
     target = targets.target_of(given, folder, only_inside=caller.front not in (Front.SHELL, Front.PLUGIN))
     with checkout.opened(folder) as tree, caller.view() as seen:
         answer, found = explain(seen, tree, target, SHOWN.get(caller.front, MOST_SHOWN))
-    if isinstance(target, Files) and not (target.exists or found):
+    if isinstance(target, Files) and not (
+        target.exists or found or targets.was_committed(target.path, folder)
+    ):
         problem = f"{one_line(given, 100)} is no file, folder or commit here, and no edit of it is known."
         raise NotUnderstood(f"{problem} Give {targets.FORMS}.")
     sections = [_section(caller, target, *each) for each in found]

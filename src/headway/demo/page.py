@@ -15,7 +15,7 @@ from headway.demo.model import Step
 from headway.demo.stage import NOTICE, staged
 from headway.demo.tour import LIMITED, RULE
 from headway.gateway.connector import Incoming
-from headway.store.record import short_tag
+from headway.replies.words import short_tag
 from headway.store.records import conversation_id
 
 REVIEW = """Two paths skip the limiter:

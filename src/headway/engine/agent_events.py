@@ -78,8 +78,12 @@ class AgentEvents:
         await turn_files.before_writing(self._live, tool, given)
 
     async def before_result(self) -> None:
-        await turn_files.finish(self._live)
-        await OwnWorktree(self._live).copy_to_store()
+        live = self._live
+        await turn_files.finish(live)
+        await OwnWorktree(live).copy_to_store()
+        if live.run and (own := live.record.worktree):
+            seen = await live.run.look_at_work(live.workspace, own)
+            live.steps.submit(partial(live.writer.keep_git_snapshot, seen))
 
     async def over_budget(self, is_subagent: bool) -> str | None:
         if (refusal := await limits.over_budget(self._live)) and not is_subagent:
@@ -167,9 +171,8 @@ class AgentEvents:
         live = self._live
         if live.session and self._is_current(session_id):
             live.writer.learn_limits(reported, categories)
-            model = (
-                live.session.meter.model
-            )  # So that `headway status` need not assume a transcript's window.
+            # It is noted so that `headway status` need not assume a transcript's window.
+            model = live.session.meter.model
             live.workspace.write_later(lambda _: context_window.learn_model(model, reported.window))
             if live.state.turn is None or live.turn.running_tools:  # Else it follows the answer.
                 limits.review_context(live, live.origin.address, is_mid_turn=live.state.turn is not None)

@@ -11,7 +11,7 @@ from headway.engine.loop import ConversationLoop
 from headway.engine.restore_watcher import watch_restores
 from headway.engine.slots import Slots
 from headway.engine.steps import StepQueue
-from headway.memory import stores
+from headway.memory.local import stores
 from headway.store import conversations
 from headway.tasks import Tasks, retry_while_store_down
 
@@ -41,7 +41,7 @@ class Engine:
             self.wake(key)
 
     def reconfigure(self, config: Config) -> None:
-        """It has the same agents. A running turn goes on, and its process is replaced when next needed."""
+        """The agents stay the same. A running turn goes on, and its process is replaced when next needed."""
         self.services.config = config
         for name, agent in config.agents.items():
             turns, containers = self.services.slots.setdefault(name, (Slots(), Slots()))

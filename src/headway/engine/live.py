@@ -31,11 +31,11 @@ from headway.engine.unit_of_work import UnitOfWork
 from headway.project.folder import ProjectError
 from headway.project.state.recovery import record_session
 from headway.replies.reply import say
+from headway.replies.words import short_tag
 from headway.status import notices
 from headway.status.workspace import Workspace, Workspaces
 from headway.store.conversations import Superseded
 from headway.store.database import Store
-from headway.store.record import short_tag
 from headway.store.records import Address, Conversation, Session
 from headway.store.signals import GatewayEvents
 from headway.types import Json
@@ -170,7 +170,7 @@ class LiveConversation:
     # Beside the loop.
 
     def warn_once(self, text: str, place: Address) -> None:
-        """For a trouble that stops nothing, and may come back with every tool."""
+        """For a problem that stops nothing and may recur with every tool call."""
         log.warning("%s", text)
         self.steps.submit(partial(self.work.post, say(f"⚠️ {text}"), place, f"{self.id}/{short_tag(text)}"))
 

@@ -24,9 +24,9 @@ from headway.project.checkpoints import restore_log
 from headway.project.folder import IGNORE_ITSELF, ProjectError
 from headway.replies import words
 from headway.replies.reply import say
+from headway.replies.words import short_tag
 from headway.status import notices
 from headway.store import files
-from headway.store.record import short_tag
 from headway.store.records import Address, Attachment, InboxMessage, PendingBrief, Quoted, Session
 
 NOTE_REQUEST = (

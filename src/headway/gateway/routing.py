@@ -7,7 +7,7 @@ from headway.config.chat import Mode, Scope
 from headway.config.settings import Agent
 from headway.context.entries import LOCAL_PLATFORMS
 from headway.gateway.connector import Incoming
-from headway.store.record import short_tag
+from headway.replies.words import short_tag
 from headway.store.records import Address, conversation_id
 
 THREAD_MESSAGES = 30

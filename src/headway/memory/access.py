@@ -16,7 +16,7 @@ from headway.context.locating import SESSION_VARIABLE, UNDER_GATEWAY
 from headway.history.intake import Scrub
 from headway.history.scope import EVERYTHING, Scope
 from headway.history.sql import Database
-from headway.memory import stores
+from headway.memory.local import stores
 from headway.memory.local.history import LocalHistory, Progress
 from headway.memory.local.identity import Repository
 from headway.project.checkpoints.undone_log import UndoneTurn, read

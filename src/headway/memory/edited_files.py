@@ -53,7 +53,14 @@ class EditedFiles:
                     return CLAUDE_S_WORKTREE.sub("", spelling[len(top) + 1 :])
         other = location.repository_of(os.path.dirname(path))
         is_worktree = other and self._repository and other.common_dir == self._repository.common_dir
-        return os.path.relpath(os.path.realpath(path), other.top) if other and is_worktree else path
+        if other and is_worktree:
+            return os.path.relpath(os.path.realpath(path), other.top)
+        if self.ran_in or os.path.exists(os.path.dirname(path)):
+            return path
+        # Neither its folder nor the session's is known any more, so the end of the path must tell.
+        parts = path.split("/")
+        endings = ("/".join(parts[first:]) for first in range(1, len(parts)))
+        return next((each for each in endings if os.path.isfile(os.path.join(self._top, each))), path)
 
     def _ask_git(self, paths: list[str]) -> None:
         self._is_ignored |= dict.fromkeys(paths, False)

@@ -1,5 +1,6 @@
 """Indexing a gateway's sessions that it did not hear live: those that were imported, or upgraded."""
 
+import os
 import time
 from collections.abc import Callable
 from functools import partial
@@ -7,9 +8,10 @@ from pathlib import Path
 
 from sqlalchemy import Connection, select
 
+from headway.context.edits import paths_in
 from headway.context.entries import LOCAL, LOCAL_PLATFORMS, UNSAID, HistoryEntry, Kind
 from headway.context.locating import find_transcript
-from headway.history import bookmarks, passages
+from headway.history import bookmarks, intake, passages
 from headway.history.bookmarks import Bookmark
 from headway.history.intake import Scrub
 from headway.history.scope import Scope
@@ -32,8 +34,10 @@ def index(
     """`home_of` gives the folder in which an agent's Claude Code keeps its files, if not the usual one."""
     for record, session in store.run_here(_waiting, conversation):
         only_edits = store.run_here(bookmarks.get, record.id, ONLY_EDITS + session).revises
+        if only_edits:
+            _locate_stored_edits(store, record, session)
         adjust = partial(_adjusted, store, record, only_edits)
-        _index_mirrored(store, record.id, session, scrub, adjust, only_edits)
+        index_mirrored(store, record.id, session, scrub, adjust, only_edits)
         if path := find_transcript(session, home_of(record.address.agent)):
             if only_edits:
                 store.run_here(indexing.read_again, record.id, path)
@@ -45,8 +49,13 @@ def mark_done(db: Connection, conversation: str, session: str) -> None:
     bookmarks.put(db, conversation, DONE + session, session, Bookmark())
 
 
-def _index_mirrored(
-    store: Store, conversation: str, session: str, scrub: Scrub, adjust: indexing.Adjust, revises: bool
+def index_mirrored(
+    store: Store,
+    conversation: str,
+    session: str,
+    scrub: Scrub,
+    adjust: indexing.Adjust,
+    revises: bool = False,
 ) -> None:
     """A cluster's workers mirror their transcripts in the store, without spilled output."""
     source = f"mirrored:{session}"
@@ -56,6 +65,24 @@ def _index_mirrored(
         batch = [entry for row in rows for entry in reader.read(row, time.time())]
         bookmark = Bookmark(bookmark.offset + len(rows), reader=reader.to_json(), revises=revises)
         indexing.store_batch(store, (conversation, source, session), bookmark, batch, scrub, adjust)
+
+
+def _locate_stored_edits(store: Store, record: Conversation, session: str) -> None:
+    """An upgrade leaves each with the path that its call gave."""
+    scope = Scope([record.id], kinds=[Kind.EDIT], session=session)
+    edits = [each.entry for each in store.run_here(passages.select, scope, "start = 0")]
+    known = [
+        record.folder,
+        record.worktree and record.worktree.path,
+        record.workspace and record.workspace.path,
+    ]
+    folders = [
+        *filter(None, known),
+        *(os.path.dirname(path) for each in edits for path in paths_in(each.text)),
+    ]
+    if folder := next(filter(os.path.isdir, folders), None) or next(iter(folders), None):
+        located = EditedFiles(folder, list(filter(None, known[:2]))).located(edits)
+        store.run_here(intake.store, record.id, intake.prepare(record.id, located), True)
 
 
 def _adjusted(

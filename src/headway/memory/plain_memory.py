@@ -17,8 +17,9 @@ from headway.context.transcript import lines_backwards, rows
 from headway.history import bookmarks, passages
 from headway.history.scope import Scope
 from headway.history.sql import Database, storable
-from headway.memory import plain_sessions, session_record, stores
+from headway.memory import plain_sessions, session_record
 from headway.memory.exchanges import RELEVANT, essentials
+from headway.memory.local import stores
 from headway.memory.local.history import LocalHistory
 from headway.memory.session_record import SessionRecord
 from headway.store import erasing

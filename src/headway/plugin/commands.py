@@ -14,7 +14,7 @@ import sys
 from headway.commands.caller import Caller
 from headway.context.locating import SESSION_VARIABLE
 from headway.errors import HeadwayError
-from headway.memory import plain_memory
+from headway.memory import plain_memory, session_record
 from headway.memory.pins import of_project
 from headway.plugin import adapter
 from headway.plugin.installing import ANSWERED_BY_THE_HOOK, HOOK_SECONDS
@@ -119,13 +119,15 @@ def _undo(start: str, session: str, action: str, text: str) -> str:
     is_confirmed = any(each.lower() in YES for each in words)
     paths = [each for each in words if each.lower() not in (*YES, "--only")]
     only = [os.path.join(start, each.removeprefix("@")) for each in paths]
-    shown = files.load(session, files.PREVIEW) or {}
+    record = session_record.load(session)
+    shown = record.preview or {}
     if is_confirmed and shown.get("action") == action and only in ([], shown["only"]):
         only = shown["only"]
     else:
         shown = {}
     project, owner = Project(folder), _owner(folder, session, redo)
-    files.drop(session, files.PREVIEW)
+    record.preview = None
+    record.save()
     preview = project.preview_undo(redo=redo, only=only, by=owner, own_only=True)
     reader = session if owner == session else None
 
@@ -136,7 +138,8 @@ def _undo(start: str, session: str, action: str, text: str) -> str:
             "turn": about.checkpoint.name,
             "fingerprint": about.fingerprint,
         }
-        files.save(session, files.PREVIEW, facts)
+        record.preview = facts
+        record.save()
         remark = [] if redo or only or about.changes_anything else [NOTHING_TO_TAKE_BACK]
         return "\n".join(
             [headline, in_plain_text(about, reader), *remark, f"To go on: /headway:{action} yes"]

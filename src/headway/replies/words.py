@@ -1,5 +1,7 @@
 """Figures, as people read them."""
 
+from zlib import crc32
+
 from headway.context.meter import Compaction
 from headway.context.usage import ContextUsage
 
@@ -37,3 +39,8 @@ def shrinkage(compaction: Compaction, estimated: bool) -> str:
 def one_line(text: str, limit: int) -> str:
     text = " ".join(text.split())
     return text if len(text) <= limit else text[: limit - 1] + "…"
+
+
+def short_tag(text: str) -> str:
+    """Stands for a name or a key where a button has little room."""
+    return f"{crc32(text.encode()):08x}"

@@ -1,16 +1,15 @@
 """This machine's sessions of plain Claude Code that use the plugin, described like conversations."""
 
 import os
-from contextlib import suppress
+from contextlib import closing, suppress
 from functools import lru_cache
 from itertools import islice
 
 from headway.context.events import decode
 from headway.context.meter import Meter, fold
 from headway.context.transcript import measure, rows
-from headway.history.terms import is_named
-from contextlib import closing
 from headway.errors import HeadwayError
+from headway.history.terms import is_named
 from headway.memory import plain_sessions, sessions
 from headway.memory.access import Source
 from headway.memory.local.history import LocalHistory
@@ -85,6 +84,7 @@ def describe(session: SessionRecord, is_running: bool) -> StatusReport:
 
 def marks(session: SessionRecord) -> list[Json]:
     return _marks(transcript := plain_sessions.transcript_of(session), _size(transcript))
+
 
 def _title(record: SessionRecord, transcript: str) -> str | None:
     with suppress(HeadwayError), closing(LocalHistory(record.root)) as history:

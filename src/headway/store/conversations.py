@@ -3,7 +3,7 @@
 import time
 from collections import defaultdict
 from collections.abc import Collection
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from sqlalchemy import ColumnElement, Connection, Select, bindparam, case, exists, func, select
 
@@ -255,8 +255,10 @@ def _matches(db: Connection, text: str) -> ColumnElement[bool]:
         return (
             (conversations.c.platform != JOB) | (conversations.c.state != ConversationState.IDLE) | _WENT_ON
         )
-    keys, columns = [], conversations.c["id", "agent", "platform", "title"]
-    for key, agent, platform, title, asked in db.execute(select(*columns, _TITLE)):
+    keys, each = [], conversations.c
+    for key, agent, platform, title, asked in db.execute(
+        select(each.id, each.agent, each.platform, each.title, _TITLE)
+    ):
         title = as_title(asked) if asked else title
         shown = title or ("" if platform == "web" else key.removeprefix(f"{agent}:{platform}:"))
         if is_named(text, f"{agent} {shown}", key):

@@ -73,12 +73,16 @@ def claim(db: Connection, key: str, by: str) -> bool:
 
 
 def settle(db: Connection, key: str, status: Status) -> None:
-    unclaimed = {"claimed_by": None} if status is Status.QUEUED else {}
-    settled = _UPDATE.returning(inbox.c.body)
-    body = db.scalar(settled, {"wanted": key, "status": status, **unclaimed})
-    # Only a message that the agent may yet get must stay exact.
-    if body and status in (Status.DONE, Status.DROPPED) and (text := hide(body["text"])) != body["text"]:
-        db.execute(_UPDATE, {"wanted": key, "body": body | {"text": text}})
+    """A message that a turn puts back goes ahead of those that wait for a turn of their own.
+
+    Only one that the agent may yet get must stay exact, so the secrets in any other are hidden.
+    """
+    body, changes = db.scalar(select(inbox.c.body).filter_by(key=key)), {}
+    if body and status is Status.QUEUED:
+        changes = {"claimed_by": None, "body": body | {"goes_first": True}}
+    elif body and status is Status.DONE and (text := hide(body["text"])) != body["text"]:
+        changes = {"body": body | {"text": text}}
+    db.execute(_UPDATE, {"wanted": key, "status": status, **changes})
 
 
 def by_turn(db: Connection, conversation: str, status: Status) -> list[list[InboxMessage]]:

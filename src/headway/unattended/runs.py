@@ -68,7 +68,7 @@ def close(db: Connection, agent: Agent | None, key: str, hook_seconds: float) ->
 
 
 def finish(db: Connection, job: Job, status: JobStatus, problems: list[str]) -> None:
-    """After its hooks. A retry may have begun the job again meanwhile."""
+    """Stores the status once the hooks have run. A retry may have begun the job again meanwhile."""
     if (current := jobs.lock(db, job.id)) and current.attempts == job.attempts:
         jobs.change(db, job.id, status=status, hooks_until=0, hook_problems=problems)
 
@@ -87,7 +87,7 @@ def count_hook(db: Connection, job: Job, hook: str, problem: str | None) -> None
 
 
 def tell(db: Connection, about: InboxMessage, key: str, reply: Reply) -> None:
-    """Where the answer to a message goes, and once for each `key`."""
+    """Posts where the answer to `about` goes, once for each `key`."""
     outbox.add(
         db, Outgoing(key=key, conversation=about.conversation, address=about.address, reply=reply.to_json())
     )
@@ -108,9 +108,8 @@ def _send(db: Connection, agent: Agent, job: Job, now: float) -> Job | None:
     assert job.message.trigger
     state, schedule = _state_of(db, job), agent.schedules.get(job.schedule or "")
     if schedule and schedule.is_timed and not job.is_asked_for and state.due_at and state.due_at <= now:
-        schedules.put(
-            db, state.changed(due_at=schedule.next_after(now))
-        )  # It stands for the times it waited.
+        # This one run makes up for the times that passed while it waited.
+        schedules.put(db, state.changed(due_at=schedule.next_after(now)))
     is_quiet = state.failures >= FAILURES_REPORTED - 1 and not job.is_asked_for
     inbox.add(
         db, job.message.changed(trigger=job.message.trigger.changed(is_quiet=is_quiet), received_at=now)

@@ -30,7 +30,7 @@ from headway.gateway.connector import (
     Unclear,
 )
 from headway.replies.reply import Reply
-from headway.store.record import short_tag
+from headway.replies.words import short_tag
 from headway.store.records import Address, Attachment
 from headway.types import Json
 
@@ -38,6 +38,8 @@ log = logging.getLogger(__name__)
 
 CLOCK_SKEW_SECONDS = 60
 FILE_WAITS = (0, 0.5, 1, 2, 4)  # For a file that Slack is still processing.
+SESSION_STATUS_SECONDS = 1800  # It lasts for an hour.
+OLD_STATUS_SECONDS = 5  # For each busy thread. A post clears it, and the app has some 50 calls a minute.
 NOT_JOINED = ("not_in_channel", "channel_not_found")
 BAD_BLOCKS = (
     "invalid_blocks",
@@ -63,7 +65,7 @@ class SlackConnector(ChatConnector[SlackPiece, Slack]):
         self._places = Places(self.api, self.channels)
         self._people = People(self.api)
         self._recent: deque[tuple[str, str]] = deque(maxlen=200)  # The latest `message` events.
-        self._has_agent_sessions = True
+        self._is_agent: bool | None = None  # Known once a status has been set.
         self._at_work: dict[tuple[str, str | None], str] = {}  # By thread, the agent whose status it shows.
         self._user = ""
         self._site = "https://slack.com/"
@@ -76,7 +78,7 @@ class SlackConnector(ChatConnector[SlackPiece, Slack]):
         self._reception = reception
         await self._log_in()
         if self.agents:
-            with self._blaming_app_token():
+            with self._naming_bad_app_token():
                 await self._socket.open()
         else:
             self.connected_since = time.time()
@@ -84,7 +86,7 @@ class SlackConnector(ChatConnector[SlackPiece, Slack]):
     async def check(self) -> AsyncIterator[Finding]:
         await self._log_in()
         if self.agents:
-            with self._blaming_app_token():  # It asks for an address, and opens no link to it.
+            with self._naming_bad_app_token():  # It asks for an address, and opens no link to it.
                 await self._app_api.read("apps.connections.open")
         works = "both tokens work" if self.agents else "the token works"
         yield Finding("ok", "Slack", f"{works}, for {self.bot_name}")
@@ -137,26 +139,30 @@ class SlackConnector(ChatConnector[SlackPiece, Slack]):
             with suppress(Refused):  # It may have gone with its file.
                 await self.delete(address, message["ts"])
 
-    async def show_working(self, address: Address, is_working: bool) -> None:
+    async def show_working(self, address: Address, is_working: bool) -> float:
         if not is_working:
             self._at_work.pop((address.channel, address.thread), None)
         await self._set_status(address.channel, address.thread, is_working)
         if is_working:
             self._at_work[address.channel, address.thread] = address.agent
+        return SESSION_STATUS_SECONDS if self._is_agent else OLD_STATUS_SECONDS * len(self._at_work)
 
     async def _set_status(self, channel: str, thread: str | None, is_working: bool) -> None:
         place = {"channel_id": channel, "thread_ts": thread}
-        if self._has_agent_sessions:
-            with suppress(Refused):
-                await self.api.write(
-                    "agents.sessions.setStatus", **place, status="processing" if is_working else "active"
-                )
+        if self._is_agent is not False:
+            try:
+                status = "processing" if is_working else "active"
+                await self.api.write("agents.sessions.setStatus", **place, status=status)
+                self._is_agent = True
                 return
+            except Refused:
+                if self._is_agent:
+                    raise
         # Only an app that is declared an agent has that method. Its deprecated predecessor takes any text.
         await self.api.write(
             "assistant.threads.setStatus", **place, status="is working…" if is_working else ""
         )
-        self._has_agent_sessions = False
+        self._is_agent = False
 
     async def delete(self, address: Address, reference: str) -> None:
         await self.api.write("chat.delete", channel=address.channel, ts=reference)
@@ -248,7 +254,7 @@ class SlackConnector(ChatConnector[SlackPiece, Slack]):
 
     async def _log_in(self) -> None:
         expected = "the Bot User OAuth Token (xoxb-…), under OAuth & Permissions"
-        with _blaming(self.settings[0].bot_token_env, expected):
+        with _naming_bad_token(self.settings[0].bot_token_env, expected):
             self._people.identity = identity = await self.api.read("auth.test")
         self._user, self.bot_name = identity["user_id"], identity.get("user")
         self._site = identity.get("url") or self._site
@@ -264,9 +270,8 @@ class SlackConnector(ChatConnector[SlackPiece, Slack]):
                 if error.code not in BAD_BLOCKS:
                     raise
                 log.info("Slack refused a heading or a table (%s), so it is sent as text.", error)
-        return await self.api.write(
-            method, **body, blocks=piece.blocks
-        )  # An edit keeps old blocks otherwise.
+        # The blocks are always given, because an edit without them would keep the old ones.
+        return await self.api.write(method, **body, blocks=piece.blocks)
 
     async def _heard(self, messages: list[Json], channel: str) -> list[Incoming]:
         return [
@@ -306,7 +311,7 @@ class SlackConnector(ChatConnector[SlackPiece, Slack]):
                                 return mention | {
                                     key: each[key] for key in each.keys() & {"files", "attachments"}
                                 }
-                    await asyncio.sleep(LOOK_UP_SECONDS)  # So that the other is stored first.
+                    await asyncio.sleep(LOOK_UP_SECONDS)  # So that the `message` event is stored first.
         return mention
 
     async def _take(self, envelope: Json) -> Json | None:
@@ -323,7 +328,7 @@ class SlackConnector(ChatConnector[SlackPiece, Slack]):
             heard = await self._placed(heard, event.get("user_team"))
         except PlatformError as error:
             log.warning("A message is read later, since Slack did not say who wrote it: %s", error)
-            self._reception.reconnected(self)  # That reads the missed messages.
+            self._reception.reconnected(self)  # The gateway then reads the missed messages.
             return None
         owners = [
             each
@@ -354,12 +359,14 @@ class SlackConnector(ChatConnector[SlackPiece, Slack]):
     def _lost(self) -> None:
         self.connected_since = None
 
-    def _blaming_app_token(self) -> AbstractContextManager[None]:
-        return _blaming(self.settings[0].app_token_env, "an app-level token (xapp-…) with connections:write")
+    def _naming_bad_app_token(self) -> AbstractContextManager[None]:
+        return _naming_bad_token(
+            self.settings[0].app_token_env, "an app-level token (xapp-…) with connections:write"
+        )
 
 
 @contextmanager
-def _blaming(variable: str, expected: str) -> Iterator[None]:
+def _naming_bad_token(variable: str, expected: str) -> Iterator[None]:
     try:
         yield
     except Refused as error:

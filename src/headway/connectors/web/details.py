@@ -47,7 +47,7 @@ async def conversation(sources: Sources, request: web.Request) -> Json:
         marks, found = await sources.store.run(
             lambda db: (conversations.marks_of(db, key, MARKS), conversations.sessions_of(db, key))
         )
-        related = await sources.read(_related, subject.conversation, request.query.get("run", ""))
+        related = await sources.read(_related, subject.conversation, request.query.get("run", ""), sources)
     parts = (
         breakdown(facts.session.categories, facts.reading)
         if facts.session and facts.session.categories and facts.reading
@@ -94,12 +94,14 @@ async def history_page(sources: Sources, request: web.Request) -> Json:
     return found | {"entries": entries, "turns": await sources.turns(subject)}
 
 
-def _related(db: Connection, record: Conversation, run: str) -> Json:
+def _related(db: Connection, record: Conversation, run: str, sources: Sources) -> Json:
     origin = conversations.load(db, record.inherits[-1][0]) if record.inherits else None
     return {
         "origin": origin and origin[0].model_dump(include={"id", "title"}),
         "forks": [each.model_dump(include={"id", "title"}) for each in conversations.forks_of(db, record.id)],
-        "run": work.run_in(db, record.id, run) if record.id.split(":")[1] in UNATTENDED else None,
+        "run": work.run_in(db, record.id, run, sources.config.agents)
+        if record.id.split(":")[1] in UNATTENDED
+        else None,
         "pinned_by": record.pinned_by,
     }
 
@@ -121,9 +123,7 @@ async def _shared_pins(sources: Sources, subject: Subject, workspace: Workspace)
 
 async def _brief(sources: Sources, subject: Subject, workspace: Workspace) -> str:
     if isinstance(subject, SessionRecord):
-        return str(
-            await asyncio.to_thread(own_brief, workspace.folder, subject)
-        )
+        return str(await asyncio.to_thread(own_brief, workspace.folder, subject))
     record, folder = subject.conversation, workspace.folder
     owed, percent = (
         stored.owed_now(record, subject.session),
@@ -138,7 +138,9 @@ def _current_session(subject: Subject) -> str:
 
 
 def _latest_summary(session: str, source: Source, _: str) -> Json | None:
-    found = source.narrowed(session=session, kinds=[Kind.SUMMARY], speaker=SYSTEM).run(passages.in_order, 1, 0, True)
+    found = source.narrowed(session=session, kinds=[Kind.SUMMARY], speaker=SYSTEM).run(
+        passages.in_order, 1, 0, True
+    )
     return {"at": found[0].at, "text": found[0].text} if found else None
 
 

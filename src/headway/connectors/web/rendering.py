@@ -1,6 +1,5 @@
 """Replies and history as data for the page. Markdown becomes a tree of tags, so no HTML is sent."""
 
-from collections.abc import Iterable
 from typing import NamedTuple
 
 from aiohttp import web

@@ -2,24 +2,26 @@
 
 import asyncio
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 from aiohttp import web
 
+from headway.commands import recall as recalling
+from headway.commands import why
+from headway.commands.caller import Caller, Front
+from headway.commands.filters import Filters
 from headway.connectors.web import rendering
 from headway.connectors.web.sources import Sources, number
 from headway.errors import HeadwayError
-from headway.commands import recall as recalling, why
-from headway.commands.caller import Caller, Front
-from headway.commands.filters import Filters
+from headway.memory import search as recall
 from headway.memory import sessions, showing
-from headway.memory.code import checkout, targets as target_forms
+from headway.memory.access import INDEXING_SECONDS, Source, View, Viewer, view
+from headway.memory.code import checkout
+from headway.memory.code import targets as target_forms
 from headway.memory.code.states import Code
 from headway.memory.code.why import Reason
-from headway.memory import search as recall
-from headway.memory.access import INDEXING_SECONDS, Source, View, Viewer, view
 from headway.memory.search import Hit
 from headway.replies import words
 from headway.status import plain_sessions
@@ -32,7 +34,9 @@ NEIGHBOURS = 10
 
 
 async def search(sources: Sources, request: web.Request) -> Json:
-    query, person, file = (request.query.get(name, "").strip()[: rendering.QUERY_CHARACTERS] for name in ("q", "person", "file"))
+    query, person, file = (
+        request.query.get(name, "").strip()[: rendering.QUERY_CHARACTERS] for name in ("q", "person", "file")
+    )
     filters = Filters(request.query.get("after"), request.query.get("before"), None, person, file)
     limit = min(number(request, "limit") or HITS, recall.MOST_HITS)
 
@@ -41,9 +45,18 @@ async def search(sources: Sources, request: web.Request) -> Json:
         with _everything(sources, folders) as seen, checkout.opened(folders[0]) as tree:
             searched = filters.applied(seen, folders[0])
             if targets := _lines_meant(sources, folders, query):
-                reasons = (each for target in targets for each in why.explain(searched, tree, target, limit)[1])
-                distinct = {each.share.edit.entry.id: _reason_json(sources, each, code) for each, code in reasons}
-                return {"hits": list(distinct.values()), "is_why": True, "remark": seen.remark, "unknown": why.UNKNOWN}
+                reasons = (
+                    each for target in targets for each in why.explain(searched, tree, target, limit)[1]
+                )
+                distinct = {
+                    each.share.edit.entry.id: _reason_json(sources, each, code) for each, code in reasons
+                }
+                return {
+                    "hits": list(distinct.values()),
+                    "is_why": True,
+                    "remark": seen.remark,
+                    "unknown": why.UNKNOWN,
+                }
             found = recalling.find(Caller(Front.PAGE, Viewer(folders[0])), searched, tree, query, limit + 1)
             codes = {id(hit): code for hit, code in found}
             hits = [
@@ -61,7 +74,9 @@ async def search(sources: Sources, request: web.Request) -> Json:
 def _asked(group: list[Hit], query: str) -> list[rendering.Node]:
     request = group[0].exchange.request
     is_shown = request is None or any(each.entry.id == request.id for each in group)
-    return rendering.spans(showing.excerpt(request.text, query, 200), query) if request and not is_shown else []
+    return (
+        rendering.spans(showing.excerpt(request.text, query, 200), query) if request and not is_shown else []
+    )
 
 
 async def surroundings(sources: Sources, request: web.Request) -> Json:
@@ -118,10 +133,6 @@ def _lines_meant(sources: Sources, folders: list[Path], query: str) -> list[targ
     if problems and not targets:
         raise problems[0]
     return targets
-
-
-
-
 
 
 def _reason_json(sources: Sources, reason: Reason, code: Code | None) -> Json:

@@ -3,7 +3,7 @@
 import os
 import sqlite3
 import stat
-from collections.abc import Iterable, Iterator, Sequence, Set
+from collections.abc import Iterator, Sequence, Set
 from contextlib import contextmanager, suppress
 from functools import cached_property, partial
 
@@ -160,7 +160,9 @@ class Checkout:
             return fingerprints.all_in(opened_file.read().removeprefix(b"\xef\xbb\xbf"))
 
 
-def _edits_of_session(db: Db, scope: Scope, conversation: str, session: str, undos: Sequence[tuple[float, bool]]) -> list[HistoryEntry]:
+def _edits_of_session(
+    db: Db, scope: Scope, conversation: str, session: str, undos: Sequence[tuple[float, bool]]
+) -> list[HistoryEntry]:
     """Those that still stand. A session that only planned has those of the one that carried the plan out."""
 
     def made_in(conversation: str, session: str | None = None) -> list[HistoryEntry]:
@@ -172,5 +174,7 @@ def _edits_of_session(db: Db, scope: Scope, conversation: str, session: str, und
 
     if made := made_in(conversation, session):
         return made
-    later = passages.select(db, scope.unfiltered()._replace(kinds=[Kind.CONTINUES]), "text LIKE ?", f"%{session}%")
+    later = passages.select(
+        db, scope.unfiltered()._replace(kinds=[Kind.CONTINUES]), "text LIKE ?", f"%{session}%"
+    )
     return [edit for each in later for edit in made_in(each.conversation)]

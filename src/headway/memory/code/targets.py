@@ -75,7 +75,9 @@ def target_of(given: str, folder: Path, only_inside: bool = True) -> Target:
     if os.path.exists(file(given)):
         return Files(repository_path(str(file(given)), folder), True)
     if numbered := LINES.fullmatch(given):
-        return _lines(file(numbered[1]), numbered[1], folder, lambda lines: _numbered(lines, *numbered.groups()))
+        return _lines(
+            file(numbered[1]), numbered[1], folder, lambda lines: _numbered(lines, *numbered.groups())
+        )
     if (found := NAME.fullmatch(given)) and os.path.isfile(file(found[1])):
         return _lines(file(found[1]), found[1], folder, lambda lines: _named(lines, *found.groups()))
     return _revisions(given, folder) or Files(repository_path(str(file(given)), folder), False)
@@ -87,6 +89,12 @@ def repository_path(path: str, folder: Path) -> str:
 
 def subject_of(commit: str, folder: Path) -> str:
     return one_line(git_text(folder, "log", "-1", "--no-show-signature", "--format=%s", commit, "--"), 200)
+
+
+def was_committed(path: str, folder: Path) -> bool:
+    with suppress(GitError):
+        return bool(git(_top(folder), "log", "-1", "--all", "--format=%H", "--", f":(literal){path}"))
+    return False
 
 
 def _lines(path: Path, name: str, folder: Path, choose: Callable[[list[str]], range]) -> Lines:

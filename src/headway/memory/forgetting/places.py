@@ -10,19 +10,19 @@ from headway.context.entries import ERASED, LOCAL, LOCAL_PLATFORMS, PEOPLES_WORD
 from headway.context.locating import claude_home, find_transcript
 from headway.context.transcript import rows
 from headway.history import passages, terms
+from headway.history.passages import Passage
 from headway.history.sql import Database
 from headway.memory import session_record
 from headway.memory.access import Source, View, Viewer
-from headway.history.passages import Passage
 from headway.memory.forgetting import project_files
 from headway.memory.local import mending
 from headway.memory.local.history import LocalHistory
 from headway.memory.search import Hit, as_hits
 from headway.project import worktrees
 from headway.project.git.branch_names import Renamed
+from headway.replies.words import short_tag
 from headway.store import erasing
 from headway.store.phrases import Copy, Phrase, blanked
-from headway.store.record import short_tag
 from headway.types import Json
 
 TYPED_PROMPTS = "history.jsonl"

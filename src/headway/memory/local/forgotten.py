@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterable
 from contextlib import suppress
+from functools import partial
 
 from headway.project.folder import explaining_failure
 from headway.project.location import data_home
@@ -19,7 +20,7 @@ def forgotten_ids() -> set[str]:
 def note_forgotten(ids: Iterable[str]) -> None:
     with explaining_failure(_file()):
         os.makedirs(data_home(), mode=0o700, exist_ok=True)
-        with open(_file(), "a", encoding="utf-8") as file:
+        with open(_file(), "a", encoding="utf-8", opener=partial(os.open, mode=0o600)) as file:
             file.write("".join(f"{key}\n" for key in ids))
             file.flush()
             os.fsync(file.fileno())

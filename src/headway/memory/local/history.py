@@ -19,15 +19,15 @@ from headway.history import bookmarks, erasure, intake
 from headway.history.intake import Scrub
 from headway.history.sql import marks, run, storable
 from headway.locks import locked
-from headway.memory import indexing, plain_sessions, stores
+from headway.memory import indexing, plain_sessions
 from headway.memory.detached import start_detached
 from headway.memory.edited_files import EditedFiles
 from headway.memory.known_secrets import known_secrets
-from headway.memory.local import finding, mending, upgrading
+from headway.memory.local import finding, mending, stores, upgrading
 from headway.memory.local.forgotten import forgotten_ids
 from headway.memory.local.identity import Repository
 from headway.memory.local.sqlite_file import Damaged, SqliteFile
-from headway.project.folder import Folder, explaining_failure
+from headway.project.folder import Folder
 from headway.project.git.process import GitError, git_text
 from headway.types import StrPath
 
@@ -43,7 +43,7 @@ QUICK_UPGRADE_BYTES = 5 << 20
 class LocalHistory(SqliteFile):
     def __init__(self, folder: StrPath, scrub: Scrub = str) -> None:
         self.repository = Repository(folder)
-        self.location = Path(self.repository.home.make_directory(""), FILE)
+        self.location = Path(self.repository.home.make_directory(), FILE)
         self._folder = Path(folder)
         self._files = EditedFiles(self.repository.root, self.repository.folders)
         self._is_of_a_gateway: dict[str, bool] = {}
@@ -204,7 +204,9 @@ class LocalHistory(SqliteFile):
 
     def _expire(self) -> None:
         kinds = list(map(str, Kind))  # Naming them lets the database use its index of kinds and times.
-        if self.kept_since and erasure.delete(self, f"kind IN {marks(kinds)} AND at < ?", *kinds, self.kept_since):
+        if self.kept_since and erasure.delete(
+            self, f"kind IN {marks(kinds)} AND at < ?", *kinds, self.kept_since
+        ):
             erasure.drop_deleted_terms(self)
             erasure.empty_the_log(self)
             mending.note_all_sessions(self)
@@ -222,8 +224,10 @@ class LocalHistory(SqliteFile):
     def _one_reader(self, waits: bool) -> Iterator[None]:
         """A second process waits, and then finds the work done."""
         with ExitStack() as held:
-            with explaining_failure(str(self.location)), suppress(BlockingIOError):
-                held.enter_context(locked(self.location.with_suffix(".lock"), patience=None if waits else 0))
+            with suppress(BlockingIOError):
+                held.enter_context(
+                    locked(self.repository.home.private("reading.lock"), patience=None if waits else 0)
+                )
             yield
 
 

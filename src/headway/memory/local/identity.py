@@ -16,7 +16,7 @@ from typing import NamedTuple
 from headway.locks import locked
 from headway.memory.local.origins import Origin, made_at
 from headway.project import location
-from headway.project.folder import CheckpointStore, ProjectError, explaining_failure
+from headway.project.folder import CheckpointStore, Directory, ProjectError, explaining_failure
 from headway.project.location import GitFolders
 from headway.types import Json, StrPath
 
@@ -31,6 +31,37 @@ class Stay(NamedTuple):
     since: float = 0
     seen: float = 0  # The last time that it is known to have been.
     is_over: bool = False
+
+
+class Home(Directory):
+    """A history's folder. Only its owner can read anything in it."""
+
+    def __init__(self, key: str) -> None:
+        self._path = os.path.join(histories(), key)
+
+    def path(self, *parts: str) -> str:
+        return os.path.join(self._path, *parts)
+
+    def make_directory(self, name: str = "") -> str:
+        with explaining_failure(self._path):
+            for each in (location.data_home(), histories(), self._path):
+                os.makedirs(each, mode=0o700, exist_ok=True)
+        return self._path
+
+    def private(self, name: str) -> str:
+        """The path of a file, which is made if it is missing."""
+        with explaining_failure(self.make_directory()):
+            os.close(os.open(self.path(name), os.O_CREAT | os.O_RDONLY, 0o600))
+        return self.path(name)
+
+    def write_bytes(self, name: str, content: bytes) -> None:
+        self.private(name)
+        super().write_bytes(name, content)
+
+    @contextmanager
+    def lock(self, name: str) -> Iterator[None]:
+        with locked(self.private(f"{name}.lock")):
+            yield
 
 
 class Repository:
@@ -48,7 +79,7 @@ class Repository:
         else:
             with explaining_failure(histories()), _all_histories_locked():
                 self.id = self._identify(self.git, _note_of(self.git))
-        self.home = CheckpointStore(os.path.join(histories(), self.id))
+        self.home = Home(self.id)
 
     @property
     def about(self) -> Json:
@@ -91,7 +122,7 @@ class Repository:
         was_at, origin = note.get("root", self.root), Origin.of(git)
         if was_at != self.root and _note_of(location.repository_of(was_at)).get("id") == note["id"]:
             note = {}  # This is a copy of the whole folder, which may go its own way.
-        others = {each: CheckpointStore(os.path.join(histories(), each)) for each in os.listdir(histories())}
+        others = {each: Home(each) for each in os.listdir(histories())}
         abouts = {key: each.read_or_empty(ABOUT) for key, each in others.items()}
         key = note.get("id") or _history_of_a_clone(origin, abouts) or os.urandom(8).hex()
         try:
@@ -108,7 +139,7 @@ class Repository:
         since = max(
             (self._take_folder(git, each) for other, each in others.items() if other != key), default=0
         )
-        with _changing(CheckpointStore(os.path.join(histories(), key))) as about:
+        with _changing(Home(key)) as about:
             _take_in_old_note(note, about)
             folders, before = _folders_in(about), _origin_in(about)
             remote = None if origin.remote in folders else origin.remote
@@ -117,7 +148,7 @@ class Repository:
             about["folders"] = folders | {self.root: here}
         return str(key)
 
-    def _take_folder(self, git: GitFolders, other: CheckpointStore) -> float:
+    def _take_folder(self, git: GitFolders, other: Home) -> float:
         """Returns until when the folder was that other history's, or 0."""
         if (stay := _folders_in(other.read_or_empty(ABOUT)).get(self.root)) and not stay.is_over:
             with _changing(other) as about:
@@ -154,7 +185,7 @@ def _take_in_old_note(note: Json, about: Json) -> None:
 
 
 @contextmanager
-def _changing(home: CheckpointStore) -> Iterator[Json]:
+def _changing(home: Home) -> Iterator[Json]:
     with home.lock("about"):
         yield (about := home.read_or_empty(ABOUT))
         home.write(ABOUT, about)

@@ -35,7 +35,7 @@ def held(repository: Repository) -> list[str]:
 
 def note_session(repository: Repository, session: str) -> None:
     if session not in held(repository):
-        with open(repository.home.path(SESSIONS), "a", encoding="utf-8", errors="replace") as file:
+        with open(repository.home.private(SESSIONS), "a", encoding="utf-8", errors="replace") as file:
             file.write(f"{session}\n")
 
 

@@ -1,7 +1,8 @@
 """Tasks and titles move into the history, edits get new fingerprints, and secrets leave the store.
 
 This may be the only copy of what was said, so only the unmistakable forms of secrets are taken out.
-Transcripts that still exist are read again later, for the patches of their edits.
+Transcripts that still exist are read again later, for the patches of their edits. The edits' files get
+their names in the repository then too.
 """
 
 import re
@@ -42,14 +43,14 @@ def upgrade() -> None:
     records = {body["id"]: body for body in db.scalars(sa.select(CONVERSATIONS.c.body))}
     for record in records.values():
         _refer_to_title(db, record)
-    _remake_edits(db, records)
+    _remake_edits(db)
     _clean_passages(db)
     for session in db.scalars(sa.select(SESSIONS)).all():
         if record := records.get(session["conversation"]):
             intake.add(db, record["id"], list(_kept_in_record(db, session, record)))
     rewrite_bodies(db, "sessions", "id", lambda body: _without(body, "activity", "latest_request"))
     rewrite_bodies(db, "notes", "name", _with_keyed_phrases)
-    for table, only in {"inbox": "status IN ('done', 'dropped')", "outbox": "1 = 1", "jobs": "1 = 1"}.items():
+    for table, only in {"inbox": "status = 'done'", "outbox": "1 = 1", "jobs": "1 = 1"}.items():
         rewrite_bodies(db, table, "id", _cleaned, only)
     run(db, "DELETE FROM notes WHERE substr(name, 1, 7) = 'erased/'")  # They have checksums of erased texts.
     run(db, "DELETE FROM erased WHERE substr(id, 1, 7) = 'branch:'")  # So do these.
@@ -77,7 +78,7 @@ def _refer_to_title(db: sa.Connection, record: Json) -> None:
     db.execute(CONVERSATIONS.update().where(CONVERSATIONS.c.id == record["id"]).values(row))
 
 
-def _remake_edits(db: sa.Connection, records: dict[str, Json]) -> None:
+def _remake_edits(db: sa.Connection) -> None:
     """From the calls' stored text. An earlier edit tells that its call worked, and else the output does."""
     worked = {row[0] for row in run(db, "SELECT id FROM passages WHERE kind = 'edit'")}
     run(db, "DELETE FROM passages WHERE kind = 'edit'")
@@ -87,16 +88,12 @@ def _remake_edits(db: sa.Connection, records: dict[str, Json]) -> None:
         entries = [passages.joined(list(group)) for _, group in groupby(rows, lambda each: each.entry[:5])]
         for call, following in zip(entries, [*entries[1:], None], strict=True):
             has_worked = call.id in worked or (following and following.text.startswith(WORKED))
-            if (
-                call.kind is Kind.TOOL_CALL
-                and has_worked
-                and (edit := _edit_of(call, records.get(conversation)))
-            ):
+            if call.kind is Kind.TOOL_CALL and has_worked and (edit := _edit_of(call)):
                 made.append(edit)
         intake.add(db, conversation, made)
 
 
-def _edit_of(call: HistoryEntry, record: Json | None) -> HistoryEntry | None:
+def _edit_of(call: HistoryEntry) -> HistoryEntry | None:
     tool, *parts = (each.removesuffix("\n") for each in ARGUMENT.split(call.text))
     given: dict[str, str] = {}
     for name, text in zip(parts[::2], parts[1::2], strict=True):
@@ -104,20 +101,8 @@ def _edit_of(call: HistoryEntry, record: Json | None) -> HistoryEntry | None:
             f"{given[name]}\n{text}" if name in given and "_string" in name else given.get(name, text)
         )
     made = [edits.Edit.of(each, redaction.hide) for each in edits.changes_in(tool, given, "")]
-    text = "\n".join(each._replace(path=_inside(each.path, record)).to_text() for each in made)
+    text = "\n".join(each.to_text() for each in made)
     return call._replace(kind=Kind.EDIT, speaker=tool, text=text) if made else None
-
-
-def _inside(path: str, record: Json | None) -> str:
-    """A repository's own history learns its files' names when it takes this file over."""
-    folders = (
-        [record.get("folder"), *((record.get(key) or {}).get("path") for key in ("worktree", "workspace"))]
-        if record
-        else []
-    )
-    return next(
-        (path.removeprefix(f"{each}/") for each in folders if each and path.startswith(f"{each}/")), path
-    )
 
 
 def _clean_passages(db: sa.Connection) -> None:
