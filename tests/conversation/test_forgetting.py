@@ -52,7 +52,7 @@ async def test_no_file_no_name_and_no_later_model_call_holds_it(world):
 
     preview = await person.ask("!forget QUOKKA", "would erase", **thread)
     assert all(
-        each in preview for each in ("title, pins", "wake-up", "pin of the project", "branch", "1-a.txt")
+        each in preview for each in ("pin: Never name", "wake-up", "pin of the project", "branch", "1-a.txt")
     )
     done = await person.ask("!confirm", "Erased", **thread)
     assert "The chat itself" in done and "Claude Code's own transcript" in done

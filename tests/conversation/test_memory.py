@@ -196,7 +196,7 @@ async def test_recall_is_for_one_conversation_and_forgetting_is_for_good(world):
     person, neighbour = await world.start(allowed_tools=["Bash"]), OnSlack(world.slack, "C2")
 
     async def recalled(who):
-        world.model.plan(Step(tools=[("mcp__headway__recall", {"query": "vendor blob"})]))
+        world.model.plan(Step(tools=[("mcp__headway__recall", {"query": "vendor blob", "scope": "conversation"})]))
         await who.ask("Look it up")
         return world.sent().rpartition("Look it up")[2]
 

@@ -1,3 +1,4 @@
+from headway.history.tables import passages
 import asyncio
 import os
 import re
@@ -52,7 +53,7 @@ async def test_a_store_in_the_agent_s_reach_is_moved_unless_its_place_was_chosen
 async def test_history_and_transcripts_stay_until_history_days_is_set(world):
     def age(db):
         db.execute(tables.sessions.update().values(updated_at=long_ago))
-        db.execute(tables.passages.update().values(at=long_ago))
+        db.execute(passages.update().values(at=long_ago))
         db.execute(tables.outbox.update().values(created_at=long_ago))
 
     async def has_no_replies():

@@ -89,14 +89,14 @@ async def test_a_private_thread_is_not_found_or_listed_from_its_channel(world):
     assert "One mascot is enough" in found and "Nothing that was searched has “heron”" in found
 
 
-async def test_the_agent_looks_past_a_reset_only_when_it_asks_and_the_config_can_keep_it_home(world):
+async def test_the_agent_looks_past_a_reset_and_the_config_can_keep_it_home(world):
     person = await world.start("slack", "web")
     world.model.plan(write(world.repo / "limits.py", LINE), Step("Five tries, and nobody is locked out."))
     await person.ask("Limit the logins of the walrus", "Five tries")
     await person.ask("!reset", "Session reset")
-    world.model.plan(Step(tools=[tool("recall", query="logins")]))
+    world.model.plan(Step(tools=[tool("recall", query="logins", scope="conversation")]))
     await person.ask("Look it up")
-    assert "walrus" not in result(world) and 'scope "all"' in result(world)
+    assert "walrus" not in result(world)
     world.model.plan(Step(tools=[recall("logins")]))
     await person.ask("Look it up")
     assert "walrus" in result(world)

@@ -1,5 +1,6 @@
 """`headway install`, `uninstall`, and what the doctor says of the plugin."""
 
+from headway.plugin.statusline import status_line
 import json
 import os
 import re
@@ -91,11 +92,9 @@ def test_uninstall_names_what_stays_and_its_commands_remove_that(repo, home):
         headway("install", *scope, cwd=repo)
     Project(repo).checkpoint()
     headway("recall", "anything", cwd=repo)
-    headway(
-        "statusline", input='{"session_id": "s", "context_window": {"current_usage": {"input_tokens": 9}}}'
-    )
+    status_line({"session_id": "s", "context_window": {"current_usage": {"input_tokens": 9}}})
     told = headway("uninstall", cwd=repo).stdout
-    assert all(each in told for each in ("recall index", "checkpoints", "session files", "uninstall --user"))
+    assert all(each in told for each in ("history", "checkpoints", "session files", "uninstall --user"))
     subprocess.run("\n".join(re.findall("rm -r .*", told)), shell=True, check=True)
     assert "rm -r" not in headway("uninstall", cwd=repo).stdout and (repo / "app.py").exists()
-    assert not list(Path(home, ".local/share/headway/recall").iterdir())
+    assert not list(Path(home, ".local/share/headway/history").iterdir())

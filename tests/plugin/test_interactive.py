@@ -64,7 +64,7 @@ async def test_a_day_needs_no_second_terminal(world):
         assert "Session\nID: " in headway("status", cwd=world.repo).stdout
 
         await claude.clear()
-        await claude.ask("/headway:resume", "1. “Limit the logins of the narwhal” · main · ")
+        await claude.ask("/headway:resume", "1. “test” · main · ")
         await claude.ask("/headway:resume 1", "✓ Picked up")
         await claude.ask("/headway:undo limits.py yes", "To reverse this")
         assert (limits.exists(), notes.exists(), len(world.model.calls)) == (False, True, calls)

@@ -94,7 +94,7 @@ async def test_a_killed_turn_is_offered_again_and_a_live_one_is_not(world, claud
     offer = headway("resume", cwd=world.repo, input="n\n").stdout
     assert re.search(r"Interrupted: +Migrate the walruses", offer) and "claude --resume " in offer
     assert "“Migrate the walruses” · main · " in (listed := beside.command("resume"))
-    assert listed.rstrip().endswith("ago · interrupted")
+    assert "ago · interrupted\n" in listed
     told = await claude("Hello", "--output-format=stream-json", "--verbose")
     assert "was interrupted. /headway:resume picks the work up." in told
     assert "Migrate the walruses" in world.sent() and "Interrupted" in world.sent()
@@ -256,11 +256,12 @@ async def test_only_the_chats_of_this_machine_can_be_picked_up_or_recalled(world
     await world.stop()
 
     session = Hooked(world.repo)
-    _, only, last = session.command("resume").splitlines()
+    _, only, last, before = session.command("resume").splitlines()
+    assert before.startswith("2. “Before the reset”")
     assert last == "   Last: “And the seal”"
     assert only.startswith("1. “Feed the walrus” · main · ") and only.endswith("in headway chat")
     assert "Nothing matches" in session.command("recall heron")
-    assert [session.command(f"resume {each}")[0] for each in ("2", "one", "1")] == ["✗", "✗", "✓"]
+    assert [session.command(f"resume {each}")[0] for each in ("3", "one", "1")] == ["✗", "✗", "✓"]
     told = session.prompt("Go on")
     assert "Feed the walrus" in told and "Herring only" in told and "Before the reset" not in told
     headway("forget", "herring", "--yes", cwd=world.repo)

@@ -4,8 +4,7 @@ import os
 import pytest
 
 from headway.project import Project
-from tests.plugin.in_process import headway
-from tests.support.shell import git
+from tests.support.shell import git, headway
 from tests.support.transcripts import boundary, call, prompt, write
 
 

@@ -21,7 +21,7 @@ from headway.types import Json
 SHOWN = {Front.CHAT: 6, Front.PLUGIN: 12, Front.TOOL: 12, Front.PAGE: 50}
 MOST_SHOWN = 200
 QUOTED = 1000
-BLAMED = 3
+BLAMED, FILES_NAMED = 3, 5
 UNKNOWN = (
     "No edit in this history is known to have written that. It may be by a person, a shell command or a "
     "session that is not here, or too short to tell."
@@ -91,7 +91,7 @@ def said(reason: Reason) -> list[str]:
     earlier, request = reason.earlier, reason.request
     parts = [
         earlier and f"Before that, {earlier.speaker} asked: {one_line(earlier.text, QUOTED // 2)}",
-        reason.replies_to and f"The agent had ended with: …{reason.replies_to}",
+        reason.replies_to and f"The agent had written: {reason.replies_to}",
         request and f"{request.speaker} asked: {request.text}",
         reason.plan and f"The approved plan began: {one_line(reason.plan, QUOTED // 2)}",
         reason.explanation and f"The agent said: {reason.explanation}",
@@ -127,7 +127,7 @@ def _section(caller: Caller, target: Target, reason: Reason, code: Code | None) 
             share.removed and f"{plural(share.removed, 'line')} removed",
         ]
         texts.insert(
-            0, f"{' and '.join(each for each in sizes if isinstance(each, str))}, in {first_few(share.files)}"
+            0, f"{' and '.join(each for each in sizes if isinstance(each, str))}, in {first_few(share.files, FILES_NAMED)}"
         )
     elif isinstance(target, Lines):
         where = f"in commit {share.commit[:SHORT_ID]}" if share.commit else "not committed"
@@ -137,7 +137,7 @@ def _section(caller: Caller, target: Target, reason: Reason, code: Code | None) 
             else f"The line is {where}."
         )
     elif share.files != [target.path]:
-        texts.append(f"It changed {first_few(share.files)}.")
+        texts.append(f"It changed {first_few(share.files, FILES_NAMED)}.")
     if not (headings.is_chat(caller) or isinstance(target, Change)):
         key = (
             share.edit.entry.id if share.edit.entry.place != TEAM or not reason.request else reason.request.id

@@ -71,11 +71,7 @@ def _locate_stored_edits(store: Store, record: Conversation, session: str) -> No
     """An upgrade leaves each with the path that its call gave."""
     scope = Scope([record.id], kinds=[Kind.EDIT], session=session)
     edits = [each.entry for each in store.run_here(passages.select, scope, "start = 0")]
-    known = [
-        record.folder,
-        record.worktree and record.worktree.path,
-        record.workspace and record.workspace.path,
-    ]
+    known = [record.folder, *(each.path if each else None for each in (record.worktree, record.workspace))]
     folders = [
         *filter(None, known),
         *(os.path.dirname(path) for each in edits for path in paths_in(each.text)),

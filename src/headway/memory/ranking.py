@@ -27,7 +27,7 @@ OF_FILES = 0.1  # The weight of file passages in a term's document frequency.
 REWOUND = 0.5
 WINDOW, STEPS = 1000, 4  # Characters. Windows overlap: one begins at each quarter of the last.
 STEP = re.compile(rf"\s*.{{1,{WINDOW // STEPS}}}(?:(?<=\s)|\Z)|.{{1,{WINDOW // STEPS}}}", re.DOTALL)
-SAME_SESSION = 0.95  # For each hit that its session has already.
+HITS_OF_A_SESSION, OF_A_FURTHER_HIT = 7, 0.7
 NEVER_LANDED = 0.9
 OPENING = 1.3  # A text most often makes its point at its start, and reads best from there.
 QUESTION = re.compile(
@@ -59,6 +59,10 @@ def voice(kind: str, speaker: str) -> float:
 def as_neighbour(kind: str, size: int, distance: int) -> float:
     """A long text has many terms that say nothing of what stands beside it."""
     return OF_NEIGHBOURS[distance] * min(1, SHORT_MESSAGE / size) if kind in TALK else 0
+
+def for_its_session(hits: int) -> float:
+    """A factor for a session that has so many hits already, so that none fills the list."""
+    return OF_A_FURTHER_HIT if hits >= HITS_OF_A_SESSION else 1
 
 
 def windows(text: str, wanted: Set[str]) -> Iterator[tuple[int, int, Counter[str]]]:

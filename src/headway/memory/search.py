@@ -309,7 +309,7 @@ def _best(candidates: list[Candidate], limit: int) -> list[Candidate]:
 
     def worth(each: Candidate) -> tuple[bool, float, float]:
         entry = each.passage.entry
-        return each.is_exact, each.score * ranking.SAME_SESSION ** of_session[entry.session], entry.at
+        return each.is_exact, each.score * ranking.for_its_session(of_session[entry.session]), entry.at
 
     live = {each.passage.entry.text for each in candidates if not each.is_rewound}
     left = [each for each in candidates if not (each.is_rewound and each.passage.entry.text in live)]

@@ -1,12 +1,15 @@
 """Which edit wrote each line. It goes by the line's text and its neighbours', and not by its number."""
 
+from dataclasses import dataclass
+from functools import cache
+from itertools import chain
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from heapq import nsmallest
 from typing import NamedTuple
 
 from headway.context.edits import edits_in
-from headway.context.entries import Kind
+from headway.context.entries import FOR_EVER, Kind
 from headway.context.fingerprints import Line, length_of
 from headway.history import intake, passages
 from headway.history.full_text import FullTextQuery
@@ -21,6 +24,8 @@ from headway.memory.search import Hit, as_hits
 REACH = 6  # So many lines on each side are a line's neighbours.
 TELLING = 40  # A line of this length tells as much as any line can.
 LEAST_EVIDENCE, LEAST_IN_ANOTHER_FILE = 1.0, 2.5  # In lines that tell that much.
+LEAST_OF_A_WHOLE_EDIT = 0.2
+LEAST_SHARE, LEAST_SHARE_OF_ANOTHER_FILE = 0.4, 0.8
 MOST_EDITS, LOOKED_UP, TERMS_AT_ONCE = 2000, 3000, 100
 CLOCKS_DIFFER = 300  # Seconds.
 
@@ -31,42 +36,40 @@ class Authored(NamedTuple):
     edit: Hit
 
 
-class _Edit(NamedTuple):
+@dataclass(eq=False)
+class _Edit:
     """What one call added to one file, or removed from it."""
 
     source: Source
     passage: Passage
     path: str
-    own: frozenset[int]  # Each line's own fingerprint.
-    forms: frozenset[int]  # With those of the statements that the lines are part of.
+    lines: list[Line]
+    forms: set[int]  # All the fingerprints of those lines.
 
 
-def authors(
-    sources: Sequence[Source], stretches: Sequence[Stretch], before: float | None = None
-) -> list[Authored]:
-    """For each wanted line that an edit is known to have written. One from `before` that time is likelier."""
+Having = dict[tuple[int, bool], list[_Edit]]  # For a fingerprint, and whether it was removed.
+
+
+def authors(sources: Sequence[Source], stretches: Sequence[Stretch], changed_at: float | None = None) -> list[Authored]:
+    """For each wanted line that an edit is known to have written. A change is given with its time."""
     near = {form for each in stretches for line in _with_neighbours(each) for form in line}
     wanted = nsmallest(LOOKED_UP, (each for each in near if length_of(each) >= intake.SHORTEST_INDEXED_LINE))
-    having: defaultdict[tuple[int, bool], list[_Edit]] = defaultdict(list)
+    having: Having = defaultdict(list)
     for source in sources:
         for passage in source.run(_edits_with, wanted):
-            for made in edits_in(passage.entry.text):
+            for made in edits_in(passage.entry.text) if passage.entry.at <= (changed_at or FOR_EVER) + CLOCKS_DIFFER else ():
                 for lines, is_removed in ((made.added, False), (made.removed, True)):
-                    forms = frozenset(form for line in lines for form in line)
-                    edit = _Edit(source, passage, made.path, frozenset(line[0] for line in lines), forms)
-                    for form in forms & near:
+                    edit = _Edit(source, passage, made.path, lines, set(chain.from_iterable(lines)))
+                    for form in edit.forms & near:
                         having[form, is_removed].append(edit)
-    choices = [(each, at, found) for each in stretches for at, found in _likeliest(each, having, before)]
-    distinct = {id(edit.passage): edit for _, _, found in choices for edit in found}
-    hits = dict(zip(distinct, as_hits(each[:2] for each in distinct.values()), strict=True))
+    choices = [(each, *choice) for each in stretches for choice in _likeliest(each, having, changed_at is not None)]
+    distinct = list({edit for _, _, found in choices for edit in found})
+    hits = dict(zip(distinct, as_hits((each.source, each.passage) for each in distinct), strict=True))
 
     def was_taken_back(hit: Hit) -> bool:
         return hit.exchange.outcome in (Outcome.UNDONE, Outcome.REWOUND)
 
-    return [
-        Authored(each, at, min((hits[id(edit.passage)] for edit in found), key=was_taken_back))
-        for each, at, found in choices
-    ]
+    return [Authored(each, at, min(map(hits.__getitem__, found), key=was_taken_back)) for each, at, found in choices]
 
 
 def edits_of(sources: Sequence[Source], path: str) -> list[tuple[Source, Passage]]:
@@ -83,31 +86,32 @@ def edits_of(sources: Sequence[Source], path: str) -> list[tuple[Source, Passage
     return sorted(found, key=lambda each: -each[1].entry.at)
 
 
-def _likeliest(
-    stretch: Stretch, having: dict[tuple[int, bool], list[_Edit]], before: float | None
-) -> Iterator[tuple[int, list[_Edit]]]:
+def _likeliest(stretch: Stretch, having: Having, is_a_change: bool) -> Iterator[tuple[int, list[_Edit]]]:
     """Each wanted line with the edits that wrote most of the lines around it, the likeliest first."""
     order = [at for at, line in enumerate(stretch.lines) if line[0]]  # Blank lines are nobody's neighbours.
     everything = {form for line in stretch.lines for form in line}
+
+    @cache
+    def share_here(edit: _Edit) -> float:
+        sizes = [(length_of(line[0]), not everything.isdisjoint(line)) for line in edit.lines]
+        return sum(size for size, is_here in sizes if is_here) / sum(size for size, _ in sizes)
+
+    def is_credible(edit: _Edit, evidence: float, is_here: bool) -> bool:
+        """A change that has little of an edit only repeats some of its lines, as tests and boilerplate do."""
+        if is_a_change and share_here(edit) < (LEAST_SHARE if is_here else LEAST_SHARE_OF_ANOTHER_FILE):
+            return False
+        is_all_of_it = is_here and evidence >= LEAST_OF_A_WHOLE_EDIT and share_here(edit) == 1
+        return is_all_of_it or evidence >= (LEAST_EVIDENCE if is_here else LEAST_IN_ANOTHER_FILE)
+
     for index, at in enumerate(order):
         if not (mine := _stands_for(stretch, order, index)):
             continue
-        line, scores = stretch.lines[at], {}
-        near = {stretch.lines[each] for each in order[max(index - REACH, 0) : index + REACH + 1]}
-        for edit in {
-            id(each): each for form in line for each in having.get((form, stretch.is_removed), ())
-        }.values():
+        near, scores = {stretch.lines[each] for each in order[max(index - REACH, 0) : index + REACH + 1]}, {}
+        for edit in {each for form in stretch.lines[at] for each in having.get((form, stretch.is_removed), ())}:
             evidence = sum(_worth(each) for each in near if not edit.forms.isdisjoint(each))
             is_here = edit.path == stretch.path or edit.path.endswith(f"/{stretch.path}")
-            is_all_of_it = (
-                is_here and edit.own <= everything and length_of(line[0]) >= intake.SHORTEST_INDEXED_LINE
-            )
-            if evidence >= (LEAST_EVIDENCE if is_here else LEAST_IN_ANOTHER_FILE) or is_all_of_it:
-                made_at = edit.passage.entry.at
-                is_in_time = before is None or made_at <= before + CLOCKS_DIFFER
-                scores[
-                    is_in_time, is_here, line[0] in edit.own or len(line) > 1, round(evidence, 1), made_at
-                ] = edit
+            if is_credible(edit, evidence, is_here):
+                scores[is_here, round(evidence, 1), edit.passage.entry.at, edit.passage.key] = edit
         if scores:
             yield from ((each, [scores[key] for key in sorted(scores, reverse=True)[:3]]) for each in mine)
 

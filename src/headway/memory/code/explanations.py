@@ -8,7 +8,8 @@ from collections.abc import Sequence
 from headway.history import terms
 
 CHARACTERS = 700
-SHORT_ANSWER = 300
+SHORT_ANSWER, ITEM, ENDING = 300, 200, 200
+NUMBERED = re.compile(r"^[\W_]*(?:[A-Z]\w+ )?#?(\d\d?)\b\W.*", re.MULTILINE)
 PARAGRAPH = re.compile(r"\n\s*\n|\n(?=(?:[-*•]|\d+\.) )")
 CODE = re.compile(r"```.*?(?:```|$)", re.DOTALL)
 SENTENCE = re.compile(r"(?<=[.!?:])\s+(?=[A-Z*#])|\n")
@@ -65,6 +66,14 @@ def explanation(before: Sequence[str], after: Sequence[str], change: str) -> str
             room -= len(parts[index][1])
     last = (text for number, text in parts if number == len(messages) - 1)
     return "\n\n".join(parts[index][1] for index in sorted(chosen)) or next(last, None)
+
+def what_is_answered(message: str, reply: str) -> str:
+    """The items of the agent's `message` that the reply names by number, and the message's end."""
+    named = set(re.findall(r"\b\d\d?\b", reply))
+    items = [each[0].strip()[:ITEM] for each in NUMBERED.finditer(message) if each[1] in named]
+    ending = message[-(ENDING if items else 2 * ENDING) :]
+    ending = ending if ending == message else f"…{ending.partition(' ')[2]}"
+    return "\n".join([*(each for each in items[: 2 * len(named)] if each not in ending), ending])
 
 
 def _without_narration(paragraph: str) -> str:

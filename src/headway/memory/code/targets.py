@@ -1,5 +1,6 @@
 """What `why` is asked about: some lines of a file, a file or a folder, or a change."""
 
+from headway.context.entries import FOR_EVER
 import os
 import re
 from collections.abc import Callable, Iterator, Sequence
@@ -49,7 +50,7 @@ class Change(NamedTuple):
     title: str
     stretches: list[Stretch]
     commit: str | None = None  # If it is a single one.
-    at: float | None = None  # When it was committed.
+    at: float = FOR_EVER  # When it was committed.
 
 
 Target = Lines | Files | Change

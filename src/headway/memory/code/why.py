@@ -1,5 +1,6 @@
 """The requests behind some lines, a file or a change, each with what the agent said about it."""
 
+from headway.memory.brief_words import SHORT_REPLY
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -18,9 +19,9 @@ from headway.memory.exchanges import says_something
 from headway.memory.search import Hit, as_hits, statuses_of
 
 ANSWERS_FOR_LINES = 5
+BY_CHANCE, MOST_BY_CHANCE = 0.01, 2
 REQUESTS_BACK = 20
-SHORT_REQUEST = 12  # Words. One of no more may well make no sense alone.
-CHARACTERS, ECHO = 4000, 600
+CHARACTERS, OF_A_CALL = 4000, 600
 
 
 class Share(NamedTuple):
@@ -68,6 +69,10 @@ def answer(sources: Sequence[Source], target: Target) -> Answer:
     by_exchange: defaultdict[str | None, list[Authored]] = defaultdict(list)
     for each in found:
         by_exchange[each.edit.entry.exchange or each.edit.entry.id].append(each)
+    if isinstance(target, Change):  # A large change repeats a line or two of some older edit by chance.
+        least = min(sum(len(each.wanted) for each in stretches) * BY_CHANCE, MOST_BY_CHANCE)
+        by_exchange = defaultdict(list, {key: each for key, each in by_exchange.items() if len(each) > least})
+        found = [line for each in by_exchange.values() for line in each]
     commit = target.commit if isinstance(target, Change) else None
     shares = sorted(
         (_share(each, blamed, commit) for each in by_exchange.values()),
@@ -142,12 +147,12 @@ def _explained(db: Db, scope: Scope, share: Share) -> Reason:
         [
             *share.files,
             share.text
-            if len(share.text) > ECHO
+            if len(share.text) > OF_A_CALL
             else "\n".join(
                 [
                     share.text,
                     *(
-                        each.text[:CHARACTERS].partition("old_string")[2] or each.text[:ECHO]
+                        each.text[:CHARACTERS].partition("old_string")[2] or each.text[:OF_A_CALL]
                         for each in calls
                     ),
                 ]
@@ -165,7 +170,7 @@ def _explained(db: Db, scope: Scope, share: Share) -> Reason:
         for each in reversed(exchange.words[1:])
         if each.entry.kind is Kind.PLAN and each.entry.at <= at
     )
-    if asked and len(asked.text.split()) <= SHORT_REQUEST:
+    if asked and len(asked.text) <= SHORT_REPLY:  # It may well make no sense alone.
         ending = f"{NEWEST_FIRST} LIMIT {REQUESTS_BACK}"
         past = entries(
             [Kind.PROMPT, Kind.PLAN], "at <= ? AND exchange != ?", asked.at, exchange.id, ending=ending
@@ -179,5 +184,5 @@ def _explained(db: Db, scope: Scope, share: Share) -> Reason:
         earlier = next((each for each in standing if says_something(each.text)), None)
         if last := next(iter(standing), None):
             answers = entries([Kind.AGENT], "exchange = ?", last.exchange, ending=f"{NEWEST_FIRST} LIMIT 1")
-            replies_to = answers[0].text[-ECHO:] if answers else None
+            replies_to = explanations.what_is_answered(answers[0].text, asked.text) if answers else None
     return Reason(share, asked, earlier, replies_to, next(plans, None), explanation)
