@@ -9,12 +9,12 @@ from pathlib import Path
 
 import pytest
 
-from headway.agent.closed_folders import ClosedFolders
+from headway.agent.closed_folders import ClosedFolders, could_change
 from headway.context.locating import folder_name
 from headway.demo.model import Step
 from tests.support.people import OnSlack
 from tests.support.shell import CLAUDE, git, headway_async
-from tests.support.steps import bash
+from tests.support.steps import bash, write
 
 WITH_DM = {"slack": {"channels": [{"id": "C1", "mode": "auto"}], "dm": {"allowlist": ["U1"]}}}
 
@@ -166,3 +166,29 @@ async def test_the_start_stops_if_an_agent_could_read_the_chat_tokens(world):
     assert (
         not re.search("swordfish|sk-made-up", json.dumps(world.slack.calls)) and git(world.repo, "tag") == ""
     )
+
+
+@pytest.mark.parametrize(
+    ("command", "changes"),
+    [
+        ("echo a >>agents/coder.yaml", True),
+        ("cp app.py agents/co'der'.yaml", True),
+        ("cp new/coder.yaml link", True),
+        ("mv new agents", True),
+        ("cd agents && sed -i s/a/b/ coder.yaml", True),
+        ("cat agents/coder.yaml > copy", False),
+        ("ls agents; mv app.py src", False),
+    ],
+)
+def test_which_commands_could_change_the_config(repo, command, changes):
+    assert could_change([repo / "agents/coder.yaml"], "Bash", {"command": command}, repo) is changes
+
+
+async def test_an_agent_cannot_change_its_own_config_unasked(world):
+    world.config = world.repo / "headway.yaml"
+    person = await world.start(working_directory=".", approval_timeout_minutes=0.001)
+    before, read = world.config.read_text(), Step(tools=[("Read", {"file_path": str(world.config)})])
+    world.model.plan(read, write(world.config, "a"), bash("cp app.py headway.yaml"), bash("echo a > .env"))
+    await person.ask("Go")
+    assert world.config.read_text() == before and not (world.repo / ".env").exists()
+    assert person.text.count("asks to use") == 3

@@ -19,6 +19,7 @@ from pathlib import Path
 from headway.context import Row
 
 PATH_KEYS = ("file_path", "notebook_path", "path")
+FILE_COMMANDS = frozenset({"cp", "mv", "rm", "sed", "tee"})
 OPERATORS = "();<>|&\n"
 SEARCH = re.compile(r"\brg\b|grep\b.* (-\w*[rRd]|--(rec|dir|deref))")
 # Claude Code's own `grep` and `rg` leave `.git` out, except in these forms.
@@ -99,6 +100,21 @@ class ClosedFolders:
                 if way_down and _overlap(root, each) and (enters_git or ".git" not in way_down):
                     return each
         return None
+
+
+def could_change(files: Iterable[Path], tool: str, given: Row, cwd: Path) -> bool:
+    """For what `acceptEdits` runs unasked. A copy or a move counts if it uses such a file's name anywhere."""
+    files = list(files)
+    if tool != "Bash":
+        is_edit = tool.endswith(("Edit", "Write"))
+        return is_edit and any(_resolved(cwd, str(given.get(key, ""))) in files for key in PATH_KEYS)
+    names = {name.lower() for each in files for name in Path(os.path.relpath(each, cwd)).parts} - {".."}
+    for words in _commands(str(given.get("command", ""))):
+        outputs = [word for before, word in pairwise(words) if ">" in before]
+        for word in words if FILE_COMMANDS.intersection(words) else outputs:
+            if _resolved(cwd, word) in files or Path(word).name.lower() in names:
+                return True
+    return False
 
 
 def _commands(script: str) -> Iterator[list[str]]:

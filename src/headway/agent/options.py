@@ -12,7 +12,7 @@ import claude_agent_sdk as sdk
 from claude_agent_sdk.types import PermissionUpdate
 
 from headway.agent import login, reaper, session_folders
-from headway.agent.closed_folders import ClosedFolders
+from headway.agent.closed_folders import ClosedFolders, could_change
 from headway.agent.events import OWN_MCP_SERVER
 from headway.agent.launch import AgentEventHandler, Launch, Request, Tool, granted_rules
 from headway.agent.reaper import VARIABLE
@@ -87,7 +87,7 @@ def build_options(
         extra_args=_configured_servers(agent, scratch),
         env=tagging | own_memory | own_folders | SWITCHES,
         can_use_tool=_permission_callback(handler, heard_of),
-        hooks=_hooks(handler, heard_of, report_costs, launch.brief_parts, _closed_to(launch, scratch)),
+        hooks=_hooks(handler, heard_of, report_costs, launch.brief_parts, _guard(launch, scratch)),
         include_partial_messages=True,
         max_buffer_size=MAX_FRAME_BYTES,
         session_store=cast(Any, launch.transcripts),
@@ -101,6 +101,31 @@ def _memory_folder(launch: Launch) -> Path:
     repository = location.repository_of(str(launch.folder))
     root = (repository and repository.main_top) or launch.folder
     return Path(launch.claude_home or claude_home(), "projects", folder_name(root), "memory")
+
+
+def _guard(launch: Launch, scratch: Path) -> sdk.HookCallback:
+    closed = _closed_to(launch, scratch)
+    # Otherwise anybody in a channel could have the agent make them an approver, or add a shell hook.
+    asks = launch.agent.platforms and launch.agent.permission_mode != "bypassPermissions"
+    config = [each for each in launch.host.config.files if asks and each.is_relative_to(launch.folder)]
+
+    async def guard(given: Any, *_: Any) -> Any:
+        # A worker resumes a session in a temporary config folder, which only Claude Code can name.
+        transcript = Path(given["transcript_path"])
+        own = closed.opening(transcript.with_suffix(""), transcript.parents[2] / "plans")
+        call = given["tool_name"], given["tool_input"], Path(given["cwd"])
+        if reason := own.refusal(*call):
+            verdict = {"permissionDecision": "deny", "permissionDecisionReason": reason}
+        elif config and could_change(config, *call):
+            verdict = {
+                "permissionDecision": "ask",
+                "permissionDecisionReason": "It changes Headway's config.",
+            }
+        else:
+            return {}
+        return {"hookSpecificOutput": {"hookEventName": "PreToolUse", **verdict}}
+
+    return guard
 
 
 def _closed_to(launch: Launch, scratch: Path) -> ClosedFolders:
@@ -160,17 +185,8 @@ def _hooks(
     heard_of: HeardOf,
     report_costs: Callable[[], Awaitable[None]],
     brief_parts: int,
-    closed: ClosedFolders,
+    guard: sdk.HookCallback,
 ) -> dict[Any, list[sdk.HookMatcher]]:
-    async def guard(given: Any, *_: Any) -> Any:
-        # A worker resumes a session in a temporary config folder, which only Claude Code can name.
-        transcript = Path(given["transcript_path"])
-        own = closed.opening(transcript.with_suffix(""), transcript.parents[2] / "plans")
-        if not (reason := own.refusal(given["tool_name"], given["tool_input"], Path(given["cwd"]))):
-            return {}
-        verdict = {"permissionDecision": "deny", "permissionDecisionReason": reason}
-        return {"hookSpecificOutput": {"hookEventName": "PreToolUse", **verdict}}
-
     async def writing(given: Any, call_id: str | None, _: Any) -> Any:
         if not given.get("agent_id"):
             await heard_of(call_id)

@@ -6,7 +6,7 @@ from pathlib import Path
 from headway.config.loader import Config, user_dotenv
 from headway.config.platforms import PLATFORMS
 from headway.config.problems import ConfigError
-from headway.config.secrets import Secrets
+from headway.config.secrets import DATABASE_URL, WEB_TOKEN, Secrets
 from headway.config.settings import Agent
 from headway.project import worktrees
 from headway.project.folder import ProjectError
@@ -59,6 +59,8 @@ def require_safe_tokens(config: Config, secrets: Secrets) -> None:
         for hook in agent.all_hooks
         if hook.type in PLATFORMS
     }
+    if names:  # People who are not at this machine can then ask the agent for Headway's other secrets too.
+        names |= {WEB_TOKEN, DATABASE_URL, config.webhooks.secret_env}
     tokens = {name: token.encode() for name in sorted(names) if (token := secrets.get(name))}
     for agent in agents if tokens else ():
         for file in _readable_env_files(config, agent):

@@ -34,7 +34,7 @@ def import_(
     installation = Installation.find(config_file, state_dir, database)
     if not (source := source or installation.config.folder / FOLDER).is_dir():
         raise HeadwayError(f"There is no {source} to import from. Name the folder with --from.")
-    installation.state.create()
+    installation.settle()
     with closing(installation.open_store()) as store:
         click.echo(
             f"New sessions imported: {import_sessions(installation.config, store, source, warn_on_stderr)}."

@@ -44,6 +44,7 @@ class Config:
     webhooks: Webhooks = field(default_factory=Webhooks)
     dotenv: dict[str, str] = field(default_factory=dict, repr=False)
     warnings: list[str] = field(default_factory=list)
+    files: tuple[Path, ...] = ()  # All that it is read from, with the `.env` beside it.
 
     @property
     def uses_containers(self) -> bool:
@@ -104,6 +105,7 @@ def load_config(file: Path | None = None, environment: Mapping[str, str] = os.en
         fleet.webhooks,
         dotenv,
         listed(resolver.problems.warnings),
+        (*resolver.files, file.parent / ".env"),
     )
 
 
@@ -143,7 +145,7 @@ class _Resolver:
         self.agents: dict[str, Agent] = {}
         self._validator = Validator(env, self.problems)
         self._fleet_names: set[str] = set()
-        self._files_read = 0
+        self.files: list[Path] = []
 
     def add_fleet(
         self,
@@ -255,8 +257,8 @@ class _Resolver:
             self.problems.error(place_of(own, ("docker", key), place), message)
 
     def _read(self, file: Path, named_at: Place | None) -> Layer | None:
-        self._files_read += 1
-        if self._files_read > MAX_FILES:
+        self.files.append(file)
+        if len(self.files) > MAX_FILES:
             raise ConfigError(f"The config reads more than {MAX_FILES} files, which is the limit.")
         return read_mapping(file, self.problems, named_at)
 
