@@ -1,31 +1,60 @@
 import re
 import shutil
 import subprocess
+from typing import get_args, get_origin
 
 import pytest
 
 from headway.config.loader import load_config
-from headway.config.sections import ConfigSection
+from headway.config.settings import Agent, Fleet
+from headway.config.validation import section_in
 from tests.conftest import missing
 from tests.support.reference import DOCS, page
 from tests.support.shell import HEADWAY
 
-PAGES = [DOCS.parent / "README.md", *sorted(DOCS.glob("*.md"))]
+PAGES = [DOCS.parent / "README.md", DOCS.parent / "CHANGELOG.md", *sorted(DOCS.glob("*.md"))]
 
 
 def test_the_command_reference_is_current():
     assert (DOCS / "commands.md").read_text(encoding="utf-8") == page(), "Run `make docs`."
 
 
-def test_the_config_reference_has_every_key_and_no_other():
+def keys_of(section, above=""):
+    """The dotted path of each setting, and whether it is a section."""
+    for name, field in section.model_fields.items():
+        path, inner = above + name, section_in(field.annotation)
+        yield path, inner is not None
+        if inner and get_origin(field.annotation) is dict:
+            for entry in get_args(get_args(field.annotation)[0]) or ["NAME"]:
+                yield from keys_of(inner, f"{path}.{entry}.")
+        elif inner:
+            yield from keys_of(inner, f"{path}.")
+
+
+def documented_keys():
+    """Each with the places that it is said to be in. `.b` after `a.a` stands for `a.b`."""
     text = (DOCS / "config.md").read_text(encoding="utf-8")
-    first_cells = " ".join(re.findall(r"^\| (`.*?) \|", text, re.MULTILINE))
-    documented = set(re.findall(r"\w+", " ".join(re.findall(r"`(.*?)`", first_cells))))
-    sections, keys = [ConfigSection], {"NAME"}
-    for section in sections:
-        sections += section.__subclasses__()
-        keys |= section.model_fields.keys()
-    assert documented == keys
+    places = {"fleet file": ["fleet:"], "agent": [""], "platform": ["chat.slack.", "chat.discord."]}
+    tables = re.findall(r"^## (.*)\n\n((?:\|.*\n)+)", text, re.MULTILINE)
+    lists = [(title, " ".join(re.findall(r"^\| (`.*?) \|", rows, re.MULTILINE))) for title, rows in tables]
+    ignored = text.partition("not acted on\n")[2].partition("##")[0]
+    for title, keys in [*lists, *(each.split(":") for each in ignored.split("\n- ")[1:])]:
+        named = [f"{each}." for each in re.findall(r"`(.*?)`", title)]
+        above, last = named or next((places[each] for each in places if each in title), []), ""
+        for key in re.findall(r"`(.*?)`", keys):
+            last = last.rpartition(".")[0] + key if key.startswith(".") else key
+            yield {each + last for each in above}
+
+
+def test_the_config_reference_has_every_key_in_its_own_section_and_no_other():
+    keys = dict([*keys_of(Fleet, "fleet:"), *keys_of(Agent)])
+    documented = list(documented_keys())
+    assert [each for each in documented if not each & keys.keys()] == []
+    # A guild's channels and DM rules have the keys of the platform's own.
+    settings = {
+        re.sub(r"discord\.guilds\.(?=(channels|dm)\.)", "discord.", key) for key in keys if not keys[key]
+    }
+    assert settings - set().union(*documented) == set()
 
 
 @pytest.mark.parametrize("path", PAGES, ids=lambda path: path.name)

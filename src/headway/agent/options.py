@@ -27,6 +27,7 @@ MAX_FRAME_BYTES = 256 << 20  # The default of 1 MiB ends a turn that reads a lar
 HOOK_SECONDS = 300
 # Claude Code's own timers fire only while its process lives, or in whichever session next uses the folder.
 OWN_TIMERS = ("ScheduleWakeup", "CronCreate", "CronDelete", "CronList")
+SESSION_FILES = ("projects", "history.jsonl", "headway-sessions")  # In Claude Code's config folder.
 # With these, an agent could ask another conversation's agent for what it knows.
 OTHER_SESSIONS_TOOL, NO_MESSAGES = "ListAgents", {"crossSessionInbound": "refuse"}
 # The eager flush asks for the transcript to be written at once, in case a kill follows.
@@ -137,7 +138,9 @@ def _closed_to(launch: Launch, scratch: Path) -> ClosedFolders:
         *([Path(worktree.top)] if worktree else []),
         *([_memory_folder(launch)] if launch.agent.auto_memory else []),
     ]
-    return ClosedFolders.of([*launch.host.private, *(home / "projects" for home in homes)], opened)
+    return ClosedFolders.of(
+        [*launch.host.private, *(home / name for home in homes for name in SESSION_FILES)], opened
+    )
 
 
 def _configured_servers(agent: Agent, scratch: Path) -> dict[str, str | None]:

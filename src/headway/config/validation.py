@@ -55,7 +55,7 @@ class Validator:
                 kept.update({key: []} if key in ACCESS_LISTS else {})
             elif key in LAYERS:
                 kept[key] = value
-            elif (inner := _section_in(field.annotation)) is None:
+            elif (inner := section_in(field.annotation)) is None:
                 kept[key] = self.expand(value, where)
             elif get_origin(field.annotation) is dict and isinstance(value, dict):
                 kept[key] = {
@@ -130,10 +130,10 @@ def _suggest(word: str, choices: Iterable[str]) -> str:
     return f"Did you mean `{close[0]}`? " if close else ""
 
 
-def _section_in(annotation: Any) -> type[ConfigSection] | None:
+def section_in(annotation: Any) -> type[ConfigSection] | None:
     if isinstance(annotation, type) and issubclass(annotation, ConfigSection):
         return annotation
-    return next(filter(None, map(_section_in, get_args(annotation))), None)
+    return next(filter(None, map(section_in, get_args(annotation))), None)
 
 
 def _dotted(path: Path) -> str:
