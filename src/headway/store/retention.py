@@ -6,9 +6,10 @@ Chats, pins, spending, live sessions and their notes, and unfinished work are al
 import asyncio
 import time
 from collections import deque
+from operator import eq
 from typing import Any, NamedTuple
 
-from sqlalchemy import ColumnElement, Connection, Table, bindparam, select
+from sqlalchemy import ColumnElement, Connection, Table, and_, or_, select
 
 from headway.context.entries import Kind
 from headway.store import key_value
@@ -33,6 +34,7 @@ from headway.store.tables import (
 )
 
 BATCH_SECONDS = 0.01  # Every conversation waits for the store meanwhile.
+ROWS_AT_ONCE = 50  # Each statement adds a segment to the full-text index, and many of those merge slowly.
 EXPIRED = "expired-session/"  # With its id. Each machine then deletes its own copy of the transcript.
 
 
@@ -125,10 +127,9 @@ def _keys_of(db: Connection, doomed: Doomed) -> list[tuple[Any, ...]]:
 
 def _delete_batch(db: Connection, doomed: Doomed, keys: deque[tuple[Any, ...]]) -> int:
     """Each row is checked again, because its conversation may have gone on since."""
-    names = {f"wanted_{column.name}": column for column in doomed.table.primary_key}
-    is_wanted = (column == bindparam(name) for name, column in names.items())
-    statement = doomed.table.delete().where(doomed.condition, *is_wanted)
-    count, deadline = 0, time.monotonic() + BATCH_SECONDS
+    table, count, deadline = doomed.table, 0, time.monotonic() + BATCH_SECONDS
     while keys and time.monotonic() < deadline:
-        count += db.execute(statement, dict(zip(names, keys.popleft(), strict=True))).rowcount
+        some = [keys.popleft() for _ in range(min(len(keys), 1 if table is files else ROWS_AT_ONCE))]
+        is_wanted = or_(*(and_(*map(eq, table.primary_key, key)) for key in some))
+        count += db.execute(table.delete().where(doomed.condition, is_wanted)).rowcount
     return count
