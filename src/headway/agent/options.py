@@ -12,7 +12,7 @@ import claude_agent_sdk as sdk
 from claude_agent_sdk.types import PermissionUpdate
 
 from headway.agent import login, reaper, session_folders
-from headway.agent.closed_folders import ClosedFolders
+from headway.agent.closed_folders import ClosedFolders, could_change
 from headway.agent.events import OWN_MCP_SERVER
 from headway.agent.launch import AgentEventHandler, Launch, Request, Tool, granted_rules
 from headway.agent.reaper import VARIABLE
@@ -27,6 +27,7 @@ MAX_FRAME_BYTES = 256 << 20  # The default of 1 MiB ends a turn that reads a lar
 HOOK_SECONDS = 300
 # Claude Code's own timers fire only while its process lives, or in whichever session next uses the folder.
 OWN_TIMERS = ("ScheduleWakeup", "CronCreate", "CronDelete", "CronList")
+SESSION_FILES = ("projects", "history.jsonl", "headway-sessions")  # In Claude Code's config folder.
 # With these, an agent could ask another conversation's agent for what it knows.
 OTHER_SESSIONS_TOOL, NO_MESSAGES = "ListAgents", {"crossSessionInbound": "refuse"}
 # The eager flush asks for the transcript to be written at once, in case a kill follows.
@@ -87,7 +88,7 @@ def build_options(
         extra_args=_configured_servers(agent, scratch),
         env=tagging | own_memory | own_folders | SWITCHES,
         can_use_tool=_permission_callback(handler, heard_of),
-        hooks=_hooks(handler, heard_of, report_costs, launch.brief_parts, _closed_to(launch, scratch)),
+        hooks=_hooks(handler, heard_of, report_costs, launch.brief_parts, _guard(launch, scratch)),
         include_partial_messages=True,
         max_buffer_size=MAX_FRAME_BYTES,
         session_store=cast(Any, launch.transcripts),
@@ -103,6 +104,31 @@ def _memory_folder(launch: Launch) -> Path:
     return Path(launch.claude_home or claude_home(), "projects", folder_name(root), "memory")
 
 
+def _guard(launch: Launch, scratch: Path) -> sdk.HookCallback:
+    closed = _closed_to(launch, scratch)
+    # Otherwise anybody in a channel could have the agent make them an approver, or add a shell hook.
+    asks = launch.agent.platforms and launch.agent.permission_mode != "bypassPermissions"
+    config = [each for each in launch.host.config.files if asks and each.is_relative_to(launch.folder)]
+
+    async def guard(given: Any, *_: Any) -> Any:
+        # A worker resumes a session in a temporary config folder, which only Claude Code can name.
+        transcript = Path(given["transcript_path"])
+        own = closed.opening(transcript.with_suffix(""), transcript.parents[2] / "plans")
+        call = given["tool_name"], given["tool_input"], Path(given["cwd"])
+        if reason := own.refusal(*call):
+            verdict = {"permissionDecision": "deny", "permissionDecisionReason": reason}
+        elif config and could_change(config, *call):
+            verdict = {
+                "permissionDecision": "ask",
+                "permissionDecisionReason": "It changes Headway's config.",
+            }
+        else:
+            return {}
+        return {"hookSpecificOutput": {"hookEventName": "PreToolUse", **verdict}}
+
+    return guard
+
+
 def _closed_to(launch: Launch, scratch: Path) -> ClosedFolders:
     homes = [Path(claude_home()), *filter(None, [launch.claude_home])]
     worktree = location.repository_of(str(launch.worktree or launch.folder))
@@ -112,7 +138,9 @@ def _closed_to(launch: Launch, scratch: Path) -> ClosedFolders:
         *([Path(worktree.top)] if worktree else []),
         *([_memory_folder(launch)] if launch.agent.auto_memory else []),
     ]
-    return ClosedFolders.of([*launch.host.private, *(home / "projects" for home in homes)], opened)
+    return ClosedFolders.of(
+        [*launch.host.private, *(home / name for home in homes for name in SESSION_FILES)], opened
+    )
 
 
 def _configured_servers(agent: Agent, scratch: Path) -> dict[str, str | None]:
@@ -160,17 +188,8 @@ def _hooks(
     heard_of: HeardOf,
     report_costs: Callable[[], Awaitable[None]],
     brief_parts: int,
-    closed: ClosedFolders,
+    guard: sdk.HookCallback,
 ) -> dict[Any, list[sdk.HookMatcher]]:
-    async def guard(given: Any, *_: Any) -> Any:
-        # A worker resumes a session in a temporary config folder, which only Claude Code can name.
-        transcript = Path(given["transcript_path"])
-        own = closed.opening(transcript.with_suffix(""), transcript.parents[2] / "plans")
-        if not (reason := own.refusal(given["tool_name"], given["tool_input"], Path(given["cwd"]))):
-            return {}
-        verdict = {"permissionDecision": "deny", "permissionDecisionReason": reason}
-        return {"hookSpecificOutput": {"hookEventName": "PreToolUse", **verdict}}
-
     async def writing(given: Any, call_id: str | None, _: Any) -> Any:
         if not given.get("agent_id"):
             await heard_of(call_id)
