@@ -5,7 +5,7 @@ import pytest
 from click.testing import CliRunner
 
 from headway.cli import adapter as shell
-from headway.commands.caller import Caller, Front, Preview, confirm
+from headway.commands.caller import Caller, Front, Option, Preview, confirm
 from headway.context.locating import folder_name
 from headway.errors import HeadwayError, Outdated
 from headway.memory.access import Viewer
@@ -29,7 +29,9 @@ class Shelf:
             return say("Cleared", data={"left": 0})
 
         listed = ", ".join(self.things)
-        return Preview(say(f"Will clear {listed}", data=listed), listed, carry_out, options={"all": "All"})
+        return Preview(
+            say(f"Will clear {listed}", data=listed), listed, carry_out, options={"all": Option("All", "all")}
+        )
 
 
 def test_a_command_is_carried_out_only_as_it_was_previewed():

@@ -231,6 +231,43 @@ async def test_diff_undo_and_redo_from_the_chat(world, page):
     await expect(panel(page, "Checkpoints")).not_to_contain_text("Keep the folder busy")
 
 
+async def test_a_diff_has_every_file_and_an_undo_or_a_restore_takes_those_that_are_ticked(world, blank):
+    await start(world, page := blank, allowed_tools=["Bash"])
+    world.project.checkpoint("clean")
+    lock = "seq -f 'a dependency with a long name, number %g' 6000 > package-lock.json"
+    world.model.plan(bash(f"{lock}; mkdir src; echo 'let tusks' > src/app.js; touch $(echo by)product"))
+    await say(page, "Add the animal")
+    await answered(page)
+    dialog, log = page.get_by_role("dialog"), page.get_by_role("log")
+    await button(log, "Undo").click()
+    await expect(dialog.locator("summary")).to_have_text(
+        ["byproduct +0 −0", "package-lock.json +6,000 −0", "src/app.js +1 −0"]
+    )
+    await expect(dialog.get_by_text("+let tusks")).to_be_visible()
+    await expect(dialog.get_by_label("byproduct")).not_to_be_checked()
+    await dialog.locator("summary", has_text="package-lock.json").click()
+    await expect(dialog).to_contain_text("number 6000")
+    await fits_a_phone(page)
+
+    async def confirm(label, leaving):
+        await button(dialog, label).click()
+        await expect(dialog.get_by_role("status")).to_contain_text(re.compile("Undone|Restored"))
+        assert git(world.repo, "status", "--short", "-uall").replace("?? ", "").split() == leaving
+        await page.keyboard.press("Escape")
+
+    await dialog.get_by_label("src/app.js").uncheck()
+    await confirm("Undo it", ["byproduct", "src/app.js"])
+    await button(log, "Undo").click()
+    await confirm("Undo it", ["byproduct"])
+    await button(log, "Undo the others too").click()
+    await confirm("Undo it", [])
+    for name in ("a", "b"):
+        (world.repo / name).touch()
+    await button(page, "Compare clean").click()
+    await dialog.get_by_label("a", exact=True).uncheck()
+    await confirm("Restore", ["a"])
+
+
 async def test_a_fork_links_both_ways_and_a_finished_worktree_shows_what_is_left(world, blank):
     await start(world, page := blank, isolation="worktree")
     world.project.checkpoint("of the checkout")
@@ -248,8 +285,11 @@ async def test_a_fork_links_both_ways_and_a_finished_worktree_shows_what_is_left
     await say(page, "!done")
     await expect(page.locator(".summary .branch")).to_contain_text(re.compile("work-on.*worktree removed"))
     await expect(panel(page, "Checkpoints").locator("li")).to_have_text(
-        [re.compile("^end of headway/work-on")]
+        [re.compile("^end of headway/work-on"), re.compile("^Before the turn “Work on")]
     )
+    await button(page, "Compare end of " + await page.locator(".summary code").get_attribute("title")).click()
+    await expect(page.get_by_role("dialog")).to_contain_text(re.compile("was removed.*one.txt", re.S))
+    await page.keyboard.press("Escape")
     git(world.repo, "branch", "--delete", await page.locator(".summary code").get_attribute("title"))
     await page.get_by_role("link", name="Headway").click()
     await expect(page.locator(".row", has=page.locator("s"))).to_contain_text(re.compile("work-on.*deleted"))

@@ -12,7 +12,7 @@ from headway.demo.model import Step
 from headway.project.folder import Folder
 from headway.project.state import pin_file
 from tests.support.people import OnSlack
-from tests.support.shell import git, headway_async
+from tests.support.shell import HEADWAY, git, headway_async
 from tests.support.steps import bash, wait_for_file, write
 from tests.support.waiting import until
 
@@ -27,21 +27,24 @@ async def test_an_answer_says_what_changed_and_its_buttons_undo_it(world):
     await person.sees("-print('hello')")
     await person.press("Undo")
     preview = await person.sees("Undoing the turn “A secret plan” (app.py, new.py)")
-    assert "Will delete: `new.py`" in preview and "none is your own: `app.py`" in preview
+    assert "Will write: `app.py`\nWill delete: `new.py`" in preview
     await person.ask("!confirm", "Undid")
     assert git(world.repo, "status", "--porcelain") == ""
-    await neighbour.sees("the turn that changed app.py, new.py were undone")
+    await neighbour.sees("The changes of a turn were undone")
+    await person.ask("!checkpoints", "before undoing the turn “A secret plan”")
+    await person.ask("!restore typo", "Available")
     for command, expected in (
-        ("!checkpoints", "before undoing the turn that changed app.py"),
-        ("!restore typo", "Available"),
-        ("!redo", "Redoing"),
+        ("!checkpoints", "no checkpoints"),
+        ("!restore x", "none yet"),
+        ("!redo", "no undo"),
     ):
         await neighbour.ask(command, expected)
-    assert "secret" not in neighbour.text
-    for each in (person, neighbour):
+    assert "secret" not in neighbour.text and "new.py" not in neighbour.text
+    for each, is_named in ((person, True), (neighbour, False)):
         await each.ask("Go on")
         await each.ask("And on")
-        assert world.sent().count("Written: app.py. Deleted: new.py.") == 1
+        assert world.sent().count("The changes of a turn were undone") == 1
+        assert ("Written: app.py. Deleted: new.py." in world.sent()) == is_named
     await person.ask("!redo", "Redoing")
     (world.repo / "app.py").write_text("mine")
     assert "Will leave alone: `app.py" in await person.ask("!confirm", "changed since the preview")
@@ -58,6 +61,80 @@ async def test_what_a_person_edits_during_an_approval_is_not_the_turn_s(world):
     await headway_async("undo", "--yes", cwd=world.repo)
     await person.sees("the turn “Go” (made) were undone")
     assert (world.repo / "app.py").read_text() == "mine"
+
+
+async def test_a_file_saved_during_a_command_stays_until_all_is_confirmed(world):
+    person = await world.start(allowed_tools=["Bash"])
+    for ending in ("!confirm", "!confirm all"):
+        world.model.plan(wait_for_file(gate := world.root / ending[-3:]), bash("touch a b"))
+        await person.say("Go")
+        await until(gate.with_suffix(".began").exists)
+        (world.repo / "notes").write_text(ending)
+        gate.touch()
+        await person.sees("Files:", 1 + ending.endswith("all"))
+        await person.ask("!undo ./a", "Will delete: `a`")
+        await person.ask("!confirm", "Deleted: `a`")
+        assert "may be yours: `notes`" in await person.ask("!undo", "`!confirm all`")
+        assert ("Left these" in await person.ask(ending, "Undid")) == (ending == "!confirm")
+        assert (world.repo / "notes").read_text() == "!confirm" and not (world.repo / "b").exists()
+    await person.press("Undo the others too")
+    await person.sees("Will delete: `notes`")
+    await person.ask("!undo the last thing", "does not take that text")
+
+
+async def test_what_no_checkpoint_holds_is_saved_first_or_else_asked_about(world):
+    (world.repo / ".gitignore").write_text(".env\n*.db\ndata/\n")
+    (world.repo / "data").mkdir()
+    for name in (".env", "dev.db", "data/rows", "large"):
+        (world.repo / name).write_text("precious")
+    os.truncate(world.repo / "large", 11 << 20)
+    person, env = await world.start(), world.repo / ".env"
+    world.model.plan(
+        bash("cd data"),
+        bash("rm -rf ../dev.db rows"),
+        Step(tools=[("Read", {"file_path": str(env)})]),
+        write(env, "new"),
+    )
+    assert "Files: 1 changed, 0 added, 2 deleted" in await person.ask("Clean up")
+    await person.press("Diff")
+    assert "precious" not in await person.sees("its text is not shown")
+    await person.ask("!undo --yes", "Wrote: `.env, data/rows, dev.db`")
+    assert env.read_text() == (world.repo / "dev.db").read_text() == "precious"
+
+    world.model.plan(bash("cd .."), bash("rm large"), bash("rm large"))
+    await person.ask("More", "No undo can bring back what this deletes or overwrites: large (over 10 MiB)")
+    await person.ask("!deny", "No undo can bring back")
+    assert (world.repo / "large").exists()
+    await person.ask("!allow", "Gone for good: large")
+    await person.ask("!undo", "Gone for good, since no checkpoint holds them: `large (over 10 MiB)`")
+
+
+async def test_an_agent_s_shell_reaches_only_its_own_conversation_s_checkpoints(world):
+    person = await world.start(allowed_tools=["Bash"], chat={"slack": {"dm": {"allowlist": ["U1"]}}})
+    world.model.plan(
+        bash("echo heron > a; rm app.py"),
+        Step(tools=[("mcp__headway__checkpoint", {"label": "ibis"})]),
+        bash("rm a # ibis"),
+    )
+    await OnSlack(world.slack, "D1").ask("About the egret")
+    await OnSlack(world.slack, "D1").ask("!checkpoint the stork", "saved")
+    world.model.plan(bash("echo own > own"))
+    await person.ask("Write")
+    uses = [
+        "diff",
+        "checkpoint list",
+        "checkpoint diff latest",
+        "checkpoint show the",
+        "checkpoint create mine",
+    ]
+    world.model.plan(bash("; ".join(f"{HEADWAY[0]} {each}" for each in uses)))
+    await person.ask("Look")
+    await person.ask("!brief", "Last checkpoint: mine")
+    assert "+own" in world.sent() and "mine" in await person.status()
+    stored = "".join(each.read_text() for each in world.repo.glob(".epct/**/*.json"))
+    assert not any(
+        each in world.sent() + person.text + stored for each in ("heron", "ibis", "egret", "stork")
+    )
 
 
 async def test_a_turn_that_is_stopped_or_killed_can_be_undone(world):

@@ -61,11 +61,20 @@ async def test_each_conversation_has_its_own_files_and_the_checkout_stays_as_it_
     assert {each["path"] for each in listed if each["bytes"]} == {str(one), str(two)}
 
     await second.ask("!done", "is deleted")
-    await first.ask("!done", "is kept")
+    (one / "other").write_text("the only copy")
+    assert "ignored files are kept: `other`" in await first.ask("!done", "is kept")
     assert not one.exists() and not two.exists()
+    diff = await first.ask("!diff", "The worktree is removed. This is what it held")
+    assert "+one" in diff and "+more" in diff and "+two" in await second.ask("!diff", "now undone")
+    assert f"{one}.kept" in (await headway_async("worktrees", cwd=world.root)).stdout
     assert git(world.repo, "branch", "--format=%(refname:short)").split() == [own(world).branch, "main"]
     await first.ask("Go on")
-    assert (one / "app.py").read_text() == "one\nmore\n"
+    assert [(one / each).read_text() for each in ("app.py", "other", "built")] == [
+        "one\nmore\n",
+        "the only copy",
+        "once\n",
+    ]
+    await first.ask("!undo", "Undoing the turn “Fix the login")
     assert git(world.repo, "status", "--porcelain", "--ignored") == before
 
 
@@ -93,6 +102,19 @@ async def test_a_worktree_that_comes_back_reverts_nobody_and_never_deletes_their
         await person.ask("Again")
 
 
+async def test_a_dm_s_branch_has_none_of_its_words_and_its_first_turn_blocks_no_restore_elsewhere(world):
+    await world.start(**TEAM, chat={"slack": {"dm": {"allowlist": ["U1"]}}})
+    world.project.checkpoint("early")
+    world.model.plan(Step("Working", hold=asyncio.Event()))
+    await OnSlack(world.slack, "D1").ask("About the heron", "Working", in_draft=True)
+    assert own(world, "D1").branch.startswith("headway/work-") and "heron" not in git(world.repo, "branch")
+    restoring = ("checkpoint", "restore", "early", "--files", "--yes")
+    await headway_async(*restoring, cwd=world.repo)
+    assert (
+        "for coder:slack:D1" in (await headway_async(*restoring, cwd=own(world, "D1").path, status=1)).stderr
+    )
+
+
 async def test_a_workspace_with_nothing_to_do_keeps_no_thread(repo):
     before, workspace = set(threading.enumerate()), Workspace(repo)
     for _ in range(2):
@@ -108,6 +130,12 @@ async def test_an_idle_worktree_goes_unless_that_would_lose_a_file(world):
     await other.ask("Small")
     await person.sees("no checkpoint can hold large")
     await other.sees("idle days")
+    await other.ask("Again")
+    for _ in range(35):  # Somebody works in it for over two idle periods.
+        Path(own(world, "C2").path, "app.py").touch()
+        await asyncio.sleep(0.2)
+    assert other.text.count("idle days") == 1
+    await other.sees("idle days", 2)
     assert Path(own(world).path, "large").exists() and not Path(own(world, "C2").path).exists()
 
 
@@ -232,8 +260,8 @@ async def test_a_deleted_folder_comes_back_as_the_last_turn_left_it(world):
     await person.ask("Four")
     assert git(path, "status", "--short") == "?? draft\n" and (path / "draft").read_text() == "first\n"
     assert git(world.repo, "status", "--porcelain", "--ignored") == ""
-    shutil.rmtree(world.repo / ".git/headway/top/last-seen")  # As an earlier release left it.
-    await person.ask("Five")
+    shutil.rmtree(world.repo / ".git/headway/top/last-seen")  # As db8d11e left it.
+    await world.restart()
     shutil.rmtree(path)
     await person.ask("Six")
     assert (path / "draft").read_text() == "first\n"

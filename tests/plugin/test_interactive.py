@@ -47,7 +47,7 @@ async def test_a_day_needs_no_second_terminal(world):
         await claude.say("/headway:undo")  # It waits for the turn to end.
         (world.root / "go").touch()
         await claude.sees("To go on: /headway:undo yes")
-        assert claude.count("check that none is your own: notes.txt To go on") and limits.exists()
+        assert claude.count("may be yours: notes.txt To go on") and limits.exists()
         await claude.sees("10% remaining · ⚠ ~2% until auto-compact · main · login")
         await claude.sees("Finish the current chunk, login")
         calls = len(world.model.calls)
@@ -57,7 +57,7 @@ async def test_a_day_needs_no_second_terminal(world):
         await claude.ask("/headway:why limits.py:1", "More: /headway:recall --read")
         await claude.ask("/headway:recall narwhal", "«narwhal»")
         await claude.ask("/headway:undo yes", "To reverse this")
-        assert not (limits.exists() or notes.exists())
+        assert notes.exists() and not limits.exists()
         await claude.ask("/headway:redo yes", "Redid the turn “Limit the logins of the narwhal”")
         assert limits.exists() and notes.exists() and "COMPLET" not in claude.screen
         assert claude.count("blocked by hook: ✓") == claude.count("blocked by hook") == 7

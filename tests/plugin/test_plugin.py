@@ -206,13 +206,14 @@ def test_an_undo_takes_back_its_own_session_s_turn_and_only_what_was_shown(repo)
     assert "first pick it up with /headway:resume" in Hooked(repo, "new").command("undo yes")
     assert "theirs" not in mine.command("diff") + mine.command("undo")
     in_shell = headway("undo", cwd=repo, input="n\n", status=1).stdout
-    assert "“Write theirs” (theirs.py), of session other" in in_shell and "--session ID" in in_shell
+    assert "changed theirs.py, of session other" in in_shell and "--session ID" in in_shell
 
     mine.turn("Write more", "more.py")
     assert mine.command("undo yes").startswith("✗ Something has changed") and (repo / "more.py").exists()
     assert mine.command("undo Yes").startswith("✓ Done") and not (repo / "more.py").exists()
     assert "mine.py\n" not in mine.command('undo --only "my file.py"')
-    mine.command("undo yes")
+    mine.command("pin A pin changes no file")
+    assert mine.command("undo yes").startswith("✓ Done")
     assert sorted(each.name for each in repo.glob("*.py")) == ["app.py", "mine.py", "theirs.py"]
     assert "Nothing has changed yet" in mine.command("redo") and not (repo / "my file.py").exists()
     mine.command("redo yes")

@@ -96,12 +96,13 @@ def test_a_restore_does_what_its_preview_said_or_nothing(repo):
     (repo / "app.py").write_text("changed")
     preview = project.preview_restore("one", files=True)
     (repo / "new.py").write_text("made since")
-    with pytest.raises(OutdatedPreview) as outdated:
+    with pytest.raises(OutdatedPreview):
         project.restore("one", files=True, expected=preview.fingerprint)
     assert (repo / "new.py").exists() and (repo / "app.py").read_text() == "changed"
-    assert outdated.value.preview.groups() == {"Will write": ["app.py"], "Will delete": ["new.py"]}
-    done = project.restore("one", files=True, expected=outdated.value.preview.fingerprint)
-    assert done.undo.title == "before restoring one" and not (repo / "new.py").exists()
+    preview = project.preview_restore("one", files=True)
+    assert preview.groups() == {"Will write": ["app.py"], "Will delete": ["new.py"]}
+    done = project.restore("one", files=True, expected=preview.fingerprint)
+    assert done.undo.title() == "before restoring one" and not (repo / "new.py").exists()
 
 
 def test_a_preview_names_what_it_cannot_compare_and_the_errors_it_resolves(repo):
@@ -205,3 +206,13 @@ def test_the_store_stays_under_twice_what_is_kept(repo):
         (repo / "data").write_bytes(os.urandom(size))
         project.auto_checkpoint("compaction")
         assert size_of(project.folder.store.path()) < 2 * 20 * size
+
+
+def test_with_no_repository_checkpoints_follow_a_renamed_folder_but_not_a_copy(tmp_path):
+    (folder := tmp_path / "notes").mkdir()
+    (folder / "a").write_text("kept")
+    Project(folder).checkpoint("safe")
+    with pytest.raises(ProjectError, match="not here"):
+        Project(shutil.copytree(folder, tmp_path / "copy")).restore("safe", files=True)
+    (renamed := folder.rename(tmp_path / "renamed")).joinpath("a").unlink()
+    assert Project(renamed).restore("safe", files=True).written == ["a"]

@@ -9,11 +9,11 @@ import pytest
 from headway.project import Project
 from headway.project.checkpoints import borrowing
 from headway.project.checkpoints.snapshots import MAX_FILE_BYTES
-from headway.project.folder import UNTRUSTED_REPOSITORY, Folder
+from headway.project.folder import FORMAT, UNTRUSTED_REPOSITORY, Folder
 from headway.project.git import process
 from tests.conftest import missing
 from tests.project.test_checkpoints import lay_out, working_files
-from tests.project.test_origins import shell
+from tests.project.test_origins import in_a_turn, shell
 from tests.support.shell import git
 
 
@@ -153,3 +153,26 @@ def test_each_git_is_told_to_sync_in_its_own_words(repo, tmp_path, monkeypatch, 
         if "--add" in each or "write-tree" in each
     ]
     assert len(writing) == 2 and all(setting in each for each in writing)
+
+
+def test_a_sha_256_repository_lends_nothing_and_what_it_once_lent_is_dropped(tmp_path):
+    git(
+        tmp_path,
+        "init",
+        "-q",
+        "--object-format=sha256",
+        "--initial-branch=main",
+        str(repo := tmp_path / "repo"),
+    )
+    commit(repo, {"a": b"a", "d/b": b"b"})
+    git(repo, "gc", "--quiet")
+    assert comes_back(repo) and not objects_of(repo, "pack/*")
+    shutil.copytree(
+        repo / ".git/objects/pack", Folder(repo).store.path("git/objects/pack"), dirs_exist_ok=True
+    )
+    Folder(repo).store.remove(FORMAT)  # As f16a03f left it.
+    assert comes_back(repo, lambda: Project(repo).prune(keep=0)) and not objects_of(repo, "pack/*")
+    shell(repo, "git switch -c side; echo side > a; git commit -am Side; git switch main")
+    assert in_a_turn(repo, "git merge side; touch own").by_git == 1 and Project(repo).undo().deleted == [
+        "own"
+    ]

@@ -18,6 +18,7 @@ def shell(folder, command):
 
 
 def in_a_turn(repo, command):
+    """As a script, so that Headway cannot tell from its words what it moves or deletes."""
     with turn(repo) as recorder:
         shell(repo, command)
         return recorder.finish()
@@ -147,7 +148,7 @@ def test_an_ignored_file_is_moved_back(ignoring, target):
 def test_an_only_copy_that_cannot_go_back_is_left_with_the_reason(ignoring, command, afterwards, copy):
     in_a_turn(ignoring, f"echo made by the turn > made; {command}")
     shell(ignoring, afterwards)
-    done = Project(ignoring).undo()
+    done = Project(ignoring).undo(everything=True)
     assert done.deleted == ["made"] and "only copy" in done.kept[copy] and (ignoring / copy).exists()
 
 

@@ -15,8 +15,8 @@ from headway.demo import sandbox
 from headway.project import Project, ProjectError
 from headway.project.checkpoints import restore_log
 from headway.project.checkpoints.catalog import Catalog
-from headway.project.checkpoints.previews import in_plain_text
 from headway.project.checkpoints.turns import TurnRecorder
+from headway.project.checkpoints.undoing import TurnChoice
 from headway.project.folder import Folder
 from headway.project.git.process import GitError
 from headway.project.git.process import git as run_git
@@ -25,9 +25,11 @@ from tests.support.shell import git, headway
 
 
 @contextmanager
-def turn(root, owner="one", edits=None):
-    recorder = TurnRecorder(Folder(root), owner)
-    recorder.before_tool(*(("Edit", {"file_path": str(root / edits)}) if edits else ("Bash", {})), "Do it")
+def turn(root, owner="one", edits=None, command="./format .", place="local"):
+    """By default it runs a command that names the whole folder."""
+    recorder = TurnRecorder(Folder(root), owner, place)
+    tool = ("Edit", {"file_path": str(root / edits)}) if edits else ("Bash", {"command": command})
+    recorder.at_risk = recorder.before_tool(*tool)
     yield recorder
     recorder.finish()
 
@@ -79,13 +81,13 @@ def test_what_others_changed_stays(repo):
 
 
 def test_turns_at_the_same_time_and_a_person_in_a_pause(repo):
-    with turn(repo, "one", edits="a"), turn(repo, "two") as second:
+    with turn(repo, "one", edits="a"), turn(repo, "two", command="touch b") as second:
         (repo / "a").write_text("one")
         (repo / "b").write_text("two")
         second.pause()
         (repo / "c").write_text("person")
-    assert Project(repo).undo(by="two").deleted == ["b"]
-    assert Project(repo).undo(by="one").deleted == ["a"]
+    assert Project(repo).undo(TurnChoice(owners=["two"])).deleted == ["b"]
+    assert Project(repo).undo(TurnChoice(owners=["one"])).deleted == ["a"]
 
 
 def test_a_change_of_the_ignore_rules_adds_and_deletes_nothing(repo):
@@ -100,21 +102,11 @@ def test_a_change_of_the_ignore_rules_adds_and_deletes_nothing(repo):
 
 def test_a_turn_that_was_killed_can_be_undone_with_the_project_it_removed(repo):
     Project(repo).init("shop")
-    TurnRecorder(Folder(repo), "one").before_tool("Bash", {}, "Clean up")
+    TurnRecorder(Folder(repo), "one").before_tool("Bash", {"command": "make clean"})
     shutil.rmtree(repo / ".epct")
     (repo / "app.py").unlink()
-    assert "did not see it end" in Project(repo).undo().warnings[0]
+    assert Project(repo).undo().written == ["app.py"]
     assert (repo / "app.py").exists() and Project(repo).read()["project"]["name"] == "shop"
-
-
-def test_a_preview_tells_edits_from_what_changed_during_commands(repo):
-    with turn(repo, edits="app.py") as recorder:
-        (repo / "app.py").write_text("agent")
-        recorder.before_tool("Bash", {}, "Do it")
-        (repo / "notes").write_text("saved in an editor")
-    assert Project(repo).preview_undo().by_commands == ["notes"]
-    said = headway("undo", cwd=repo, input="n\n", status=1).stdout
-    assert "so check that none is your own:\n    notes\nGo on?" in said
 
 
 def test_only_some_files_and_then_the_rest(repo):
@@ -132,37 +124,18 @@ def test_only_some_files_and_then_the_rest(repo):
     assert Project(repo).undo(redo=True).written == ["a", "app.py", "src/b"]
 
 
-def test_two_sessions_in_the_shell(repo):
-    for session in ("aaaa1111-0000", "aaaa2222-0000"):
-        with turn(repo, session):
-            (repo / session[4]).write_text("text\n")
-    said = headway("undo", cwd=repo, input="n\n", status=1).stdout
-    assert "Undoing the turn “Do it” (2), of session aaaa2222" in said
-    assert "--session ID chooses one of them:\n  the turn “Do it” (1), of session aaaa1111" in said
-    assert "Several sessions" in headway("undo", "--session", "aaaa", cwd=repo, status=1).stderr
-    assert "aaaa1111-0000" in headway("undo", "--session", "b", cwd=repo, status=1).stderr
-    assert "+++ b/2\n" in headway("diff", cwd=repo).stdout
-    assert "+++ b/1\n" in headway("diff", "--session", "aaaa1", cwd=repo).stdout
-    assert "of session aaaa1111" in headway("undo", "--session", "aaaa1", "--yes", cwd=repo).stdout
-    assert "no turn of this session" in headway("undo", "--session", "aaaa1", cwd=repo, status=1).stderr
-    assert "no undo of this session" in headway("redo", "--session", "aaaa2", cwd=repo, status=1).stderr
-    assert set(texts(repo)) == {"app.py", "2"}
-
-
 def test_a_session_can_be_held_to_its_own_turns_while_another_s_goes_on(repo):
     with turn(repo, "one"):
         (repo / "a").write_text("one")
-    name = Project(repo).preview_undo(by="two").checkpoint.name
+    name = Project(repo).preview_undo(TurnChoice(owners=["two"])).checkpoint.name
     for wanted in (None, name):
         with pytest.raises(ProjectError, match="of this session"):
-            Project(repo).undo(wanted, by="two", own_only=True)
+            Project(repo).undo(TurnChoice(wanted, ["two"], own_only=True))
     with turn(repo, "two"):
         (repo / "b").write_text("two")
-        done = Project(repo).undo(by="one", own_only=True)
+        assert Project(repo).undo(TurnChoice(None, ["one"], own_only=True)).deleted == ["a"]
         (repo / "c").write_text("two")
-    assert "Undid the turn “Do it” (a), of this session" in in_plain_text(done, "one")
-    assert "Undid the turn that changed a, of session one" in in_plain_text(done, "two")
-    second = Project(repo).undo(by="two", own_only=True)
+    second = Project(repo).undo(TurnChoice(None, ["two"], own_only=True))
     assert (second.written, second.deleted) == ([], ["b", "c"])
 
 
@@ -171,18 +144,26 @@ def test_checkpoints_are_named_by_their_request_and_their_files(repo):
         for name in "abcde":
             (repo / name).write_text(name)
     done = Project(repo).undo()
-    assert done.checkpoint.to_json()["title"] == "the turn “Do it” (a, b, c and 2 more)"
-    assert done.undo.title == "before undoing the turn “Do it” (a, b, c and 2 more)"
-    assert "Do it" not in f"{done.checkpoint} {done.undo} {summarise(Folder(repo), print).to_json()}"
+    request_at = {("one", done.checkpoint.created_at): "Do\nit"}.get
+    assert (
+        done.checkpoint.to_json(lambda *key: request_at(key))["title"]
+        == "the turn “Do it” (a, b, c and 2 more)"
+    )
+    assert (
+        done.undo.title(lambda *key: request_at(key))
+        == "before undoing the turn “Do it” (a, b, c and 2 more)"
+    )
+    assert done.undo.title() == "before undoing the turn that changed a, b, c and 2 more"
+    assert summarise(Folder(repo), print) is None  # Its only checkpoints are a session's.
     [news] = restore_log.since(Folder(repo), 0)
-    assert news.headline == "The changes of the turn that changed a, b, c and 2 more were undone"
-    (history := Catalog(Folder(repo))).remove(done.checkpoint)
-    assert history.load(done.undo.name).title == "before undoing a, b, c and 2 more"
+    assert (news.headline(), news.paths) == ("The changes of a turn were undone", "Deleted: a, b, c, d, e.")
+    (catalog := Catalog(Folder(repo))).remove(done.checkpoint)
+    assert catalog.load(done.undo.name).title() == "before undoing a, b, c and 2 more"
 
 
 def test_an_automatic_label_is_said_in_words_and_a_person_s_label_as_it_was_typed(repo):
-    assert Project(repo).auto_checkpoint("handoff").title == "before a handoff"
-    assert Project(repo).checkpoint("handoff").title == "handoff"
+    assert Project(repo).auto_checkpoint("handoff").title() == "before a handoff"
+    assert Project(repo).checkpoint("handoff").title() == "handoff"
 
 
 PATHS = st.sampled_from(["a", "b", "d/a", "d/b", "d", "é ü", "app.py"])

@@ -164,14 +164,18 @@ def test_a_kill_anywhere_in_a_fork_leaves_nothing(repo):
 
 def test_a_kill_anywhere_in_a_removal_or_a_return_loses_nothing(repo):
     folder = made(repo)
-    shell(folder.path, "echo draft > draft; rm app.py")
+    (repo / ".git/info/exclude").write_text("*.db\n")
+    shell(folder.path, "echo draft | tee draft a.db b.db; rm app.py")
     for at in count(0, 2):
         was_killed = is_killed_in(lambda: remove(folder), at)
         if removal := worktrees.recover(folder):
-            assert leftovers(repo) == [BRANCH]
+            assert leftovers(repo) == ["one.kept", BRANCH]
             folder.drop_note()
             is_killed_in(lambda removal=removal: made(repo, saved_as=removal.checkpoint), at % 40)
             made(repo, saved_as=removal.checkpoint)
+            is_killed_in(folder.ignored_files.bring_back, at % 3)
+            folder.ignored_files.bring_back()
+        assert sorted(each.name for each in folder.path.glob("*.db")) == ["a.db", "b.db"], at
         assert git(folder.path, "status", "--short", "--branch") == f"## {BRANCH}\n D app.py\n?? draft\n", at
         if not was_killed:
             break
@@ -338,3 +342,31 @@ def test_a_branch_is_renamed_unless_it_is_pushed_and_its_old_name_is_nowhere(rep
         (renaming.branch, Renamed.NOTHING_TO_RENAME),
     ):
         assert worktrees.rename_branch(repo, branch, "C1") == (outcome, branch)
+
+
+def test_ignored_files_are_kept_and_come_back_unless_they_can_be_made_again(with_submodule):
+    repo = with_submodule
+    (repo / ".worktreeinclude").write_text("*.env\n")
+    (repo / ".gitignore").write_text("*.env\n*.db\ndata/\nnode_modules/\ntarget/\n")
+    shell(repo, "git add .; git commit -m Ignore")
+    shell(repo, "echo copied | tee same.env changed.env")
+    folder = made(repo)
+    shell(folder.path, "mkdir -p data/node_modules data/empty; echo seed | tee seed.db data/seed")
+    folder.ignored_files.note_made(since=1)
+    shell(
+        folder.path,
+        "mkdir node_modules target; touch node_modules/a data/node_modules/a target/CACHEDIR.TAG;"
+        "git init data/clone; echo '*.db' >> $(git -C vendor/lib rev-parse --git-path info/exclude);"
+        "echo mine | tee changed.env dev.db taken.db data/rows vendor/lib/own.db",
+    )
+    kept = ["changed.env", "data/clone", "data/empty", "data/rows", "dev.db", "taken.db", "vendor/lib/own.db"]
+    assert remove(folder).kept_files == kept and not folder.top.exists()
+    folder.drop_note()
+    shell(repo, "echo theirs > taken.db; git add -f taken.db; git commit -m Taken")
+    assert made(repo).ignored_files.bring_back() == ["taken.db"]
+    assert {
+        (folder.path / each).read_text() for each in ("changed.env", "data/rows", "vendor/lib/own.db")
+    } == {"mine\n"}
+    assert (folder.path / "taken.db").read_text() == "theirs\n" and not (folder.path / "seed.db").exists()
+    assert git(folder.path / "data/clone", "rev-parse", "--git-dir") == ".git\n"
+    assert [each.name for each in folder.ignored_files.kept_in.iterdir()] == ["taken.db"]

@@ -66,6 +66,8 @@ class Request:
     input: Row
     grants: list[Row]
     subagent: str | None = None  # For one in the background, this is its task's id too.
+    cwd: str | None = None  # Of the shell, for a tool that can write.
+    warning: str | None = None  # What `before_writing` gave.
 
 
 @dataclass(frozen=True)
@@ -89,7 +91,10 @@ class AgentEventHandler(Protocol):
         """Whether a turn that ends at this size must wait for its limits to be reported."""
 
     async def ask(self, request: Request) -> Verdict: ...
-    async def before_writing(self, tool: str, given: Row) -> None: ...
+    async def before_writing(self, tool: str, given: Row, cwd: str | None) -> str | None:
+        """Returns why a person must be asked, where Claude Code might run the tool unasked."""
+
+    async def after_tools(self) -> None: ...
     def spent(self, costs: dict[str, float]) -> None:
         """As in the `Spent` event, between results."""
 

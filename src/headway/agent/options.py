@@ -22,6 +22,7 @@ from headway.project.checkpoints.turns import WRITING_TOOLS
 
 MAX_FRAME_BYTES = 256 << 20  # The default of 1 MiB ends a turn that reads a large image.
 HOOK_SECONDS = 300
+WRITES_REMEMBERED = 200
 # Claude Code's own fire only while its process lives, or in whichever session next uses the folder.
 OWN_TIMERS = ("ScheduleWakeup", "CronCreate", "CronDelete", "CronList")
 ADVICE = (
@@ -31,6 +32,7 @@ ADVICE = (
 )
 
 HeardOf = Callable[[str | None], Awaitable[None]]  # Returns once the handler knows of that tool call.
+Writes = dict[str | None, tuple[str, str | None]]  # The cwd and the warning of each recent writing call.
 
 # The SDK is pinned with its own Claude Code. Its check would start one more process, or container, each time.
 os.environ["CLAUDE_AGENT_SDK_SKIP_VERSION_CHECK"] = "1"
@@ -52,6 +54,7 @@ def build_options(
     tagging = {VARIABLE: " ".join(tags)} if agent.docker.enabled else reaper.tagging(tags, scratch)
     # All of a repository's conversations would share Claude Code's own memory, and it outlives `!forget`.
     own_memory = {} if agent.auto_memory else {"CLAUDE_CODE_DISABLE_AUTO_MEMORY": "1"}
+    writes: Writes = {}
     return sdk.ClaudeAgentOptions(
         cwd=launch.folder,
         model=launch.model,
@@ -76,8 +79,8 @@ def build_options(
         extra_args=_configured_servers(agent, scratch),
         # The eager flush asks for the transcript to be written at once, in case a kill follows.
         env={**tagging, **own_memory, "CLAUDE_CODE_EAGER_FLUSH": "1", "CLAUDE_CODE_DISABLE_CRON": "1"},
-        can_use_tool=_permission_callback(handler, heard_of),
-        hooks=_hooks(handler, heard_of, report_costs, launch.brief_parts),
+        can_use_tool=_permission_callback(handler, heard_of, writes),
+        hooks=_hooks(handler, heard_of, report_costs, launch.brief_parts, writes),
         include_partial_messages=True,
         max_buffer_size=MAX_FRAME_BYTES,
         session_store=cast(Any, launch.transcripts),
@@ -110,12 +113,15 @@ def _tool(tool: Tool) -> sdk.SdkMcpTool[Any]:
     return sdk.tool(tool.name, tool.description, schema)(call)
 
 
-def _permission_callback(handler: AgentEventHandler, heard_of: HeardOf) -> sdk.CanUseTool:
+def _permission_callback(handler: AgentEventHandler, heard_of: HeardOf, writes: Writes) -> sdk.CanUseTool:
     async def decide(tool: str, given: Row, context: sdk.ToolPermissionContext) -> sdk.PermissionResult:
         # Claude Code suggests writing these to the project's settings. We grant for one session only.
         grants = [{**each.to_dict(), "destination": "session"} for each in context.suggestions]
         await heard_of(context.tool_use_id)
-        verdict = await handler.ask(Request(tool, given, grants, context.agent_id))
+        cwd, warning = writes.pop(context.tool_use_id, (None, None))
+        verdict = await handler.ask(
+            Request(tool, given, [] if warning else grants, context.agent_id, cwd, warning)
+        )
         if verdict.refusal:
             return sdk.PermissionResultDeny(message=verdict.refusal)
         granted = [PermissionUpdate.from_dict(grant) for grant in verdict.grants]
@@ -131,12 +137,23 @@ def _hooks(
     heard_of: HeardOf,
     report_costs: Callable[[], Awaitable[None]],
     brief_parts: int,
+    writes: Writes,
 ) -> dict[Any, list[sdk.HookMatcher]]:
     async def writing(given: Any, call_id: str | None, _: Any) -> Any:
         if not given.get("agent_id"):
             await heard_of(call_id)
-        await handler.before_writing(given["tool_name"], given["tool_input"])
-        return {}
+        warning = await handler.before_writing(given["tool_name"], given["tool_input"], given["cwd"])
+        writes[call_id] = given["cwd"], warning
+        if len(writes) > WRITES_REMEMBERED:  # Most calls run unasked, and nothing else takes them out.
+            del writes[next(iter(writes))]
+        if not warning or given.get("permission_mode") == "bypassPermissions":
+            return {}
+        asking = {
+            "hookEventName": "PreToolUse",
+            "permissionDecision": "ask",
+            "permissionDecisionReason": warning,
+        }
+        return {"hookSpecificOutput": asking}
 
     async def moved(given: Any, *_: Any) -> Any:
         if not given.get("agent_id"):
@@ -144,6 +161,7 @@ def _hooks(
         return {}
 
     async def after_tools(given: Any, *_: Any) -> Any:
+        await handler.after_tools()
         await report_costs()
         refusal = await handler.over_budget(is_subagent=bool(given.get("agent_id")))
         return {"continue_": False, "stopReason": refusal} if refusal else {}

@@ -18,6 +18,7 @@ from headway.agent.launch import Host, StartFailed
 from headway.agent.reaper import reap
 from headway.app.installation import Installation
 from headway.config.settings import Agent
+from headway.engine import project_migration
 from headway.engine.engine import Engine
 from headway.engine.live import Services
 from headway.project import location, worktrees
@@ -81,6 +82,11 @@ def _tidy_worktrees(agents: Iterable[Agent], store: Store, state: Path) -> None:
             worktrees.tidy(folder, is_abandoned)
         except ProjectError as error:
             log.warning("Could not tidy the worktrees of %s. %s", folder, error)
+    for agent in agents:
+        try:
+            project_migration.migrate(agent, store)
+        except ProjectError as error:
+            log.warning("Could not migrate the checkpoints of %s. %s", agent.folder, error)
 
 
 @contextmanager

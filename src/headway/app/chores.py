@@ -68,7 +68,9 @@ async def keep_removing_worktrees(store: Store, gateway: Gateway) -> None:
             for agent in agents:
                 idle_since = time.time() - agent.worktree.idle_days * DAY
                 for record in await store.run(conversations.with_worktrees, idle_since, agent.name):
-                    command = own_command(record, f"!done {IDLE}", str(record.updated_at))
+                    # If its files have changed lately it stays, so it is tried again after each idle period.
+                    periods = (time.time() - record.updated_at) // (agent.worktree.idle_days * DAY)
+                    command = own_command(record, f"!done {IDLE}", f"{record.updated_at}/{periods:.0f}")
                     if (agent.name, record.address.platform) in gateway.places and await store.run(
                         inbox.add, command
                     ):

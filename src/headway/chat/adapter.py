@@ -32,13 +32,14 @@ async def run(
 
 def _asking(call: Call, preview: Preview) -> Reply:
     typed = f"!{call.name} {call.argument}".rstrip()
-    button = call.ask_to_confirm(preview.label, typed, preview.fingerprint, preview.options)
+    added = {word: each.arguments for word, each in preview.options.items()}
+    button = call.ask_to_confirm(preview.label, typed, preview.fingerprint, added)
     line: Line = ["Send ", mono("!confirm"), " to go on"]
     for word in preview.options:
         line += [", or ", mono(f"!confirm {word}")]
     others = [
-        replace(button, label=label, command=f"{button.command} {word}")
-        for word, label in preview.options.items()
+        replace(button, label=each.label, command=f"{button.command} {word}")
+        for word, each in preview.options.items()
     ]
     return preview.reply.changed(
         sections=[*preview.reply.sections, Section(lines=[[*line, "."]])],

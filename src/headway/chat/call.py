@@ -3,7 +3,7 @@
 import secrets
 import time
 import uuid
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Concatenate, ParamSpec, Protocol, TypeVar
@@ -126,7 +126,7 @@ class Call:
         return file
 
     def ask_to_confirm(
-        self, label: str, command: str, fingerprint: str | None = None, options: Iterable[str] = ()
+        self, label: str, command: str, fingerprint: str | None = None, options: dict[str, str] | None = None
     ) -> Button:
         """`!confirm`, or this button, then runs `command`: once, soon, and for the same person."""
         token, expires_at = secrets.token_hex(4), time.time() + CONFIRM_SECONDS
@@ -136,7 +136,7 @@ class Call:
             command=command,
             expires_at=expires_at,
             fingerprint=fingerprint,
-            options=list(options),
+            options=options or {},
         )
         self.changes["confirmations"][self.message.author] = pending
         return Button(label=label, command=f"!confirm {token}", danger=True)

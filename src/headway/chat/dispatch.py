@@ -64,7 +64,8 @@ async def _confirm(call: Call) -> Reply | None:
             else "Nothing is waiting to be confirmed. Ask again."
         )
     call.confirms = pending.fingerprint
-    return await _run(call, " ".join([pending.command, *(each for each in words if each != pending.token)]))
+    added = (pending.options[each] for each in words if each != pending.token)
+    return await _run(call, " ".join([pending.command, *added]))
 
 
 HANDLERS: dict[str, Callable[[Call], Awaitable[Reply | None]]] = {

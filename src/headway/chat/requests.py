@@ -47,6 +47,8 @@ def permission(request: Request, token: str, minutes: float, people: Line) -> tu
     lines: list[Line] = [["🔐 ", *_calling(people), "The agent asks to use ", mono(request.tool)]]
     if path := request.input.get("file_path"):
         lines[0] += [" on ", mono(_visible(str(path)))]
+    if request.warning:
+        lines.append([f"⚠️ {_visible(request.warning)}"])
     if scope:
         lines.append(["For this session would also allow: ", mono(_visible(", ".join(scope)))])
     code = _exactly(request)

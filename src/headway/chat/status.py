@@ -16,6 +16,7 @@ from headway.context.entries import LOCAL_PLATFORMS
 from headway.context.events import Spend
 from headway.context.usage import breakdown, read
 from headway.errors import HeadwayError
+from headway.project.checkpoints.access import Access
 from headway.replies import words
 from headway.replies.reply import Code, Line, Moment, Reply, Section, mono, say, say_lines
 from headway.status.report import ConnectionStatus, StatusReport
@@ -36,7 +37,7 @@ async def status(call: Call) -> Reply:
     is_short = call.argument.lower() == "short"
     other = await find_session(call, call.argument) if call.argument and not is_short else None
     (snapshot, project), _ = await asyncio.gather(
-        conversation.workspace.look(), conversation.prepare_status()
+        conversation.workspace.look(access=Access(message.conversation)), conversation.prepare_status()
     )
     facts = StatusReport(
         conversation.agent.name,

@@ -10,7 +10,9 @@ from headway.store.records import InboxMessage, Status
 SYNTAX = re.compile(r"!([A-Za-z][\w-]*)(?:\s+(.*))?", re.DOTALL)
 TAG = "[0-9a-f]{8}"
 JOB = r"`?job-[\w-]+`?"
-TURN = r"(\d{4}-\d\d-\d\dT\S+)? ?(--yes( \w+)?)?"  # Its checkpoint's name, and what `!confirm` adds.
+TURN = r"(`?\d{4}-\d\d-\d\dT\S+|--yes)( --yes)?"  # The name of its checkpoint.
+# The same, `all`, or paths. Other words need `--only` before them, since they may be meant for the agent.
+TURN_OR_FILES = r"((?=\S*[./]|\d{4}-|(--)?all\b|--yes\b)\S++\s*+)*+(--only\b.*)?"
 
 
 class Order(Enum):
@@ -54,7 +56,7 @@ GROUPS = {
                 "!status short → gives only the gauge", LOOKS, ("session", "config")),
         Command("!recap", "Sum up the goal, the decisions, the changes and what is open",
                 "!recap → catches you up on a colleague's thread", LOOKS),
-        Command("!diff [NAME]", "Show what has changed in the files",
+        Command("!diff [NAME] [--only PATH]", "Show what has changed in the files",
                 "!diff before-refactor → shows the changes since that checkpoint", LOOKS),
         Command("!context", "Show what fills the context window",
                 "!context → shows how much goes to messages, tools and memory files", LOOKS),
@@ -80,11 +82,12 @@ GROUPS = {
     "Change course": [
         Command("!stop [all | job-ID]", "Stop the running turn, or an unattended run",
                 "!stop all → also drops the messages that wait", URGENT, ("cancel",), f"all|{JOB}"),
-        Command("!undo", "Take back the file changes of the last turn",
-                "!undo → shows which files would change, and !confirm goes on", SLOWLY, only_takes=TURN),
+        Command("!undo [all | PATH]", "Take back the file changes of the last turn",
+                "!undo src/app.js → shows what would change in that file alone, and !confirm goes on", SLOWLY,
+                only_takes=TURN_OR_FILES),
         Command("!redo", "Bring back the changes that the last !undo took away",
                 "!redo → shows which files would change, and !confirm goes on", SLOWLY, only_takes=TURN),
-        Command("!confirm", "Carry out what your last command previewed",
+        Command("!confirm [all]", "Carry out what your last command previewed",
                 "!confirm → after !undo takes the changes back", SLOWLY, only_takes=".*"),
         Command("!retry [job-ID]", "Repeat a turn or a run that failed or was cut short",
                 "!retry → sends the last such message again", only_takes=f"{TAG}|{JOB}"),
@@ -126,7 +129,7 @@ GROUPS = {
                 "!checkpoint before-refactor → saves them under that name", SLOWLY),
         Command("!checkpoints", "List the latest checkpoints",
                 "!checkpoints → gives the names for !restore and !diff", LOOKS),
-        Command("!restore NAME [--state]", "Put the files back as a checkpoint has them",
+        Command("!restore NAME [--state | --only PATH]", "Put the files back as a checkpoint has them",
                 "!restore before-refactor → shows what would change, and !confirm goes on", SLOWLY),
     ],
     "Work as a team": [

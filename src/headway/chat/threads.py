@@ -12,6 +12,8 @@ from headway.context.usage import read
 from headway.errors import HeadwayError
 from headway.project.folder import ProjectError
 from headway.project.git.branches import Base
+from headway.project.git.process import first_few
+from headway.project.git.worktrees import changed_since
 from headway.project.worktrees import Removal
 from headway.replies import words
 from headway.replies.reply import THREAD_URL, Line, Link, Reply, Section, Span, mono, say, say_lines
@@ -112,9 +114,12 @@ async def done(call: Call) -> Reply | None:
         with suppress(HeadwayError):
             await call.conversation.remove_worktree(only_if_untouched=True)
         return None
+    days, own = call.conversation.agent.worktree.idle_days, call.conversation.record.worktree
+    idle_since = time.time() - days * 86400
+    if call.argument == IDLE and own and await asyncio.to_thread(changed_since, Path(own.path), idle_since):
+        return None  # Somebody works in it without the agent.
     removal = await call.conversation.remove_worktree()
     assert removal
-    days = call.conversation.agent.worktree.idle_days
     return _removed(removal, f" after {days:g} idle days" if call.argument == IDLE else "")
 
 
@@ -145,12 +150,16 @@ def _removed(removal: Removal, reason: str) -> Reply:
     why = "was merged by a squash or a rebase" if removal.was_squashed else "had no unmerged commits"
     fate = " is kept." if removal.keeps_branch else f" {why}, and is deleted."
     lines: list[Line] = [
-        [f"🧹 The worktree is removed{reason}, with the files that git ignores."],
+        [f"🧹 The worktree is removed{reason}."],
         [f"A checkpoint {holds}. " if removal.checkpoint else "", "Branch ", mono(removal.branch), fate],
     ]
+    if removal.kept_files and not removal.left_behind:
+        lines.append(["These ignored files are kept: ", mono(first_few(removal.kept_files))])
     if removal.left_behind:
-        lines.append(["⚠️ Some files could not be deleted. They are in ", mono(removal.left_behind)])
-    return say_lines(*lines, ["A new message here brings the worktree back."])
+        lines.append(["⚠️ Some files could not be moved or deleted. They are in ", mono(removal.left_behind)])
+    return say_lines(
+        *lines, [mono("!diff"), " still shows its changes, and a new message here brings it back."]
+    )
 
 
 def _line(listed: Listed) -> Line:

@@ -1,26 +1,29 @@
 """`headway checkpoint`, and `undo`, `redo` and `diff` for a turn."""
 
 import os
+import sys
 from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import Any
 
 import click
 
+from headway.cli import adapter
 from headway.cli.options import as_json, print_json, project_path
-from headway.project.checkpoints.catalog import Catalog, Checkpoint
-from headway.project.checkpoints.previews import (
-    NOTHING_TO_TAKE_BACK,
-    OutdatedPreview,
-    Restore,
-    about_turn,
-    in_plain_text,
-    local_time,
-    owner_in_words,
-    with_reasons,
-)
+from headway.commands import checkpoints as saving
+from headway.commands import diff as diffs
+from headway.commands import restore as restoring
+from headway.commands.caller import Caller, Preview
+from headway.commands.file_replies import as_seen_by, lists
+from headway.project.checkpoints.previews import with_reasons
 from headway.project.checkpoints.saving import KEPT_OF_EACH_KIND
-from headway.project.checkpoints.undoing import about_git, can_undo
-from headway.project.folder import Folder, ProjectError
+from headway.project.checkpoints.turns import turn_of_session
+from headway.project.folder import Folder
 from headway.project.project import Project
+from headway.replies.reply import Line, Moment, Reply, say_lines
+from headway.replies.text import without_controls
 
 skip_preview = click.option("--yes", "-y", is_flag=True, help="Skip the preview.")
 of_session = click.option(
@@ -28,7 +31,7 @@ of_session = click.option(
     metavar="ID",
     help="Choose among this session's or conversation's turns. Its start is enough.",
 )
-OTHERS_NAMED = 3
+of_files = click.option("--only", multiple=True, metavar="PATH", help="Only this file or folder. Repeatable.")
 
 
 @click.group()
@@ -44,9 +47,7 @@ def checkpoint() -> None:
 @project_path
 def create(label: str | None, folder: Folder) -> None:
     """Save the state and the working files."""
-    saved = Project(folder).checkpoint(label)
-    click.echo(f"Saved {saved}, with {saved.contents}.")
-    _list("Left out", with_reasons(saved.left_out))
+    adapter.run(_bound(saving.checkpoint, folder, label))
 
 
 @checkpoint.command("list")
@@ -54,16 +55,7 @@ def create(label: str | None, folder: Folder) -> None:
 @project_path
 def list_all(as_json: bool, folder: Folder) -> None:
     """List the checkpoints, the oldest first."""
-    found = Project(folder).checkpoints()
-    if as_json:
-        print_json([each.to_json() for each in found])
-        return
-    for each in found:
-        kind, holds = "auto" if each.automatic else "manual", "files" if each.tree else "state"
-        title = each.title if each.label else ""
-        click.echo(f"{each.name:<28}  {local_time(each)}  {kind:<6}  {holds}  {title}".rstrip())
-    if not found:
-        click.echo("There are no checkpoints yet. `headway checkpoint create` takes one.")
+    adapter.run(_bound(saving.checkpoints, folder), as_json=as_json)
 
 
 @checkpoint.command()
@@ -72,30 +64,31 @@ def list_all(as_json: bool, folder: Folder) -> None:
 @project_path
 def show(name: str, as_json: bool, folder: Folder) -> None:
     """Show what a checkpoint holds."""
-    catalog = Catalog(folder)
+    caller, catalog = caller_in(folder), project_in(folder).catalog
     found = catalog.find(name)
     state = catalog.state_of(found)
     if as_json:
-        print_json({**found.to_json(), "state": state})
+        print_json({**found.to_json(caller.request_at), "state": state})
         return
-    click.echo(
-        f"{found.name} ({found.title})\n"
-        f"Taken {local_time(found)}{', automatically' if found.automatic else ''}, "
-        f"with {found.contents}."
-    )
-    if branch := found.details.get("branch"):
-        click.echo(f"On branch {branch}, at {(found.details['commit'] or 'no commit')[:9]}.")
-    _list("Left out", with_reasons(found.left_out))
+    how = f"{', automatically' if found.automatic else ''}, with {found.contents}."
+    lines: list[Line] = [
+        [f"{found.name} ({found.title(caller.request_at)})"],
+        ["Taken ", Moment(at=found.created_at), how],
+    ]
+    if found.branch:
+        lines.append([f"On branch {found.branch}, at {(found.commit or 'no commit')[:9]}."])
+    adapter.show(say_lines(*lines, *lists(caller, {"Left out": with_reasons(found.left_out)})[0]))
     print_json(state)
 
 
 @checkpoint.command()
 @click.argument("name")
 @click.argument("other", required=False)
+@of_files
 @project_path
-def diff(name: str, other: str | None, folder: Folder) -> None:
+def diff(name: str, other: str | None, only: tuple[str, ...], folder: Folder) -> None:
     """Show the changes from NAME to the present, or to OTHER."""
-    click.echo(Project(folder).diff(name, other) or "No difference.\n", nl=False)
+    _show_diff(diffs.since(caller_in(folder), Project(folder), name, other, _from_here(folder, only)))
 
 
 @checkpoint.command()
@@ -111,19 +104,7 @@ def diff(name: str, other: str | None, folder: Folder) -> None:
 @project_path
 def restore(name: str, files: bool, only: tuple[str, ...], state: bool, yes: bool, folder: Folder) -> None:
     """Bring a checkpoint back. The present is checkpointed first."""
-    if state and only:
-        raise click.UsageError("--only restores no state, so it does not go with --state.")
-    project, paths = Project(folder), _from_here(folder, only)
-    found = project.find_checkpoint(name)
-    done = _after_preview(
-        None if yes else project.preview_restore(found.name, files=files, only=paths, state=state),
-        lambda expected: project.restore(found.name, files=files, only=paths, state=state, expected=expected),
-    )
-    assert done.undo
-    if found.tree and not (files or only):
-        click.echo("The working files are as they were. --files restores them too.")
-    options = (" --files" if files or only else "") + (" --state" if state else "")
-    click.echo(f"To undo it: headway checkpoint restore {done.undo.name}{options}")
+    adapter.run(_bound(restoring.restore, folder, name, _from_here(folder, only), files, state), yes=yes)
 
 
 @checkpoint.command()
@@ -132,10 +113,10 @@ def restore(name: str, files: bool, only: tuple[str, ...], state: bool, yes: boo
 @project_path
 def delete(name: str, yes: bool, folder: Folder) -> None:
     """Remove one checkpoint for good, and free its space."""
-    found = Project(folder).find_checkpoint(name)
+    found = (project := project_in(folder)).find_checkpoint(name)
     if not yes:
-        click.confirm(f"Delete {found}? This cannot be undone.", abort=True)
-    click.echo(f"Deleted {Project(folder).delete_checkpoint(found.name)}.")
+        click.confirm(without_controls(f"Delete {found}? This cannot be undone."), abort=True)
+    click.echo(without_controls(f"Deleted {project.delete_checkpoint(found.name)}."))
 
 
 @checkpoint.command()
@@ -149,22 +130,26 @@ def delete(name: str, yes: bool, folder: Folder) -> None:
 @project_path
 def prune(keep: int, folder: Folder) -> None:
     """Remove old automatic checkpoints. Manual ones always stay."""
-    click.echo(f"Automatic checkpoints removed: {len(Project(folder).prune(keep))}.")
+    click.echo(f"Automatic checkpoints removed: {len(project_in(folder).prune(keep))}.")
 
 
 @click.command()
 @click.argument("turn", required=False)
 @of_session
 @click.option("--only", multiple=True, metavar="PATH", help="Take back only this file or folder. Repeatable.")
+@click.option(
+    "--all", "everything", is_flag=True, help="Also the files that changed while it ran, unnamed by it."
+)
 @skip_preview
 @project_path
-def undo(turn: str | None, session: str | None, only: tuple[str, ...], yes: bool, folder: Folder) -> None:
+def undo(
+    turn: str | None, session: str | None, only: tuple[str, ...], everything: bool, yes: bool, folder: Folder
+) -> None:
     """Take back the file changes of an agent's last turn.
 
     Repeat it to go further back. TURN is the name of a turn's checkpoint.
     """
-    _undo(folder, turn, session, _from_here(folder, only), yes, redo=False)
-    click.echo("To reverse this: headway redo")
+    adapter.run(_bound(restoring.undo, folder, turn, _from_here(folder, only), everything, session), yes=yes)
 
 
 @click.command()
@@ -174,86 +159,55 @@ def undo(turn: str | None, session: str | None, only: tuple[str, ...], yes: bool
 @project_path
 def redo(turn: str | None, session: str | None, yes: bool, folder: Folder) -> None:
     """Reverse the last undo."""
-    _undo(folder, turn, session, [], yes, redo=True)
+    adapter.run(_bound(restoring.redo, folder, turn, session), yes=yes)
 
 
 @click.command("diff")
 @click.argument("turn", required=False)
 @of_session
+@of_files
 @project_path
-def turn_diff(turn: str | None, session: str | None, folder: Folder) -> None:
+def turn_diff(turn: str | None, session: str | None, only: tuple[str, ...], folder: Folder) -> None:
     """Show the file changes of an agent's last turn.
 
     It is the turn that `headway undo` would take back. TURN is the name of a turn's checkpoint.
     """
-    owner = _owner(folder, session)
-    found, patch = Project(folder).turn_diff(turn, by=owner, own_only=bool(owner))
-    state = "" if can_undo(found) else ", which is undone"
-    click.echo("\n".join([f"The changes of {about_turn(found)}{state}:", *about_git(found), patch]), nl=False)
+    caller, project, paths = caller_in(folder), Project(folder), _from_here(folder, only)
+    if turn:  # It may be of another worktree, even of one that is removed.
+        _show_diff(diffs.of_checkpoint(caller, project, turn, paths))
+    else:
+        _show_diff(diffs.of_turn(caller, project, None, paths, session))
 
 
-def _undo(
-    folder: Folder, turn: str | None, session: str | None, only: list[str], yes: bool, redo: bool
-) -> None:
-    project, owner = Project(folder), _owner(folder, session)
-    preview = project.preview_undo(turn, redo=redo, only=only, by=owner, own_only=bool(owner))
-    found = preview.checkpoint
-    if not (turn or session) and (others := _other_choices(folder, found, redo)):
-        lines = (f"  {each.title}, of {owner_in_words(str(each.owner))}" for each in others)
-        click.echo("\n".join(["Others have worked here too. --session ID chooses one of them:", *lines]))
-    if not (yes or redo or only or preview.changes_anything):
-        click.echo(NOTHING_TO_TAKE_BACK)
-    _after_preview(
-        None if yes else preview,
-        lambda expected: project.undo(found.name, redo=redo, only=only, expected=expected),
-    )
+def caller_in(folder: Folder) -> Caller:
+    """An agent has a shell too. There it stands for the conversation whose turn it is running."""
+    caller = adapter.caller(Path(folder.root))
+    if (own := caller.viewer.own) is None:
+        return caller
+    *_, session = own.conversations or [""]
+    if turn := turn_of_session(folder, session):
+        return replace(caller, owner=turn.owner, place=turn.place)
+    return replace(caller, owner=session, place=caller.place if caller.place in caller.viewer.places else "")
 
 
-def _owner(folder: Folder, start: str | None) -> str | None:
-    if start is None:
-        return None
-    owners = list(dict.fromkeys(each.owner for each in Catalog(folder).here() if each.owner))
-    matches = [start] if start in owners else [each for each in owners if start and each.startswith(start)]
-    if len(matches) == 1:
-        return matches[0]
-    problem = (
-        f"Several sessions begin with {start}." if matches else f"Session {start} has changed no file here."
-    )
-    raise ProjectError("\n  ".join([f"{problem} Choose from:", *(matches or owners)]) if owners else problem)
+def project_in(folder: Folder) -> Project:
+    return as_seen_by(caller_in(folder), Project(folder))
 
 
-def _other_choices(folder: Folder, chosen: Checkpoint, redo: bool) -> list[Checkpoint]:
-    """The last turn of each other session that has one to undo, or to redo."""
-    latest: dict[str | None, Checkpoint] = {}
-    for each in Catalog(folder).here():
-        is_open = each.details.get("undone") if redo else can_undo(each)
-        if "change" in each.details and each.owner != chosen.owner and is_open:
-            latest.setdefault(each.owner, each)
-    return list(latest.values())[:OTHERS_NAMED]
+def _bound(
+    command: Callable[..., Reply | Preview], folder: Folder, *arguments: Any
+) -> Callable[[], Reply | Preview]:
+    return partial(command, caller_in(folder), Project(folder), *arguments)
+
+
+def _show_diff(reply: Reply) -> None:
+    """A pipe gets the patch with its control characters, so that `git apply` can use it."""
+    adapter.show(reply.changed(code=None))
+    if reply.code:
+        patch = reply.code.text
+        click.echo(f"\n{without_controls(patch) if sys.stdout.isatty() else patch}", nl=False, color=True)
 
 
 def _from_here(folder: Folder, paths: tuple[str, ...]) -> list[str]:
     is_inside = os.path.commonpath([os.getcwd(), folder.root]) == folder.root
     return [os.path.abspath(each) if is_inside else each for each in paths]
-
-
-def _after_preview(preview: Restore | None, act: Callable[[str | None], Restore]) -> Restore:
-    while True:
-        if preview:
-            click.echo(in_plain_text(preview))
-            click.confirm("Go on?", abort=True)
-        try:
-            done = act(preview.fingerprint if preview else None)
-        except OutdatedPreview as outdated:
-            if preview is None:
-                raise
-            click.echo(outdated)
-            preview = outdated.preview
-        else:
-            click.echo(in_plain_text(done))
-            return done
-
-
-def _list(heading: str, paths: list[str]) -> None:
-    if paths:
-        click.echo("\n    ".join([f"  {heading}:", *paths]))

@@ -59,17 +59,23 @@ def state(
         case "update":
             _print(_project(folder).update(_parse(updates)))
         case "checkpoint":
-            click.echo((saved := _project(folder).checkpoint(label)).path)
+            click.echo((saved := _with_access(folder).checkpoint(label)).path)
             for file, reason in saved.left_out.items():
                 state_file.warn_on_stderr(f"Left out {file}: {reason}.")
         case "recover":
-            _print(_recover(_project(folder), checkpoint_file))
+            _print(_recover(_with_access(folder), checkpoint_file))
 
 
 def _project(folder: Folder) -> "Project":
     from headway.project.project import Project  # Not needed to read, which scripts do most.
 
     return Project(folder)
+
+
+def _with_access(folder: Folder) -> "Project":
+    from headway.cli.checkpoints import project_in
+
+    return project_in(folder)
 
 
 def _make(root: str) -> None:
@@ -81,7 +87,7 @@ def _make(root: str) -> None:
 
 def _parse(updates: str) -> Json:
     try:
-        return parse_object(updates.removeprefix("\ufeff"))
+        return parse_object(os.fsencode(updates))  # From bytes, `json` takes a byte-order mark too.
     except ValueError as error:
         raise ProjectError(f"--updates must be a JSON object: {error}. Nothing was written.") from error
 

@@ -50,44 +50,61 @@ def usage(by: Any, since: Any, as_json: bool, **place: Any) -> None:
 @as_json
 @locating.store_options
 def worktrees(as_json: bool, **place: Any) -> None:
-    """List the conversations' worktrees, with their sizes."""
-    from headway.project.git.worktrees import size_of
+    """List the conversations' worktrees, and the ignored files that are kept of removed ones."""
+    from headway.project.git.worktrees import kept_files_of, size_of
     from headway.replies.words import duration
     from headway.store import conversations
 
     with locating.existing_store(**place) as (_, store):
-        records = store.run_here(conversations.with_worktrees)
-    found: list[dict[str, Any]] = [
-        {
+        records = store.run_here(conversations.with_worktrees, removed_too=True)
+    found: list[dict[str, Any]] = []
+    for record, own in ((each, each.worktree) for each in records if each.worktree):
+        kept = kept_files_of(Path(own.path)) if record.runs_here else None
+        is_here = record.runs_here and os.path.isdir(own.path)
+        facts = {
             "conversation": record.id,
             "title": record.title,
             "branch": own.branch,
-            "path": own.path,
-            "bytes": size_of(Path(own.path)) if record.runs_here and os.path.isdir(own.path) else None,
+            "path": own.path if own.exists else None,
+            "bytes": size_of(Path(own.path)) if is_here else None,
             "idle_seconds": round(time.time() - record.updated_at),
-            "problem": _problem(own.path) if record.runs_here else None,
+            "problem": _problem(own.path) if own.exists and record.runs_here else None,
+            "kept_path": kept and str(kept),
+            "kept_bytes": kept and size_of(kept),
         }
-        for record in records
-        if (own := record.worktree)
-    ]
+        found += [facts] if own.exists or kept else []
     if as_json:
         print_json(found)
-    elif not found:
-        click.echo("No conversation has a worktree.")
-    else:
+        return
+
+    def table(heading: str, path: str, size: str) -> bool:
         rows = [
             (
                 each["branch"],
-                "not here" if each["bytes"] is None else f"{each['bytes'] / 1e6:,.1f} MB",
+                _size(each[size]),
                 duration(each["idle_seconds"]),
                 each["conversation"],
-                each["path"],
+                each[path],
             )
             for each in found
+            if each[path]
         ]
-        print_table([("Branch", "Size", "Idle", "Conversation", "Path"), *rows])
-        for each in (each for each in found if each["problem"]):
-            click.echo(f"{each['branch']}: {each['problem']}")
+        if rows:
+            print_table([("Branch", "Size", "Idle", "Conversation", heading), *rows])
+        return bool(rows)
+
+    if not table("Path", "path", "bytes"):
+        click.echo("No conversation has a worktree.")
+    for each in (each for each in found if each["problem"]):
+        click.echo(f"{each['branch']}: {each['problem']}")
+    if any(each["kept_path"] for each in found):
+        click.echo("\nThe ignored files of these removed worktrees are kept, and come back with them.")
+        table("Kept in", "kept_path", "kept_bytes")
+        click.echo("To free the space, delete such a folder. Nothing else holds its files.")
+
+
+def _size(size: int | None) -> str:
+    return "not here" if size is None else f"{size / 1e6:,.1f} MB"
 
 
 def _problem(path: str) -> str | None:

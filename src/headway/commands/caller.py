@@ -10,6 +10,7 @@ from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from enum import StrEnum, auto
+from typing import NamedTuple
 
 from headway.context.entries import ERASED, LOCAL
 from headway.errors import Outdated
@@ -66,6 +67,13 @@ class Caller:
         return None
 
 
+class Option(NamedTuple):
+    """Another way to confirm a preview, such as `!confirm all`."""
+
+    label: str  # For its button.
+    arguments: str  # What it adds to the command's.
+
+
 @dataclass(frozen=True)
 class Preview:
     """What a command would do. Nothing has changed yet."""
@@ -74,9 +82,8 @@ class Preview:
     fingerprint: str  # It stays the same for as long as the command would do the same.
     carry_out: Callable[[], Reply]  # It may raise `Outdated`, if it finds a change at the last moment.
     label: str = "Go on"  # For the button that confirms.
-    # Words that a confirmation may add to the arguments, such as `all`, each with a label for its button.
-    # The reply must show what they do, and the fingerprint must be the same with them and without.
-    options: Mapping[str, str] = field(default_factory=dict)
+    # By the word that chooses each. The reply must show what they do, and none may change the fingerprint.
+    options: Mapping[str, Option] = field(default_factory=dict)
 
 
 Command = Callable[[], Reply | Preview]  # With its caller and its arguments filled in.

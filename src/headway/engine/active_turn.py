@@ -11,8 +11,8 @@ from headway.config.chat import Output
 from headway.engine.steps import BackgroundCall
 from headway.engine.turn import Turn
 from headway.memory.pins import Pin
+from headway.project.checkpoints.checkpoint import TurnChange
 from headway.project.checkpoints.restore_log import LoggedRestore
-from headway.project.checkpoints.turn_changes import TurnChange
 from headway.replies import words
 from headway.status.workspace import Workspace
 from headway.store.records import InboxMessage, PendingBrief, Session

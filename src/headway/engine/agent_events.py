@@ -71,11 +71,14 @@ class AgentEvents:
         live.turn.decided_by = asking.decided_by
         live.steps.submit(partial(live.writer.grant, asking.verdict.grants))
         if is_alone and not asking.verdict.refusal and re.match(WRITING_TOOLS, request.tool):
-            await self.before_writing(request.tool, request.input)
+            await self.before_writing(request.tool, request.input, request.cwd)
         return asking.verdict
 
-    async def before_writing(self, tool: str, given: Row) -> None:
-        await turn_files.before_writing(self._live, tool, given)
+    async def before_writing(self, tool: str, given: Row, cwd: str | None = None) -> str | None:
+        return await turn_files.before_writing(self._live, tool, given, cwd)
+
+    async def after_tools(self) -> None:
+        await turn_files.after_tools(self._live)
 
     async def before_result(self) -> None:
         await turn_files.finish(self._live)

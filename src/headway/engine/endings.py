@@ -143,7 +143,8 @@ def _conclude_answer(live: LiveConversation, turn: Turn, failure: Failure | None
     for message in turn.inputs:
         prompts.discard_attachments(live, message)
     action = "Finished background work" if turn.purpose is Purpose.REPORT else "Answered a message"
-    after = f", after {active.last_call}" if active.last_call else ""
+    # Every conversation can read the project's files, so a call's command or path stays out of them.
+    after = f", after {active.last_call.partition(':')[0]}" if active.last_call else ""
     live.note_action(f"{'A turn failed' if failure else action}{after}")
 
 

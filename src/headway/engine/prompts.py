@@ -12,7 +12,7 @@ from headway.config.unattended import seconds_in
 from headway.context import Row
 from headway.context.entries import GOAL, Kind
 from headway.context.reader import as_data
-from headway.engine import quotes, remembering
+from headway.engine import quotes, remembering, turn_files
 from headway.engine.active_turn import Prompt
 from headway.engine.live import LiveConversation
 from headway.engine.turn import Purpose, Turn
@@ -86,7 +86,7 @@ def for_message(
     told = ([pin.text for pin in each.pins] for each in reversed(live.unread.values()))
     known = next(told, session.known_pins)
     told_at = live.record.restores_told_at or session.meter.started_at or time.time()
-    restores = restore_log.since(live.workspace.folder, told_at)
+    restores = restore_log.since(live.workspace.folder, told_at, turn_files.access_of(live, message))
     prompt = Prompt(message, session, pins(live, message.address.public()), known, owed, restores)
     return live.unread.setdefault(prompt.id, prompt)
 

@@ -5,18 +5,17 @@ import os
 import time
 from contextlib import suppress
 
-from sqlalchemy import Connection
-
+from headway.commands.caller import Caller, Front
+from headway.commands.restore import page_of
 from headway.config.settings import Agent
 from headway.engine.live import Services
+from headway.memory.access import Viewer, remembered_by
 from headway.project.checkpoints import restore_log
+from headway.project.checkpoints.access import Access
 from headway.project.checkpoints.catalog import Catalog
-from headway.project.checkpoints.restore_log import LoggedRestore
-from headway.project.folder import Folder
 from headway.status import notices
-from headway.status.workspace import Workspaces
 from headway.store import conversations, outbox
-from headway.store.records import UNATTENDED, Outgoing
+from headway.store.records import UNATTENDED, Conversation, Outgoing, Session
 from headway.tasks import logging_faults
 
 POLL_SECONDS = 1
@@ -24,42 +23,36 @@ OLDEST_SECONDS = 86400  # The outbox remembers for longer, so none is told twice
 
 
 async def watch_restores(agent: Agent, services: Services) -> None:
-    store, workspaces, gateway, seen = services.store, services.workspaces, services.gateway, 0
+    store, seen = services.store, 0
     while True:
         await asyncio.sleep(POLL_SECONDS)
         with logging_faults("Looking for restores"), suppress(FileNotFoundError, NotADirectoryError):
-            if (
-                changed := os.stat(workspaces[agent.folder].folder.store.path(restore_log.FILE)).st_mtime_ns
-            ) != seen:
-                for conversation in await store.run(_tell, agent, workspaces):
-                    gateway.changed(conversation, has_replies=True)
+            log = services.workspaces[agent.folder].folder.store.path(restore_log.FILE)
+            if (changed := os.stat(log).st_mtime_ns) != seen:
+                for record, session in await store.run(conversations.live, agent.name):
+                    if record.runs_here and record.address.platform not in UNATTENDED:
+                        await _tell(agent, services, record, session)
                 seen = changed
 
 
-def _tell(db: Connection, agent: Agent, workspaces: Workspaces) -> set[str]:
-    told = set()
-    for record, session in conversations.live(db, agent.name):
-        since = max(time.time() - OLDEST_SECONDS, (session and session.meter.started_at) or 0)
-        if not record.runs_here:
-            continue
-        for each in restore_log.finished_since(folder := workspaces.of(agent, record).folder, since):
-            if each.by != record.id and record.address.platform not in UNATTENDED:
-                key, reply = (
-                    f"{record.id}/restore/{each.at}",
-                    notices.restored(_for(record.id, folder, each), record.id).to_json(),
-                )
-                outbox.add(db, Outgoing(key=key, conversation=record.id, address=record.address, reply=reply))
-                told.add(record.id)
-    return told
+async def _tell(agent: Agent, services: Services, record: Conversation, session: Session | None) -> None:
+    """The notice goes to all of the conversation's people, so it names only what their channel may see."""
+    workspace, channel = services.workspaces.of(agent, record), record.address.channel_id
+    places = [channel] if agent.recall.scope == "all" else []
+    viewer = Viewer(workspace.path, remembered_by(record), places, services.store)
+    access, request_at = Access(may_see=viewer.may_see), Caller(Front.CHAT, viewer).request_at
+    since = max(time.time() - OLDEST_SECONDS, (session and session.meter.started_at) or 0)
 
+    def title_of(name: str | None) -> str | None:
+        catalog = Catalog(workspace.folder, access)
+        saved = catalog.load(name) if name and catalog.has(name) else None
+        return saved.in_a_sentence(request_at) if saved and catalog.is_visible(saved) else None
 
-def _for(conversation: str, folder: Folder, news: LoggedRestore) -> LoggedRestore:
-    """A conversation's own turn is named by its request."""
-    with suppress(FileNotFoundError):  # Its checkpoint has been pruned.
-        if (
-            news.checkpoint
-            and news.outcome
-            and (turn := Catalog(folder).load(news.checkpoint)).owner == conversation
-        ):
-            return news._replace(headline=news.outcome.format(turn.title))
-    return news
+    for news in await asyncio.to_thread(restore_log.finished_since, workspace.folder, since, access):
+        key = f"{record.id}/restore/{news.at}"
+        if news.by != record.id and not await services.store.run(outbox.get, key):
+            title = await asyncio.to_thread(title_of, news.checkpoint)
+            reply = notices.restored(news, title, news.by == page_of(record.id)).to_json()
+            outgoing = Outgoing(key=key, conversation=record.id, address=record.address, reply=reply)
+            await services.store.run(outbox.add, outgoing)
+            services.gateway.changed(record.id, has_replies=True)

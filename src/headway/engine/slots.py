@@ -95,6 +95,10 @@ class Reservation:
             for root, lock in self._locks.items():
                 lock.enter_context(folder_lock.holding_as(root, conversation))
 
+    def unlock(self, workspace: Workspace) -> None:
+        if lock := self._locks.pop(workspace.folder.root, None):
+            lock.close()
+
     def release_slot(self) -> None:
         self._slots.release(self)
 

@@ -15,7 +15,7 @@ from headway.agent.launch import Tool
 from headway.chat.pins import WHOSE
 from headway.config.secrets import Secrets
 from headway.context import Row
-from headway.engine import prompts, remembering
+from headway.engine import prompts, remembering, turn_files
 from headway.engine.live import LiveConversation
 from headway.errors import HeadwayError
 from headway.memory.pins import CHANNEL, CONVERSATION
@@ -78,7 +78,8 @@ def _project_tools(live: LiveConversation) -> list[Tool]:
         return _shown(await live.workspace.write(lambda project: project.update(given["updates"])))
 
     async def checkpoint(given: Row) -> str:
-        saved = await live.workspace.write(lambda project: project.checkpoint(given.get("label")))
+        access, label = turn_files.access_of(live, live.origin.message), given.get("label")
+        saved = await live.workspace.write(lambda project: project.with_access(access).checkpoint(label))
         return f"Saved checkpoint {saved}."
 
     async def send_file(given: Row) -> str:

@@ -17,8 +17,9 @@ from headway.engine.live import LiveConversation
 from headway.errors import HeadwayError
 from headway.project import worktrees
 from headway.project.checkpoints import restore_log
-from headway.project.checkpoints.saving import is_followed
-from headway.project.folder import ProjectError
+from headway.project.checkpoints.access import Access
+from headway.project.checkpoints.authorship import CLOCK_TICK
+from headway.project.folder import ProjectError, explaining_failure
 from headway.project.git import branch_names, branches, git_status, worktree_copies
 from headway.project.git.branches import Base
 from headway.project.git.process import first_few
@@ -41,6 +42,10 @@ MOVED = "You now work in {new}. The earlier paths under {old} are not yours to u
 
 def site_of(agent: Agent) -> str:
     return f"{socket.gethostname()}:{agent.folder}"
+
+
+def is_private(address: Address) -> bool:
+    return address.is_direct or address.is_private_thread
 
 
 class OwnWorktree:
@@ -71,19 +76,18 @@ class OwnWorktree:
     async def prepare(self, message: InboxMessage) -> Path | None:
         """For a turn. A session that began in the shared folder stays there until it ends."""
         live, place = self._live, message.address.public()
+        if self.is_missing:  # The turn was given the checkout's lock, and will not work there.
+            live.reservation.unlock(self._workspaces[live.agent.folder])
         live.reservation.hold_as(live.record.id)
         await self._recover()
         if self.is_missing:
             await live.process.stop()  # Its folder is gone.
             if live.record.worktree is None:
-                title = live.record.title if message.job else None
-                await self._store(await self._plan(title or message.text, live.record.id))
+                title = (live.record.title if message.job else None) or message.text
+                await self._store(await self._plan(title, live.record.id))
             await self._bring(place)
-        if own := live.record.worktree:
-            if not is_followed(self._workspaces[Path(own.path)].folder):  # An earlier release made it.
-                await asyncio.to_thread(worktrees.follow, Path(own.path), looks=True)
-            if not own.is_set_up:
-                await self._set_up(Path(own.path), place)
+        if (own := live.record.worktree) and not own.is_set_up:
+            await self._set_up(own, place)
         await self._warn_of_mixed_files(place)
         return Path(own.path) if own else None
 
@@ -122,8 +126,9 @@ class OwnWorktree:
         else:  # To learn of a merge. If this fails, the branch is kept.
             await asyncio.to_thread(branches.fetch, self._live.agent.folder, own.base_branch)
         await self._live.process.stop()
+        access = Access(self._live.record.id)
         removal = await self._workspaces[path].write(
-            lambda _: worktrees.remove(self._folder(own), own.branch, base, not only_if_untouched)
+            lambda _: worktrees.remove(self._folder(own), own.branch, base, not only_if_untouched, access)
         )
         await self._note_removal(own, removal)
         return removal
@@ -149,8 +154,10 @@ class OwnWorktree:
     async def _plan(self, title: str, conversation: str) -> Worktree:
         agent, name = self._live.agent, _folder_name()
         base = await asyncio.to_thread(branches.base_of, agent.folder)
+        # Every agent in the repository can list its branches.
+        text = "" if is_private(self._live.record.address) else self._live.work.scrub(title)
         return Worktree(
-            branch=branch_names.branch_name(self._live.work.scrub(title), conversation),
+            branch=branch_names.branch_name(text, conversation),
             name=name,
             base=base.commit,
             base_branch=base.branch,
@@ -184,7 +191,8 @@ class OwnWorktree:
         assert own
         folder, copy, saved_as, start = self._folder(own), None, own.saved_as, None
         if not self._was_made_here(own):
-            name = own.name or own.branch.removeprefix(branch_names.PREFIX).replace("/", "-")
+            name = own.name or _folder_name()
+            await self._change(name=name)
             folder, saved_as = WorktreeFolder(checkout, path_for(checkout, name)), None
             await self._in_checkout(worktrees.recover, folder)
             copy = await self._fetch_copy(own, place)
@@ -269,8 +277,11 @@ class OwnWorktree:
             await self._tell(place, say(f"⚠️ {text}"), text)
         return copy
 
-    async def _set_up(self, path: Path, place: Address) -> None:
+    async def _set_up(self, own: Worktree, place: Address) -> None:
+        """The kept files come back last, so that the setup cannot overwrite them."""
+        path, ignored = Path(own.path), self._folder(own).ignored_files
         if command := self._live.agent.worktree.setup:
+            began_at = time.time_ns() - CLOCK_TICK
             try:
                 await self._live.process.run_as_agent(self._live.agent, command, path, SETUP_SECONDS)
             except CommandFailed as error:
@@ -281,6 +292,13 @@ class OwnWorktree:
                 await self._tell(
                     place, notice, f"The command that sets up your folder failed: {error}.\n{error.output}"
                 )
+            await asyncio.to_thread(_explained, ignored.note_made, path, began_at)
+        if staying := await asyncio.to_thread(_explained, ignored.bring_back, path):
+            text = (
+                f"The ignored {first_few(staying)} did not come back, because something else has that name "
+                f"now. Look in {ignored.kept_in}."
+            )
+            await self._tell(place, say(f"⚠️ {text}"), text)
         await self._change(is_set_up=True)
 
     def _keep_copy(self, copy: PackedWork | None) -> None:
@@ -338,6 +356,11 @@ class OwnWorktree:
         await self._live.steps.call(tell)
 
 
+def _explained(work: Callable[..., T], path: Path, *arguments: object) -> T:
+    with explaining_failure(str(path)):
+        return work(*arguments)
+
+
 def _vacate(folder: WorktreeFolder, own: Worktree) -> WorktreeFolder:
     """The same place, or a new one if what is there must stay."""
     try:
@@ -366,7 +389,6 @@ def _refuse_conflict(folder: Path) -> None:
 
 
 def _in_chat(command: str, checkpoint: str) -> str:
-    """The same as a shell's command, where chat has it."""
+    """The same as a shell's command."""
     verb = command.split()[1].replace("checkpoint", "restore")
-    state = " --state" if command.endswith(" --state") else ""
-    return command if " --only " in command else f"!{verb} {checkpoint}{state}"
+    return f"!{verb} {checkpoint}{command.partition(checkpoint)[2].replace(' --files', '')}"

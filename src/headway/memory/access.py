@@ -34,6 +34,12 @@ class Viewer(NamedTuple):
     store: Database | None = None  # The gateway's, if it asks from one.
     scrub: Scrub = str
 
+    def may_see(self, owner: str | None, place: str) -> bool:
+        """The same rule, for what is not in the history, such as a checkpoint."""
+        if self.own is None or owner in (self.own.conversations or ()):
+            return True
+        return (LOCAL if place.endswith(f":{LOCAL}") else place) in self.places
+
 
 class Source(NamedTuple):
     """An index, and how much of it a viewer may see."""

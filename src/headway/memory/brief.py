@@ -15,6 +15,7 @@ from headway.memory.brief_words import SEPARATOR, fitted, said_in, shortened, to
 from headway.memory.exchanges import Exchange, Notes, exchanges, notes_of
 from headway.memory.pins import Pin, bullets
 from headway.project.checkpoints import undone_log
+from headway.project.checkpoints.access import Access
 from headway.project.checkpoints.turn_changes import paths_changed
 from headway.project.folder import OWN_FOLDERS, Folder, ProjectError
 from headway.project.git import git_status
@@ -55,6 +56,7 @@ class Material(NamedTuple):
     files: Sequence[str] = ()  # The latest last.
     undone: Sequence[str] = ()
     heading: str = OWN_WORDS
+    owners: Collection[str] = ()  # Whose checkpoints it may name, beside the project's.
 
 
 def gather(
@@ -70,7 +72,7 @@ def gather(
     live = [each for each in exchanges(entries, undos_of(folder, owners, since)) if each.is_live]
     answers = (each.answer for each in reversed(live) if each.is_answered and each.answer)
     files, undone = paths_changed(folder, owners, edited, since)
-    return Material(pins, live, notes_of(live), next(answers, None), tasks, files, undone)
+    return Material(pins, live, notes_of(live), next(answers, None), tasks, files, undone, owners=owners)
 
 
 def undos_of(folder: Folder, owners: Collection[str], since: float = 0) -> list[tuple[float, bool]]:
@@ -147,7 +149,8 @@ def _text(text: str, where: str, room: int) -> str:
 
 
 def _lists(folder: Folder, material: Material) -> dict[str, list[str]]:
-    summary, state = summarise(folder, warn_on_stderr) or Summary(), folder.read_or_empty(fields.FILE)
+    access = Access(may_see=lambda owner, _: owner in material.owners)
+    summary, state = summarise(folder, warn_on_stderr, access) or Summary(), folder.read_or_empty(fields.FILE)
     notes, errors = material.notes, error_files.for_checkpoint(folder)
     return {
         "Your notes": _facts({"Goal": notes.goal, "Next step": notes.next_step}),
@@ -178,7 +181,7 @@ def _project_lines(summary: Summary, state: Json) -> list[str]:
             and f"{summary.completed_chunks}, the last {summary.last_chunk}",
             "Errors": summary.error_count,
             "Last checkpoint": last
-            and (f"{last.title_for(None)}, {last.time_in_utc}" if last.label else last.time_in_utc),
+            and (f"{last.title()}, {last.time_in_utc}" if last.label else last.time_in_utc),
             "Name": summary.name,
         }
     )

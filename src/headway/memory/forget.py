@@ -21,13 +21,12 @@ from headway.memory.forgotten import erase_entries, note_forgotten
 from headway.memory.local import SqliteFile, path_for
 from headway.memory.search import Hit, as_hits
 from headway.project import worktrees
-from headway.project.checkpoints import restore_log
 from headway.project.checkpoints.catalog import Catalog
 from headway.project.folder import Folder
 from headway.project.git.branch_names import Renamed
 from headway.project.state import fields, pin_file
 from headway.store import erasing, history, terms
-from headway.store.phrases import Copy, Phrase, blanked, pruned
+from headway.store.phrases import Copy, Phrase, blanked
 from headway.store.record import short_tag
 from headway.store.sql import Database
 
@@ -190,21 +189,12 @@ def _in_the_project(found: Forgetting) -> Iterator[Copy]:
 
 
 def _erase_from_checkpoints(folder: Folder, is_in: Callable[[str], bool], unpins: bool) -> None:
-    with folder.store.lock("history"):
-        history = Catalog(folder)
-        for checkpoint in history.all():
-            details = checkpoint.details
-            changed: dict[str, object] = {
-                key: "" for key in ("request", "label", "restoreLabel") if is_in(details.get(key) or "")
-            }
-            for key in ("pins", "laterPins") if unpins else ():
-                if (saved := details.get(key)) and (kept := pruned(saved, is_in)) != saved:
-                    changed[key] = kept
-            if changed:
-                history.amend(checkpoint, **changed)
-        log = folder.store.read_or_empty(restore_log.FILE)
-        if (kept := blanked(log, is_in, {"headline"})) != log:
-            folder.store.write(restore_log.FILE, kept)
+    catalog = Catalog(folder)
+    for checkpoint in catalog.labelled():
+        if is_in(checkpoint.label or ""):
+            catalog.erase_label(checkpoint)
+    if unpins:
+        catalog.erase_pins(is_in)
 
 
 def _erase_from_files(folder: Folder, is_in: Callable[[str], bool]) -> None:

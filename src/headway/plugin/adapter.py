@@ -31,16 +31,21 @@ def run(caller: Caller, name: str, text: str, command: Callable[[str], Reply | P
     assert caller.owner
     text, is_confirmed = YES.subn("", text)
     shown, fingerprint = files.load(caller.owner, files.PREVIEW) or {}, None
-    files.drop(caller.owner, files.PREVIEW)
-    if is_confirmed and shown.get("name") == name:
+    if is_its_own := shown.get("name") == name:
+        files.drop(caller.owner, files.PREVIEW)
+    if is_confirmed and is_its_own:
         if not text or text in shown["options"]:
-            text, fingerprint = f"{shown['text']} {text}".strip(), shown["fingerprint"]
+            text, fingerprint = (
+                f"{shown['text']} {shown['options'].get(text, '')}".strip(),
+                shown["fingerprint"],
+            )
         elif text == shown["text"]:
             fingerprint = shown["fingerprint"]
     found = confirm(partial(command, text), fingerprint) if is_confirmed else command(text)
     if isinstance(found, Reply):
         return answered(found)
-    shown = {"name": name, "text": text, "fingerprint": found.fingerprint, "options": list(found.options)}
+    added = {word: each.arguments for word, each in found.options.items()}
+    shown = {"name": name, "text": text, "fingerprint": found.fingerprint, "options": added}
     files.save(caller.owner, files.PREVIEW, shown)
     ways = [caller.command(name, "yes"), *(caller.command(name, word, "yes") for word in found.options)]
     asking = f"{render(found.reply)}\nTo go on: {', or '.join(ways)}"

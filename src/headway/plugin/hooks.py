@@ -61,6 +61,8 @@ class HookCall:
             case "PreToolUse":
                 self._before_writing()
             case "PostToolUse":
+                for recorder in self._recorders():
+                    recorder.after_tool(str(self._given.get("tool_name")))
                 call = describe_call(
                     str(self._given.get("tool_name")), self._given.get("tool_input") or {}, self._folder.root
                 )
@@ -197,13 +199,9 @@ class HookCall:
             folder = self._working_folder()
         if [folder.root, folder.home] not in folders:
             files.save(self._session, "folders", [*folders, [folder.root, folder.home]])
-        tool, given, request = (
-            self._given["tool_name"],
-            self._given["tool_input"],
-            files.load(self._session, files.REQUEST),
-        )
+        tool, given = self._given["tool_name"], self._given["tool_input"]
         try:
-            TurnRecorder(folder, self._session).before_tool(tool, given, request or "")
+            TurnRecorder(folder, self._session).before_tool(tool, given, self._given["cwd"])
         except ProjectError as error:
             if files.load(self._session, "problem") != str(error):
                 files.save(self._session, "problem", str(error))

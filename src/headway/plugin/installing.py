@@ -42,9 +42,9 @@ EVENTS = (
 # Each with its arguments and its description. `commands.py` has the answers. Those in TEXTS are the model's.
 ANSWERED_BY_THE_HOOK = {
     "status": ("", "Show the context left, the workspace and the project"),
-    "undo": ("[PATH] [yes]", "Take back the file changes of this session's last turn"),
+    "undo": ("[PATH] [all] [yes]", "Take back the file changes of this session's last turn"),
     "redo": ("[yes]", "Reverse this session's last undo"),
-    "diff": ("", "Show the file changes of this session's last turn"),
+    "diff": ("[PATH]", "Show the file changes of this session's last turn"),
     "recall": ("TEXT", "Search what was said and done in this repository's sessions"),
     "why": ("FILE:LINE", "Show what was asked for when a line was written"),
     "resume": ("[N]", "List the recent sessions, or pick up the work of one"),

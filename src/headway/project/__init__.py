@@ -8,14 +8,14 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from headway.project.checkpoints.catalog import Checkpoint
+    from headway.project.checkpoints.checkpoint import Checkpoint
     from headway.project.checkpoints.previews import Restore
     from headway.project.folder import ProjectError
     from headway.project.project import Project
 
 __all__ = ["Checkpoint", "Project", "ProjectError", "Restore"]
 _MODULES = {
-    "Checkpoint": "checkpoints.catalog",
+    "Checkpoint": "checkpoints.checkpoint",
     "Project": "project",
     "ProjectError": "folder",
     "Restore": "checkpoints.previews",

@@ -23,7 +23,7 @@ def _lost_project(folder: Folder) -> str | None:
     if (last := Catalog(folder).with_project()) is None:
         return None
     return (
-        f"The project's state and pins are gone from {folder.path()}, but checkpoint {last} has them. "
+        f"The project's state and pins are gone from {folder.path()}, but checkpoint {last.name} has them. "
         f"`headway checkpoint restore {last.name}` brings them back; add --files for the working files too."
     )
 

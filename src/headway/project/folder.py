@@ -21,10 +21,16 @@ OWN_FOLDERS = {*NAMES, ".headway", STAGING}
 LOCAL = "local"  # What belongs to this machine alone, and is never committed.
 # These are rewritten after every action, or can be made again, so they are not worth a wait for the disk.
 REBUILT = ("session/", f"{LOCAL}/session/", "scans/", "turns/", f"{LOCAL}/pruned")
+# In the store: checkpoints' states and details, the names of removed ones, and removed worktrees' diffs.
+CHECKPOINTS, DETAILS, REMOVED, PATCHES = "checkpoints", "details", "removed", "patches"
+COPIES = "history"  # Under `.epct/`, this has plain copies of the first two.
+OBJECTS_IN_PROJECT = f"{LOCAL}/snapshots"  # Under `.epct/`, where the first format kept the files.
+UNCLAIMED = "unclaimed.json"  # In the store: trees to keep, although no checkpoint here names them.
 TURNS, UNFINISHED = "turns", "unfinished"  # In the store: the turns and the restores that are under way.
 LAST_SEEN = "last-seen"  # In the store: the latest files of each worktree that Headway made.
 # Empty files in the store, which mark what is known of its folder.
 HAD_STATE, HAD_PINS, IS_IGNORED = "had-state", "had-pins", "is-ignored"
+FORMAT = "format-2"  # Without it, the store is migrated first.
 UNTRUSTED_REPOSITORY = "untrusted-repository"  # A container can write git's objects, so none is borrowed.
 IGNORE_ITSELF = "# Made by Headway. Nothing in this folder belongs in git.\n*\n"
 DISK_FULL = "The disk is full. Nothing stored was damaged. Free some space: `headway checkpoint prune`."

@@ -8,13 +8,16 @@ from functools import partial
 from pathlib import Path
 
 from headway.project.checkpoints import repair, triggers, undoing
-from headway.project.checkpoints.catalog import Catalog, Checkpoint, tidy_label
+from headway.project.checkpoints.access import EVERYTHING, Access
+from headway.project.checkpoints.catalog import Catalog, tidy_label
+from headway.project.checkpoints.checkpoint import Checkpoint, Snapshot
 from headway.project.checkpoints.previews import Restore
 from headway.project.checkpoints.restoring import Planner, Restorer, plan_restore
 from headway.project.checkpoints.saving import KEPT_OF_EACH_KIND, Saver
-from headway.project.checkpoints.snapshots import Snapshot
 from headway.project.checkpoints.undoing import TurnChoice
 from headway.project.folder import Folder, ProjectError, parse_object, to_text
+from headway.project.git import patches
+from headway.project.git.patches import FilePatch
 from headway.project.state import error_files, fields, state_file
 from headway.project.state.recovery import note_action
 from headway.project.state.state_file import NO_STATE, Warn, warn_on_stderr
@@ -22,14 +25,18 @@ from headway.types import Json, StrPath
 
 LAST_STATUS = "local/status.json"
 STATUS_CHECKPOINT_SECONDS = 60
+LAST_TURN = TurnChoice()
 
 
 class Project:
     """Safe to use from several threads and processes at once."""
 
-    def __init__(self, root: StrPath | Folder, *, warn: Warn = warn_on_stderr) -> None:
+    def __init__(
+        self, root: StrPath | Folder, *, warn: Warn = warn_on_stderr, access: Access = EVERYTHING
+    ) -> None:
+        """`access` decides which checkpoints it finds, and whose the ones are that it is asked to take."""
         self._place = (root.root, root.home) if isinstance(root, Folder) else (os.path.realpath(root), None)
-        self._warn = warn
+        self._warn, self._access = warn, access
 
     @classmethod
     def find(cls, start: StrPath = ".", *, warn: Warn = warn_on_stderr) -> "Project":
@@ -45,6 +52,13 @@ class Project:
     def root(self) -> Path:
         return Path(self.folder.root)
 
+    def with_access(self, access: Access) -> "Project":
+        return Project(self.folder, warn=self._warn, access=access)
+
+    @property
+    def catalog(self) -> Catalog:
+        return Catalog(self.folder, self._access)
+
     def exists(self) -> bool:
         return Path(self.folder.path(fields.FILE)).is_file()
 
@@ -54,15 +68,15 @@ class Project:
     def init(
         self, name: str, type: str = "unknown", stack: Iterable[str] = (), *, force: bool = False
     ) -> Json:
-        state = fields.new_state(name, type, list(stack))
+        state: Json = fields.without_secrets(fields.new_state(name, type, list(stack)))
         folder = self.folder
         folder.make_directory("")  # If this is refused, no store is made either.
         with folder.store.lock("history"), folder.lock("state"):
             if self.exists():
                 if not force:
                     raise ProjectError(f"{self.folder.path(fields.FILE)} exists. Use --force to replace it.")
-                saver = Saver(folder)
-                saver.save(state_file.load_or_set_aside(folder, self._warn), "before-init", saver.look())
+                saver, before = Saver(folder), state_file.load_or_set_aside(folder, self._warn)
+                saver.save(before, saver.draft(triggers.BEFORE_INIT, saver.look()))
             state_file.save(folder, state)
             error_files.make_active(self.folder, {}, "a new state")
             self.folder.adopt()
@@ -86,7 +100,7 @@ class Project:
             before = repair.load_state_locked(self.folder, self._warn) or {}
             errors_before = len(self.folder.list(error_files.ACTIVE))
             updates, action = decide(before)
-            after = fields.updated(before, updates)
+            after = fields.updated(before, fields.without_secrets(updates))
             state_file.save(self.folder, after)
             errors = self.folder.list(error_files.ACTIVE)
             newest_error = errors[-1].removesuffix(".json") if len(errors) > errors_before else None
@@ -103,8 +117,8 @@ class Project:
         if not folder.is_guest:
             folder.make_directory("")
         with folder.store.lock("history"):
-            saver = Saver(folder)
-            checkpoint = saver.save(self.read() or {}, tidy_label(label), saver.look())
+            saver = Saver(folder, self._access)
+            checkpoint = saver.save(self.read() or {}, saver.draft(tidy_label(label), saver.look()))
             self._note(checkpoint)
         return checkpoint
 
@@ -116,14 +130,14 @@ class Project:
 
     def checkpoints(self) -> list[Checkpoint]:
         """Oldest first."""
-        return Catalog(self.folder).all()
+        return list(self.catalog.visible())[::-1]
 
     def find_checkpoint(self, name: str) -> Checkpoint:
-        return Catalog(self.folder).find(name)
+        return self.catalog.find(name)
 
     def delete_checkpoint(self, name: str) -> Checkpoint:
         with self.folder.store.lock("history"):
-            saver = Saver(self.folder)
+            saver = Saver(self.folder, self._access)
             saver.remove([checkpoint := saver.catalog.find(name)])
         return checkpoint
 
@@ -132,21 +146,29 @@ class Project:
         if not (self.folder.exists() or self.folder.store.exists()):
             return []
         with self.folder.store.lock("history"):
-            return Saver(self.folder).prune(keep, thoroughly=True)
+            return Saver(self.folder, self._access).prune(keep, thoroughly=True)
 
     def diff(self, name: str, other: str | None = None) -> str:
         """A patch from one checkpoint to another, or to the present."""
-        catalog = Catalog(self.folder)
-        old, new = catalog.find(name), catalog.find(other) if other else None
+        return patches.joined(self.patches(self.find_checkpoint(name), other))
+
+    def patches(self, old: Checkpoint, other: str | None = None) -> list[FilePatch]:
+        """The same, file by file."""
+        catalog = self.catalog
+        new = catalog.find(other) if other else None
         texts = (catalog.state_of(old), catalog.state_of(new) if new else self.read() or {})
         before, after = ((to_text(state) + "\n").splitlines(keepends=True) for state in texts)
-        patch = "".join(difflib.unified_diff(before, after, f"a/{fields.FILE}", f"b/{fields.FILE}"))
+        of_state = "".join(difflib.unified_diff(before, after, f"a/{fields.FILE}", f"b/{fields.FILE}"))
+        found = [FilePatch.of(patches.STATE, of_state)] if of_state else []
         if old.tree and (new is None or new.tree):
             with self.folder.store.lock("history"):
                 saver = Saver(self.folder)
-                ends = saver.snapshot_of(old), saver.snapshot_of(new) if new else saver.snapshots.take()
-                patch += saver.objects.patch(*(each.tree for each in ends))
-        return patch
+                start = saver.snapshot_of(old)
+                end = saver.snapshot_of(new) if new else saver.snapshots.take(old.touched)
+                found += saver.objects.patch(
+                    start.tree, end.tree, [*old.ignored, *(new.ignored if new else [])]
+                )
+        return found
 
     def preview_restore(
         self, name: str, *, files: bool = False, only: Iterable[str] = (), state: bool = False
@@ -173,66 +195,62 @@ class Project:
 
     def preview_undo(
         self,
-        turn: str | None = None,
+        choice: TurnChoice = LAST_TURN,
         *,
         redo: bool = False,
         only: Iterable[str] = (),
-        by: str | None = None,
-        own_only: bool = False,
+        everything: bool = False,
     ) -> Restore:
-        return self._restorer.preview(self._undo_planner(TurnChoice(turn, by, own_only), redo, list(only)))
+        return self._restorer.preview(self._undo_planner(choice, redo, list(only), everything))
 
     def undo(
         self,
-        turn: str | None = None,
+        choice: TurnChoice = LAST_TURN,
         *,
         redo: bool = False,
         only: Iterable[str] = (),
+        everything: bool = False,
         expected: str | None = None,
         by: str | None = None,
-        own_only: bool = False,
     ) -> Restore:
         """Take back what a turn did to the files, or to `only` some, or with `redo`, do it again.
 
-        The turns of whoever it is asked `by` come first. With `own_only`, no other is ever chosen.
+        With `everything`, that includes the files which changed while it ran and which it never named.
         """
-        planner = self._undo_planner(TurnChoice(turn, by, own_only), redo, list(only))
+        planner = self._undo_planner(choice, redo, list(only), everything)
         return self._restorer.carry_out(planner, True, expected, by)
 
-    def turn_diff(
-        self, turn: str | None = None, *, by: str | None = None, own_only: bool = False
-    ) -> tuple[Checkpoint, str]:
-        """The turn that `undo` would choose, or else the last one, and a patch of what it changed."""
-        undoing.close_cut_turns(self.folder, choice := TurnChoice(turn, by, own_only))
-        if not (turns := choice.among(Catalog(self.folder))):
-            raise ProjectError(f"No turn{choice.whose} has changed a file here.")
-        found = next(filter(undoing.can_undo, turns), turns[0])
-        return found, undoing.patch_of(self.folder, found)
+    def turns(self, choice: TurnChoice = LAST_TURN) -> list[Checkpoint]:
+        """The turns that `choice` allows, newest first, with any that was cut short."""
+        undoing.close_cut_turns(self.folder, choice)
+        return choice.among(self.catalog)
+
+    def patches_of_turn(self, saved: Checkpoint) -> list[FilePatch]:
+        turn = undoing.turn_of(saved)
+        with self.folder.store.lock("history"):
+            return Saver(self.folder).objects.patch(turn.before, turn.after, saved.ignored)
 
     @property
     def _restorer(self) -> Restorer:
-        return Restorer(self.folder, self._warn)
+        return Restorer(self.folder, self._access, self._warn)
 
-    def _undo_planner(self, choice: TurnChoice, redo: bool, only: list[str]) -> Planner:
+    def _undo_planner(self, choice: TurnChoice, redo: bool, only: list[str], everything: bool) -> Planner:
         if redo and only:
             raise ProjectError("A redo cannot be limited to some files.")
         undoing.close_cut_turns(self.folder, choice)
         if redo:
             return partial(undoing.plan_redo, self.folder, choice)
-        return partial(undoing.plan_undo, self.folder, choice, only)
+        return partial(undoing.plan_undo, self.folder, choice, only, everything)
 
     def _checkpoint_automatically(self, label: str, state: Json | None) -> Checkpoint | None:
         with self.folder.store.lock("history"):
             saver, state = Saver(self.folder), state or self.read() or {}
             files, last = saver.look(), saver.catalog.latest()
             tree = files.tree if isinstance(files, Snapshot) else None
-            if last and (last.label, last.tree, saver.catalog.valid_state_of(last)) == (
-                tidy_label(label),
-                tree,
-                state,
-            ):
+            present = (tidy_label(label), tree, state)
+            if last and (last.label, last.tree, saver.catalog.valid_state_of(last)) == present:
                 return None
-            checkpoint = saver.save(state, tidy_label(label), files, automatic=True)
+            checkpoint = saver.save(state, saver.draft(tidy_label(label), files, automatic=True))
             if label != triggers.USER_STATUS:  # Looking is no action.
                 self._note(checkpoint, incidental=label in triggers.INCIDENTAL)
             saver.prune_if_due()
@@ -241,7 +259,8 @@ class Project:
     def _note(self, checkpoint: Checkpoint, incidental: bool = False) -> None:
         if (folder := self.folder).exists():
             with folder.lock("state"):
-                action = f"Took checkpoint {checkpoint.label}" if checkpoint.label else "Took a checkpoint"
+                # Everybody can read this note, so it does not repeat a label that a person chose.
+                action = f"Took checkpoint {checkpoint.label if checkpoint.automatic else checkpoint.name}"
                 note_action(folder, action, checkpoint.name, incidental)
 
     def _status_is_due(self) -> bool:

@@ -4,7 +4,8 @@ import os
 import time
 from contextlib import suppress
 
-from headway.project.checkpoints.catalog import Catalog, Checkpoint
+from headway.project.checkpoints.catalog import Catalog
+from headway.project.checkpoints.checkpoint import Checkpoint
 from headway.project.folder import Folder, ProjectError
 from headway.project.project import Project
 from headway.project.state import fields

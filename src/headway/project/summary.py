@@ -7,7 +7,9 @@ from typing import NamedTuple
 from headway.context.usage import LOW_PERCENT_REMAINING
 from headway.project.alerts import alerts
 from headway.project.checkpoints import repair
-from headway.project.checkpoints.catalog import Catalog, Checkpoint
+from headway.project.checkpoints.access import Access
+from headway.project.checkpoints.catalog import Catalog
+from headway.project.checkpoints.checkpoint import Checkpoint
 from headway.project.folder import Folder, ProjectError
 from headway.project.state import fields
 from headway.project.state.recovery import NO_NEXT_STEP, read_recovery
@@ -59,21 +61,17 @@ class Summary(NamedTuple):
         return ", ".join(f"{name} {score:g}" for name, score in self.scores.items())
 
     def to_json(self) -> Json:
-        last = self.last_checkpoint  # Every conversation can read this, so its title has no request.
-        return {
-            **self._asdict(),
-            "last_checkpoint": last and last.to_json() | {"title": last.title_for(None)},
-        }
+        return {**self._asdict(), "last_checkpoint": self.last_checkpoint and self.last_checkpoint.to_json()}
 
 
-def summarise(folder: Folder, warn: Warn) -> Summary | None:
-    """None where there is neither a state nor a checkpoint."""
+def summarise(folder: Folder, warn: Warn, access: Access | None = None) -> Summary | None:
+    """None where there is neither a state nor a checkpoint. With no `access`, anybody may read it."""
     if not (folder.exists() or folder.store.exists()):
         return None
     try:
         repairs: list[str] = []
         state = repair.load_state(folder, repairs.append)
-        checkpoint, recovery = Catalog(folder).latest(), read_recovery(folder)
+        checkpoint, recovery = Catalog(folder, access or Access()).latest(), read_recovery(folder)
     except ProjectError as error:
         return Summary(problem=str(error))
     for remark in repairs:

@@ -55,7 +55,7 @@ class Workflow:
             number = max((int(stem) for stem in stems if stem.isdecimal()), default=0) + 1
             error.update(id=f"{number:03}", message=_required(message), severity=severity, blocking=blocking)
             error.update({"chunk": fields.current_chunk(state), "file": None, "line": None} | details)
-            error["created"] = timestamp()
+            error.update(fields.without_secrets(error), created=timestamp())
             before = self.errors()
             self._folder.write(f"{ACTIVE}/{error['id']}.json", error)
             return self._error_totals(state, before), f"Recorded error {error['id']}"

@@ -5,29 +5,33 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
 
-from headway.project.checkpoints import file_changes
-from headway.project.checkpoints.catalog import Catalog, Checkpoint
-from headway.project.checkpoints.saving import Saver
-from headway.project.checkpoints.snapshots import Snapshot
-from headway.project.folder import OWN_FOLDERS, Folder, ProjectError
-from headway.project.git import branch_names, branches, git_status, submodules, worktree_copies
+from headway.project.checkpoints import file_changes, triggers
+from headway.project.checkpoints.access import EVERYTHING, Access
+from headway.project.checkpoints.catalog import Catalog
+from headway.project.checkpoints.checkpoint import Checkpoint, Snapshot
+from headway.project.checkpoints.saving import Saver, is_followed
+from headway.project.folder import OWN_FOLDERS, PATCHES, Folder, ProjectError
+from headway.project.git import branch_names, branches, git_status, patches, submodules, worktree_copies
 from headway.project.git.branches import Base
 from headway.project.git.branches import base_of as base_of
-from headway.project.git.process import fields, first_few, git
+from headway.project.git.patches import FilePatch
+from headway.project.git.process import fields, first_few, git, printable
 from headway.project.git.worktree_copies import PackedWork
 from headway.project.git.worktrees import (
     REMOVING,
     UNCLAIMED,
     WorktreeFolder,
     has_lost_links,
+    made_by_headway,
     repair_all,
     repository_of,
 )
+from headway.project.paths import is_under
 from headway.project.project import Project
 from headway.project.state import fields as state_fields
 from headway.types import Json
 
-DELETED = "deleted worktree"  # The label of its last checkpoint.
+PATCH_CHARACTERS = 2_000_000  # Of the diff that is kept when a worktree is removed.
 TIDYING_SECONDS = 10
 
 
@@ -43,6 +47,7 @@ class Removal(NamedTuple):
     had_changes: bool
     was_squashed: bool = False  # Its commits are not in the base, but all of their changes are.
     left_behind: str | None = None  # A folder with files that could not be deleted.
+    kept_files: list[str] = []  # Ignored ones, which come back with the worktree.
 
 
 def make(
@@ -77,6 +82,7 @@ def make(
                 warnings += _put_back(worktree.path, saved_as)
             worktree.copy_included(original)
             warnings += worktree.run_hook()
+            worktree.ignored_files.note_made()
             follow(worktree.path, looks=bool(copy or saved_as))
     return Made(branch, warnings)
 
@@ -93,7 +99,7 @@ def recover(worktree: WorktreeFolder) -> Removal | None:
 
 
 def tidy(checkout: Path, is_abandoned: Callable[[Json], bool]) -> None:
-    """At a start: repair the worktrees after a move, and clear away what a kill left."""
+    """At a start: repair the worktrees after a move, clear away what a kill left, and follow them all."""
     if has_lost_links(checkout):
         repair_all(checkout)
     for worktree in WorktreeFolder.with_notes(checkout):
@@ -103,6 +109,10 @@ def tidy(checkout: Path, is_abandoned: Callable[[Json], bool]) -> None:
                 name = worktree.name
                 worktree.take_back()
                 _remove_automatic_checkpoints(checkout, name)
+    for top in made_by_headway(checkout):
+        path = Path(repository_of(checkout).counterpart(os.path.realpath(checkout), str(top)))
+        if path.is_dir() and not is_followed(Folder.find(path)):
+            follow(path, looks=True)
 
 
 def follow(path: Path, looks: bool = False) -> None:
@@ -118,17 +128,18 @@ def save_deleted(worktree: WorktreeFolder, branch: str) -> str | None:
     """A checkpoint of the files that were last seen in a folder which is gone."""
     folder = git_status.working_folder(worktree.checkout)
     with folder.store.lock("history"):
-        if not (seen := (saver := Saver(folder)).last_seen(worktree.name)):
+        files, commit = (saver := Saver(folder)).last_seen(worktree.name)
+        if files is None:
             return None
-        where = {"worktree": worktree.name, "branch": branch, "commit": seen["commit"]}
-        state = folder.read_or_empty(state_fields.FILE)
-        return saver.save(state, DELETED, Snapshot.from_json(seen), False, **where).name
+        draft = saver.draft(triggers.DELETED_WORKTREE, files)
+        draft = draft._replace(worktree=worktree.name, branch=branch, commit=commit)
+        return saver.save(folder.read_or_empty(state_fields.FILE), draft).name
 
 
 def is_untouched(path: Path, base: Base, scratch: str) -> bool:
     """An untracked file at `scratch` does not count, and is deleted if nothing else does."""
     status, name = git_status.inspect(path), os.path.normpath(git_status.prefix(path) + scratch)
-    can_redo = any(each.details.get("undone") for each in Catalog(Folder.find(path)).here())
+    can_redo = any(each.turn and each.turn.undone for each in Catalog(Folder.find(path)).here())
     if not status or can_redo or branches.distance(path, base).ahead:
         return False
     if status.changed == status.untracked == [name]:
@@ -137,17 +148,23 @@ def is_untouched(path: Path, base: Base, scratch: str) -> bool:
     return not status.changed
 
 
-def remove(worktree: WorktreeFolder, own_branch: str, base: Base, with_checkpoint: bool = True) -> Removal:
-    """Nothing that git does not ignore is lost: it refuses unless a checkpoint holds every change.
+def remove(
+    worktree: WorktreeFolder,
+    own_branch: str,
+    base: Base,
+    with_checkpoint: bool = True,
+    access: Access = EVERYTHING,
+) -> Removal:
+    """It refuses unless a checkpoint holds every change. The ignored files are kept beside it.
 
     The caller drops the worktree's note, once the result is stored.
     """
-    path, project = worktree.path, Project.find(worktree.path)
+    path, project = worktree.path, Project.find(worktree.path).with_access(access)
     status = git_status.inspect(path, "--ignore-submodules=none")
     assert status
     _refuse_for_git_s_sake(worktree, status, base)
     changed = status.changed
-    saved = project.checkpoint(f"end of {own_branch}") if with_checkpoint or changed else None
+    saved = project.checkpoint(triggers.END_OF_WORKTREE) if with_checkpoint or changed else None
     inside = git_status.prefix(project.root)
     if unsaved := [name for name in changed if not _holds(saved, inside, name)]:
         if saved:
@@ -162,14 +179,36 @@ def remove(worktree: WorktreeFolder, own_branch: str, base: Base, with_checkpoin
     # The agent may have switched to somebody else's branch, in this stay or an earlier one.
     is_ours = branch == own_branch and branch_names.is_ours(branch) and branch != base.branch
     is_merged = is_ours and not changed and branches.is_merged(path, base)
-    if saved and changed:
+    distance, to_keep = branches.distance(path, base), worktree.ignored_files.worth_keeping()
+    if saved:
+        found = git_status.uncommitted_patch(path, status, distance.fork_point, with_untracked=True)
+        cut = [
+            each._replace(text=text)
+            for each, text in zip(found, patches.within(found, PATCH_CHARACTERS), strict=True)
+        ]
         with project.folder.store.lock("history"):
-            Catalog(project.folder).amend(saved, uncommitted=[name.removeprefix(inside) for name in changed])
-    was_squashed = is_merged and branches.distance(path, base).ahead > 0
-    removal = Removal(branch, not is_merged, saved.name if saved else None, bool(changed), was_squashed)
+            project.folder.store.write(f"{PATCHES}/{saved.name}", {"files": cut})
+            project.catalog.replace(
+                saved._replace(uncommitted=[name.removeprefix(inside) for name in changed])
+            )
+    removal = Removal(
+        branch,
+        keeps_branch=not is_merged,
+        checkpoint=saved.name if saved else None,
+        had_changes=bool(changed),
+        was_squashed=is_merged and distance.ahead > 0,
+        kept_files=list(map(printable, to_keep)),
+    )
     with worktree.locked():
-        worktree.remove({**removal._asdict(), "name": worktree.name}, branch if is_merged else None)
+        worktree.remove({**removal._asdict(), "name": worktree.name}, branch if is_merged else None, to_keep)
         return _conclude(worktree)
+
+
+def last_patches(folder: Folder, last: Checkpoint) -> list[FilePatch]:
+    """What a worktree held beyond its base, commits included, when `last` was taken before its removal."""
+    return [
+        FilePatch(*each) for each in folder.store.read_or_empty(f"{PATCHES}/{last.name}").get("files", [])
+    ]
 
 
 def rename_branch(checkout: Path, branch: str, conversation: str) -> branch_names.Renaming:
@@ -180,7 +219,7 @@ def rename_branch(checkout: Path, branch: str, conversation: str) -> branch_name
     )
     if renaming.branch != branch and folder.store.exists():
         with folder.store.lock("history"):
-            Catalog(folder).replace_in_details(branch, renaming.branch)
+            Catalog(folder).rename_branch(branch, renaming.branch)
     return renaming
 
 
@@ -220,7 +259,7 @@ def _put_back(path: Path, checkpoint: str) -> list[str]:
     with folder.store.lock("history"):
         try:
             saved = (saver := Saver(folder)).catalog.find(checkpoint)
-            since = ("diff-tree", "-r", "-z", "--name-only", "--relative", saved.details["commit"], "HEAD")
+            since = ("diff-tree", "-r", "-z", "--name-only", "--relative", str(saved.commit), "HEAD")
             moved, source = set(fields(git(folder.root, *since))), saver.snapshot_of(saved)
         except ProjectError as error:
             return [f"{lost} {error}"]
@@ -228,17 +267,17 @@ def _put_back(path: Path, checkpoint: str) -> list[str]:
         wanted = {
             name: each
             for name, each in differences.items()
-            if name not in moved and not file_changes.is_under(name, source.left_out)
+            if name not in moved and not is_under(name, source.left_out)
         }
         changes = file_changes.plan(root := Path(folder.root), wanted, {})
         with file_changes.staged(root, saver.objects, changes) as files:
             file_changes.apply(root, files, changes, source, may_widen=True)
     warnings = []
-    if overtaken := sorted(moved.intersection(saved.details.get("uncommitted", differences))):
+    if overtaken := sorted(moved.intersection(saved.uncommitted or differences)):
         warnings.append(
             f"{lost} Newer commits have changed {first_few(overtaken)}. Checkpoint {saved} has them."
         )
-    if saved.label == DELETED and source.left_out:
+    if saved.label == triggers.DELETED_WORKTREE and source.left_out:
         warnings.append(
             f"No checkpoint could hold {first_few(list(source.left_out))}, so changes there are gone."
         )
@@ -246,15 +285,13 @@ def _put_back(path: Path, checkpoint: str) -> list[str]:
 
 
 def _remove_automatic_checkpoints(checkout: Path, name: str) -> None:
-    """They are pruned for each worktree, so those of a removed one would stay for ever."""
+    """They are pruned for each worktree, so those of a removed one would stay for ever.
+
+    Its turns stay, so that their diffs can be read, and so that they can be undone when it comes back.
+    """
     folder = git_status.working_folder(checkout)
     if folder.store.exists():
         with folder.store.lock("history"):
             (saver := Saver(folder)).forget_worktree(name)
-            saver.remove(
-                [
-                    each
-                    for each in saver.catalog.all()
-                    if each.automatic and each.details.get("worktree") == name
-                ]
-            )
+            its_own = [each for each in saver.catalog.newest_first() if each.worktree == name]
+            saver.remove(each for each in its_own if each.automatic and not each.turn)

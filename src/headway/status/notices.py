@@ -7,8 +7,8 @@ from headway.agent.events import Cause, Failure
 from headway.budgets import OverBudget, Standing, waiting_until
 from headway.context.meter import Meter
 from headway.context.usage import ContextUsage, Level
+from headway.project.checkpoints.checkpoint import TurnChange
 from headway.project.checkpoints.restore_log import LoggedRestore
-from headway.project.checkpoints.turn_changes import TurnChange
 from headway.replies import words
 from headway.replies.reply import Button, Code, Line, Moment, Mono, Reply, mono, say, say_lines
 from headway.store.record import short_tag
@@ -275,14 +275,9 @@ def files_changed(changes: list[TurnChange]) -> Reply:
     )
 
 
-def page_of(conversation: str) -> str:
-    """Who made a restore there. Unlike a command, that leaves no reply, so the conversation is told."""
-    return f"page/{conversation}"
-
-
-def restored(news: LoggedRestore, conversation: str) -> Reply:
-    where = "on this conversation's page" if news.by == page_of(conversation) else "outside this conversation"
-    return say(f"⏪ {news.headline}, {where}. {news.paths}".strip())
+def restored(news: LoggedRestore, title: str | None, is_on_own_page: bool) -> Reply:
+    where = "on this conversation's page" if is_on_own_page else "outside this conversation"
+    return say(f"⏪ {news.headline(title)}, {where}. {news.paths}".strip())
 
 
 def store_written_back() -> Reply:

@@ -216,7 +216,7 @@ def _project(facts: StatusReport) -> list[Line]:
         ("Scores", project.score_line),
     )
     if last := project.last_checkpoint:
-        title: Line = [mono(last.title_for(None)), ", "] if last.label else []
+        title: Line = [mono(last.title()), ", "] if last.label else []
         lines.append(["Last checkpoint: ", *title, Moment(at=last.created_at)])
     return lines
 

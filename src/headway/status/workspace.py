@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import TypeVar
 
 from headway.config.settings import Agent
+from headway.project.checkpoints.access import EVERYTHING, Access
 from headway.project.folder import Folder, ProjectError
 from headway.project.git import branches, git_status
 from headway.project.project import Project
@@ -38,18 +39,25 @@ class Workspace:
     def folder(self) -> Folder:
         return Folder.find(self.path)
 
+    def project(self) -> Project:
+        """This may run git, so it is for a thread."""
+        return Project(git_status.working_folder(self.path), warn=log.warning)
+
     async def write(self, work: Callable[[Project], T]) -> T:
         return await asyncio.wrap_future(self._submit(work))
 
     def write_later(self, work: Callable[[Project], object]) -> None:
         self._submit(work).add_done_callback(_log_failure)
 
-    async def look(self, patience: float | None = PATIENCE_SECONDS) -> tuple[GitSnapshot, Summary | None]:
-        return await asyncio.gather(self.snapshot(patience), self._summary(patience))
+    async def look(
+        self, patience: float | None = PATIENCE_SECONDS, access: Access = EVERYTHING
+    ) -> tuple[GitSnapshot, Summary | None]:
+        return await asyncio.gather(self.snapshot(patience), self._summary(patience, access))
 
-    async def _summary(self, patience: float | None) -> Summary | None:
+    async def _summary(self, patience: float | None, access: Access) -> Summary | None:
         try:
-            return await asyncio.wait_for(asyncio.to_thread(summarise, self.folder, log.warning), patience)
+            summarising = asyncio.to_thread(summarise, self.folder, log.warning, access)
+            return await asyncio.wait_for(summarising, patience)
         except TimeoutError:
             return Summary(problem="The project's files are busy. Ask again in a moment.")
 
@@ -71,9 +79,7 @@ class Workspace:
         self._writer.wait()
 
     def _submit(self, work: Callable[[Project], T]) -> Future[T]:
-        return self._writer.submit(
-            lambda: work(Project(git_status.working_folder(self.path), warn=log.warning))
-        )
+        return self._writer.submit(lambda: work(self.project()))
 
     def _look(self) -> None:
         snapshot = GitSnapshot(path=str(self.path), at=time.time())

@@ -219,15 +219,16 @@ def forks_of(db: Connection, key: str) -> list[Conversation]:
 
 
 def with_worktrees(
-    db: Connection, idle_since: float = float("inf"), agent: str | None = None
+    db: Connection, idle_since: float = float("inf"), agent: str | None = None, removed_too: bool = False
 ) -> list[Conversation]:
     query = select(conversations.c.body).where(conversations.c.updated_at < idle_since)
     bodies = db.scalars(
         (query.filter_by(agent=agent) if agent else query).order_by(conversations.c.updated_at)
     )
-    return [
-        Conversation.model_validate(each) for each in bodies if (each.get("worktree") or {}).get("exists")
-    ]
+    with_one = (
+        each for each in bodies if (own := each.get("worktree")) and (removed_too or own.get("exists"))
+    )
+    return list(map(Conversation.model_validate, with_one))
 
 
 def _matches(db: Connection, text: str) -> ColumnElement[bool]:

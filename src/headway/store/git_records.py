@@ -32,7 +32,7 @@ class WorktreeCopy(Record):
 
 class Worktree(Record):
     branch: str
-    name: str | None = None  # Of its folder. An earlier release named that after the branch.
+    name: str | None = None  # Of its folder. If None, it gets one when it moves to another worker.
     base: str  # A commit.
     base_branch: str | None = None
     site: str  # The machine and the checkout that it was made from.

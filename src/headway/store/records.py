@@ -271,7 +271,7 @@ class Confirmation(Record):
     command: str
     expires_at: float
     fingerprint: str | None = None  # Of the preview that was shown.
-    options: list[str] = []  # The words that `!confirm` may add to the command.
+    options: dict[str, str] = {}  # A word that may follow `!confirm` -> what it adds to the command.
 
 
 class ConversationState(StrEnum):

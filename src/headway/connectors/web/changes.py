@@ -1,85 +1,108 @@
 """The routes that show a diff, and the only ones that change files: a restore, an undo and a redo."""
 
-from collections.abc import Callable
+from collections.abc import Sequence
 
 from aiohttp import web
 
+from headway.commands import diff
+from headway.commands import restore as restoring
+from headway.commands.caller import Caller, Preview
 from headway.connectors.web.sources import Sources, Subject
-from headway.errors import HeadwayError
+from headway.errors import HeadwayError, Outdated
 from headway.memory.plain_sessions import PlainSession
-from headway.project.checkpoints import undoing
 from headway.project.checkpoints.folder_lock import TurnIsRunning
-from headway.project.checkpoints.previews import OutdatedPreview, Restore
 from headway.project.project import Project
-from headway.status.notices import page_of
-from headway.status.workspace import Workspace
 from headway.store import conversations
 from headway.types import Json
 
-DIFF_CHARACTERS = 200_000
 REMOVED = "This conversation's worktree was removed. Its next message brings it back."
 
 
 async def checkpoint(sources: Sources, request: web.Request) -> Json:
-    def look(project: Project) -> Json:
-        found = project.find_checkpoint(request.match_info["name"])
-        preview = project.preview_restore(found.name, files=bool(found.tree))
-        sources.previewed[found.name] = preview.fingerprint
-        return _diff_json(project.diff(found.name)) | _restore_json(preview)
-
-    return await (await _workspace(sources, request)).write(look)
+    return await _look(sources, request, "restore")
 
 
 async def turn(sources: Sources, request: web.Request) -> Json:
-    """A turn that cannot be undone, or redone, still has a diff."""
-    subject = await sources.subject(request)
+    return await _look(sources, request, "redo" if "redo" in request.query else "undo")
+
+
+async def restore(sources: Sources, request: web.Request) -> Json:
+    return await _change(sources, request, "restore")
+
+
+async def undo(sources: Sources, request: web.Request) -> Json:
+    return await _change(sources, request, request.match_info["action"])
+
+
+async def _look(sources: Sources, request: web.Request, action: str) -> Json:
+    """The diff, and the action's preview. With `only`, the diff of that one file, at length."""
+    subject, name, only = (
+        await sources.subject(request),
+        request.match_info["name"],
+        request.query.get("only"),
+    )
+    caller, has_folder = sources.caller(subject), not _lacks_worktree(sources, subject)
 
     def look(project: Project) -> Json:
-        found = project.find_checkpoint(request.match_info["name"])
+        paths = [only] if only else []
+        if action == "restore" and has_folder:
+            shown: Json = diff.since(caller, project, name, only=paths).data
+        else:
+            shown = diff.of_checkpoint(caller, project, name, paths, has_folder).data
+        if only:
+            return shown
         try:
-            if _lacks_worktree(sources, subject):
+            if not has_folder:
                 raise HeadwayError(REMOVED)
-            preview = _restore_json(project.preview_undo(found.name, redo="redo" in request.query))
-        except HeadwayError as error:
+            preview: Json = _preview(request, action, caller, project).reply.data
+        except HeadwayError as error:  # What cannot be undone or restored still has a diff.
             preview = {"warnings": [], "groups": {}, "verdict": str(error)}
-        return _diff_json(undoing.patch_of(project.folder, found)) | preview | {"title": found.title}
+        return preview | shown
 
     return await sources.workspace(subject).write(look)
 
 
-async def restore(sources: Sources, request: web.Request) -> Json:
-    def act(project: Project) -> Restore:
-        found = project.find_checkpoint(request.match_info["name"])
-        expected = request.query.get("preview", sources.previewed.pop(found.name, None))
-        return project.restore(
-            found.name, files=bool(found.tree), expected=expected, by=page_of(request.match_info["id"])
-        )
-
-    return await _change(sources, request, act)
-
-
-async def undo(sources: Sources, request: web.Request) -> Json:
-    name, expected = request.match_info["name"], request.query.get("preview")
-    is_redo, by = request.match_info["action"] == "redo", page_of(request.match_info["id"])
-    return await _change(
-        sources, request, lambda project: project.undo(name, redo=is_redo, expected=expected, by=by)
-    )
-
-
-async def _change(sources: Sources, request: web.Request, act: Callable[[Project], Restore]) -> Json:
-    if isinstance(await sources.subject(request), PlainSession):
+async def _change(sources: Sources, request: web.Request, action: str) -> Json:
+    """It takes the fingerprint of the whole preview, and in its body the files that were chosen, if any."""
+    subject = await sources.subject(request)
+    if isinstance(subject, PlainSession):
         raise web.HTTPForbidden(
             text="The page only shows plain Claude Code's sessions. Use `headway undo` there."
         )
-    workspace = await _workspace(sources, request)
+    if _lacks_worktree(sources, subject):
+        raise web.HTTPConflict(text=REMOVED)
+    if not (fingerprint := request.query.get("preview")):
+        raise web.HTTPBadRequest(text="`preview` must be the fingerprint of a preview.")
+    caller, only = sources.caller(subject), list(filter(None, (await request.text()).split("\0")))
+
+    def act(project: Project) -> Json:
+        # The part is planned first. It checks for itself that nothing has changed since then.
+        chosen = _preview(request, action, caller, project, only)
+        if (_preview(request, action, caller, project) if only else chosen).fingerprint != fingerprint:
+            raise Outdated
+        done: Json = chosen.carry_out().data
+        return done
+
     try:
-        return _restore_json(await workspace.write(act))
-    except OutdatedPreview as outdated:
-        sources.previewed[outdated.preview.checkpoint.name] = outdated.preview.fingerprint
+        return await sources.workspace(subject).write(act)
+    except Outdated as outdated:
         raise web.HTTPPreconditionFailed(text=str(outdated)) from None
     except TurnIsRunning as refusal:
         names = [await _named(sources, each, request.match_info["id"]) for each in refusal.conversations]
         raise TurnIsRunning(names) from None
+
+
+def _preview(
+    request: web.Request, action: str, caller: Caller, project: Project, only: Sequence[str] = ()
+) -> Preview:
+    name = request.match_info["name"]
+    if action == "undo":
+        return restoring.undo(caller, project, name, only, everything="all" in request.query)
+    return (
+        restoring.redo(caller, project, name)
+        if action == "redo"
+        else restoring.restore(caller, project, name, only)
+    )
 
 
 async def _named(sources: Sources, key: str, own: str) -> str:
@@ -89,31 +112,6 @@ async def _named(sources: Sources, key: str, own: str) -> str:
     return f"“{loaded[0].title}” ({loaded[0].address.platform})" if loaded and loaded[0].title else key
 
 
-async def _workspace(sources: Sources, request: web.Request) -> Workspace:
-    if _lacks_worktree(sources, subject := await sources.subject(request)):
-        raise web.HTTPConflict(text=REMOVED)
-    return sources.workspace(subject)
-
-
 def _lacks_worktree(sources: Sources, subject: Subject) -> bool:
     record = None if isinstance(subject, PlainSession) else subject.conversation
     return bool(record and record.worktree and not (sources.workspace(subject).base or record.folder))
-
-
-def _diff_json(patch: str) -> Json:
-    return {"diff": patch[:DIFF_CHARACTERS], "diff_is_cut": len(patch) > DIFF_CHARACTERS}
-
-
-def _restore_json(restore: Restore) -> Json:
-    return {
-        "state_changes": restore.state_changes,
-        "written": restore.written,
-        "deleted": restore.deleted,
-        "kept": restore.kept,
-        "warnings": restore.warnings,
-        "groups": restore.groups(),
-        "verdict": restore.verdict(),
-        "fingerprint": restore.fingerprint,
-        "undo": restore.undo.name if restore.undo else None,
-        "undo_title": restore.undo.title if restore.undo else None,
-    }

@@ -9,14 +9,14 @@ from aiohttp import web
 from sqlalchemy import Connection
 
 from headway.connectors.web import rendering, work
-from headway.connectors.web.sources import Sources, Subject, number, owner_of
+from headway.connectors.web.sources import Sources, Subject, number
 from headway.context.entries import SYSTEM, Kind
 from headway.context.usage import breakdown, read
 from headway.memory import stored
 from headway.memory.access import Source
 from headway.memory.plain_sessions import PlainSession, running_ids
 from headway.plugin import session_start
-from headway.project.checkpoints.catalog import Catalog, Checkpoint
+from headway.project.checkpoints.catalog import Catalog
 from headway.project.folder import ProjectError
 from headway.project.git.worktrees import WorktreeFolder
 from headway.project.state import pin_file as project_pins
@@ -72,7 +72,7 @@ async def project(sources: Sources, request: web.Request) -> Json:
         "pins": await _part(_shared_pins(sources, subject, workspace)),
         "brief": await _part(_brief(sources, subject, workspace)),
         "summary": await _part(sources.recall(subject, _latest_summary)),
-        "checkpoints": await _part(asyncio.to_thread(_checkpoints, subject, workspace, limit)),
+        "checkpoints": await _part(asyncio.to_thread(_checkpoints, sources, subject, limit)),
     }
 
 
@@ -136,27 +136,23 @@ def _latest_summary(source: Source, _: str) -> Json | None:
     return {"at": found[0].at, "text": found[0].text} if found else None
 
 
-def _checkpoints(subject: Subject, workspace: Workspace, limit: int) -> Json:
+def _checkpoints(sources: Sources, subject: Subject, limit: int) -> Json:
     """Its own, and those of its folder that are nobody's. Those that people took are never crowded out."""
+    workspace, caller = sources.workspace(subject), sources.caller(subject)
     own = None if isinstance(subject, PlainSession) else subject.conversation.worktree
     worktree = workspace.folder.worktree
     if own and not worktree:  # It was removed, and this is the checkout.
         worktree = WorktreeFolder(workspace.path, Path(own.path)).name
-    every, key = {each.name: each for each in Catalog(workspace.folder).newest_first()}, owner_of(subject)
-
-    def whose(saved: Checkpoint) -> str | None:
-        """What was saved before an undo goes with the turn that was undone."""
-        if own and saved.details.get("worktree") == worktree:
-            return key
-        return every.get(saved.details.get("restoreOf", ""), saved).owner
-
     saved = [
         each
-        for each in every.values()
-        if whose(each) == key or (whose(each) is None and (each.details.get("worktree") or "") == worktree)
+        for each in Catalog(workspace.folder).newest_first()
+        if each.owner == caller.owner or (each.owner is None and (each.worktree or "") == worktree)
     ]
     shown = [each for index, each in enumerate(saved) if index < limit or (each.label and not each.automatic)]
-    listed = [{**each.to_json(), "at": each.created_at, "is_own": whose(each) == key} for each in shown]
+    listed = [
+        {**each.to_json(caller.request_at), "at": each.created_at, "is_own": bool(own or each.owner)}
+        for each in shown
+    ]
     return {"listed": listed, "total": len(saved)}
 
 
@@ -179,15 +175,10 @@ def _page(wanted: rendering.Wanted, page: int | None, source: Source, key: str) 
 
 def _plain_turns(workspace: Workspace, session: str) -> list[Json]:
     """Only a turn that changed files leaves a record, and a transcript has no costs."""
-    own = (each for each in Catalog(workspace.folder).all() if each.details.get("owner") == session)
     return [
-        {
-            "kind": "turn",
-            "at": each.details.get("endedAt", each.created_at),
-            "changes": [each.details["change"]],
-        }
-        for each in own
-        if "change" in each.details
+        {"kind": "turn", "at": turn.ended_at or each.created_at, "changes": [turn.change._asdict()]}
+        for each in Catalog(workspace.folder).newest_first()
+        if each.owner == session and (turn := each.turn) and turn.change
     ]
 
 

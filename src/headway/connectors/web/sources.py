@@ -12,10 +12,11 @@ from typing import TypeVar
 from aiohttp import web
 from sqlalchemy import Connection
 
+from headway.commands.caller import Caller, Front
 from headway.config.loader import Config
-from headway.memory.access import INDEXING_SECONDS, Source, in_plain_session, view
+from headway.memory.access import INDEXING_SECONDS, Source, Viewer, in_plain_session, view
 from headway.memory.plain_sessions import PlainSession
-from headway.project.checkpoints import undoing, undone_log
+from headway.project.checkpoints import undone_log
 from headway.project.checkpoints.catalog import Catalog
 from headway.project.folder import ProjectError
 from headway.project.git.process import git_text
@@ -43,7 +44,6 @@ class Sources:
     state: StateDir
     scrub: Scrub
     workspaces: Workspaces = field(default_factory=Workspaces)
-    previewed: dict[str, str] = field(default_factory=dict)  # For a restore that does not name its preview.
 
     async def read(self, query: Callable[..., T], *args: object) -> T:
         """For a long one, which the turns' writes must not queue behind."""
@@ -102,16 +102,27 @@ class Sources:
             )
         return self.workspaces.of(agent, subject.conversation)
 
+    def caller(self, subject: Subject) -> Caller:
+        """The page's users can read every conversation. What they store is the subject's alone."""
+        viewer = Viewer(self.workspace(subject).path, store=self.store, scrub=self.scrub)
+        return Caller(Front.PAGE, viewer, owner_of(subject), place="")
+
     async def turns(self, subject: Subject) -> dict[str, str] | None:
-        """For each turn whose checkpoint is kept, "undo" or "redo". None if its files cannot be read here."""
+        """For each turn whose checkpoint is kept: "undo", "redo", or "both" where an undo left some files.
+
+        None if its files cannot be read here.
+        """
 
         def find() -> dict[str, str]:
-            own = (
-                each
-                for each in Catalog(self.workspace(subject).folder).all()
-                if each.owner == owner_of(subject)
-            )
-            return {each.name: "undo" if undoing.can_undo(each) else "redo" for each in own}
+            return {
+                each.name: "undo"
+                if turn.can_be_undone
+                else "both"
+                if turn.undone and turn.undone.left
+                else "redo"
+                for each in Catalog(self.workspace(subject).folder).newest_first()
+                if (turn := each.turn) and each.owner == owner_of(subject)
+            }
 
         with suppress(web.HTTPConflict, ProjectError):
             return await asyncio.to_thread(find)

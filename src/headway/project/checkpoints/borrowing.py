@@ -13,7 +13,7 @@ from pathlib import Path
 from headway.project.checkpoints.objects import Objects
 from headway.project.folder import UNTRUSTED_REPOSITORY, Folder
 from headway.project.git.git_status import is_ignored
-from headway.project.git.process import Git, GitError, fields
+from headway.project.git.process import Git, GitError, fields, git_text
 
 SMALLEST_INDEX_BYTES = 40_000  # About 500 files. Fewer are read as quickly.
 UNSYNCED_SECONDS = 60  # Git leaves a loose object to the kernel, which writes it out within this time.
@@ -27,12 +27,12 @@ def borrow(folder: Folder, objects: Objects, index: str) -> dict[str, int | None
     An entry holds a file's own bytes if the file has that size, and git finds it unchanged.
     """
     repository = folder.repository
-    if repository is None or folder.store.has(UNTRUSTED_REPOSITORY):
+    if repository is None:
         return {}
     try:
         if os.path.getsize(theirs := os.path.join(repository.git_dir, "index")) < SMALLEST_INDEX_BYTES:
             return {}
-        if repository.top != folder.root and is_ignored(folder.root):
+        if not _may_borrow(folder) or (repository.top != folder.root and is_ignored(folder.root)):
             return {}
         _link_packs(folder, objects)
         _link_loose(Path(repository.common_dir, "objects"), Path(objects.directory))
@@ -48,7 +48,7 @@ def borrow(folder: Folder, objects: Objects, index: str) -> dict[str, int | None
 def give_back(folder: Folder, objects: Objects, kept_trees: list[str]) -> None:
     """Free the packs that the repository has dropped, after taking out of them what is still needed."""
     packs = Path(objects.directory, "pack")
-    live = {each.stem for each in _packs_of(folder)}
+    live = {each.stem for each in _packs_of(folder)} if packs.is_dir() else set()
     if dropped := [each for each in packs.glob("*.pack") if each.stem not in live]:
         with suppress(OSError, GitError):  # They stay until there is room for this.
             _link_packs(folder, objects)
@@ -58,8 +58,16 @@ def give_back(folder: Folder, objects: Objects, kept_trees: list[str]) -> None:
                 pack.unlink()
 
 
+def _may_borrow(folder: Folder) -> bool:
+    """Our store names objects by SHA-1, and cannot read those of a repository that uses another hash."""
+    if folder.store.has(UNTRUSTED_REPOSITORY):
+        return False
+    asked = ("config", "--local", "extensions.objectFormat")
+    return git_text(folder.root, *asked, succeeds_with=(0, 1, 128)) in ("", "sha1")
+
+
 def _packs_of(folder: Folder) -> list[Path]:
-    if folder.repository is None or folder.store.has(UNTRUSTED_REPOSITORY):
+    if folder.repository is None or not _may_borrow(folder):
         return []
     return list(Path(folder.repository.common_dir, "objects/pack").glob("pack-*.idx"))
 

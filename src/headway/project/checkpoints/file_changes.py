@@ -3,13 +3,14 @@
 import os
 import shutil
 import stat
-from collections.abc import Container, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from headway.project.checkpoints.checkpoint import Snapshot, with_execution
 from headway.project.checkpoints.objects import Differences, Entry, Objects, content_of
-from headway.project.checkpoints.snapshots import Snapshot, folded, is_spelled_so, with_execution
+from headway.project.checkpoints.snapshots import folded, is_spelled_so
 from headway.project.folder import IGNORE_ITSELF, STAGING
 from headway.project.git.process import printable
 
@@ -28,8 +29,13 @@ class FileChanges:
         return [path for path, (_, wanted) in self.differences.items() if wanted is None]
 
 
-def plan(root: Path, differences: Differences, kept: dict[str, str]) -> FileChanges:
-    """`differences` lead from a snapshot of the present. What that snapshot lacks is never replaced."""
+def plan(
+    root: Path, differences: Differences, kept: dict[str, str], into_repositories: bool = False
+) -> FileChanges:
+    """`differences` lead from a snapshot of the present. What that snapshot lacks is never replaced.
+
+    A folder that has become a nested repository gets no new file, unless `into_repositories` is set.
+    """
     deleted = {path for path, (_, wanted) in differences.items() if wanted is None and path not in kept}
     by_spelling = set(map(folded, deleted))  # These go first, which frees every spelling of their names.
     blocked = {
@@ -37,7 +43,7 @@ def plan(root: Path, differences: Differences, kept: dict[str, str]) -> FileChan
         for path, (present, _) in differences.items()
         if present is None
         and not (folded(path) in by_spelling and _is_another_spelling(root, path))
-        and _is_in_the_way(root, path, deleted)
+        and _is_in_the_way(root, path, deleted, into_repositories)
     }
     kept = dict(sorted((blocked | kept).items()))
     return FileChanges({path: each for path, each in differences.items() if path not in kept}, kept)
@@ -97,24 +103,19 @@ def apply(root: Path, files: Path, changes: FileChanges, source: Snapshot, may_w
         new.replace(place)
 
 
-def is_under(path: str, others: Container[str]) -> bool:
-    """Whether the path, or a folder that it is in, is among `others`."""
-    while path and path not in others:
-        path = os.path.dirname(path)
-    return bool(path)
-
-
 def _is_another_spelling(root: Path, path: str) -> bool:
     """Whether the path finds something only because the disk ignores case."""
     return os.path.lexists(root / path) and not is_spelled_so(str(root), path)
 
 
-def _is_in_the_way(root: Path, path: str, deleted: set[str]) -> bool:
+def _is_in_the_way(root: Path, path: str, deleted: set[str], into_repositories: bool) -> bool:
     for parent in reversed(Path(path).parents[:-1]):
         if str(parent) in deleted:
             return False
         place = root / parent
-        if place.is_symlink() or (place.exists() and not place.is_dir()) or (place / ".git").exists():
+        if place.is_symlink() or (place.exists() and not place.is_dir()):
+            return True
+        if (place / ".git").exists() and not into_repositories:
             return True
     place = root / path
     if place.is_symlink() or not place.is_dir():

@@ -7,16 +7,18 @@ matters, and freeing space needs none.
 
 import os
 from collections.abc import Iterable, Mapping
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+from headway.project.checkpoints.checkpoint import EMPTY_TREE
 from headway.project.folder import LOCAL, CheckpointStore, explaining_failure
-from headway.project.git.process import Git, fields, joined, version
+from headway.project.git import patches
+from headway.project.git.process import Git, fields, joined, printable, version
 
 Entry = str  # A file's mode and the id of its content, such as "100644 e69de29…".
 Differences = dict[str, tuple[Entry | None, Entry | None]]  # By path: before and after.
 
-EMPTY_TREE = "4b825dc642cb6eb9a060e54bf8d69288fbee4904"
 RULE_FILES = ":(glob)**/.gitignore"
 # Overrides the project's .gitattributes, so that the bytes that go in are the bytes that come out.
 VERBATIM = "* -text -eol -filter -ident -working-tree-encoding\n"
@@ -93,8 +95,18 @@ class Objects:
     def entries(self, tree: str, *patterns: str) -> dict[str, Entry]:
         return {path: str(entry) for path, (_, entry) in self.compare(EMPTY_TREE, tree, *patterns).items()}
 
-    def patch(self, old: str, new: str) -> str:
-        return self.git("diff-tree", "-r", "--stat", "--patch", old, new).output().decode(errors="replace")
+    def patch(self, old: str, new: str, hidden: Iterable[str] = ()) -> list[patches.FilePatch]:
+        output = self.git("diff-tree", "-r", "--patch", old, new).output()
+        return patches.split(output, set(map(printable, hidden)))
+
+    def store_files(self, root: str, paths: list[str]) -> dict[str, Entry]:
+        """Stores these files as they are now, apart from any snapshot."""
+        if not paths:
+            return {}
+        with self.scratch() as scratch:
+            ours = partial(self.git, work_tree=root, index=os.path.join(scratch, "index"))
+            ours("update-index", "--add", "--remove", "-z", "--stdin").output(joined(paths))
+            return self.entries(ours("write-tree").output().decode().strip())
 
     def make_tree(self, entries: Mapping[str, Entry | None]) -> str:
         with self.scratch() as scratch:

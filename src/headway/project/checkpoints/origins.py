@@ -1,19 +1,15 @@
 """What a turn's commands brought into the folder and did not write: through git, or by moving a file."""
 
 import os
-import stat
-from collections.abc import Container
 from contextlib import suppress
 from typing import NamedTuple
 
+from headway.project.checkpoints.authorship import rounding_of
 from headway.project.checkpoints.objects import Differences, Entry, Objects, content_of
-from headway.project.folder import OWN_FOLDERS, Folder
+from headway.project.checkpoints.open_turns import OpenTurn, Signature, ToolCall
+from headway.project.folder import Folder
 from headway.project.git import head_moves
-from headway.project.git.process import fields
-from headway.types import Json
 
-IGNORED_FILES_FOLLOWED = 2000
-COARSE_TIME = 2 * 10**9  # Some disks keep a file's time to two seconds.
 ATTRIBUTE_FILES = ":(glob)**/.gitattributes"
 OLDER = "it is older than the turn, and no checkpoint has it, so this may be the only copy"
 
@@ -28,13 +24,14 @@ class FromGit(NamedTuple):
 class FromElsewhere(NamedTuple):
     renamed: dict[str, str]  # Path -> the ignored file that it was.
     only_copies: dict[str, str]  # Path -> why an undo must leave it.
-    removed: list[str]  # Ignored files that are gone, nobody knows where.
 
 
-def from_git(folder: Folder, objects: Objects, turn: Json, changes: Differences) -> FromGit:
-    if not (changes and folder.repository and turn.get("head")):
+def from_git(
+    folder: Folder, objects: Objects, turn: OpenTurn, changes: Differences, calls: list[ToolCall]
+) -> FromGit:
+    if not (changes and folder.repository and turn.head and turn.start):
         return FromGit()
-    move = head_moves.since(folder.root, folder.repository, head_moves.Position(*turn["head"]))
+    move = head_moves.since(folder.root, folder.repository, head_moves.Position(**turn.head))
     if move is None:
         return FromGit()
     files = {path: each for path, each in move.files.items() if path in changes}
@@ -42,32 +39,25 @@ def from_git(folder: Folder, objects: Objects, turn: Json, changes: Differences)
         _as_committed(
             folder,
             objects,
-            turn["tree"],
+            turn.start.tree,
             {path: (changes[path][end], (files[path].before, files[path].after)[end]) for path in files},
         )
         for end in (0, 1)
     )
-    untouched = {path for path in is_clean if not (files[path].is_committed_too or path in turn["named"])}
+    written = {path for call in calls for path in call.targets}
+    untouched = {path for path in is_clean if not (files[path].is_committed_too or path in written)}
     # What is in neither list held uncommitted work that git overwrote, and an undo must bring that back.
     return FromGit(
         move.command, move.way_back, sorted(untouched & was_clean), sorted(files.keys() - untouched)
     )
 
 
-def ignored_files(root: str, listing: bytes) -> dict[str, list[int]]:
-    """Enough to know each of them again under another name. Their contents are never saved."""
-    found = {}
-    for path in sorted(fields(listing), key=lambda each: each.count("/"))[:IGNORED_FILES_FOLLOWED]:
-        with suppress(OSError):
-            if not stat.S_ISDIR((facts := os.lstat(f"{root}/{path}")).st_mode):
-                found[path] = [facts.st_ino, facts.st_size, facts.st_mtime_ns]
-    return {path: each for path, each in found.items() if OWN_FOLDERS.isdisjoint(path.split("/"))}
-
-
-def from_elsewhere(root: str, objects: Objects, turn: Json, changes: Differences) -> FromElsewhere:
+def from_elsewhere(root: str, objects: Objects, turn: OpenTurn, changes: Differences) -> FromElsewhere:
     """Among the files that a turn left, those whose content was there before it, but in no snapshot."""
     gone = {
-        path: each for path, each in turn.get("ignored", {}).items() if not os.path.lexists(f"{root}/{path}")
+        path: each
+        for path, each in turn.unsaved.items()
+        if each and not (path.endswith("/") or path in changes or os.path.lexists(f"{root}/{path}"))
     }
     renamed, only_copies = {}, {}
     for path, (before, after) in changes.items():
@@ -76,25 +66,25 @@ def from_elsewhere(root: str, objects: Objects, turn: Json, changes: Differences
         with suppress(OSError):
             facts = os.lstat(f"{root}/{path}")
             known = [facts.st_ino, facts.st_size, facts.st_mtime_ns]
-            slack = 0 if facts.st_mtime_ns % 10**9 else COARSE_TIME
             if origin := next((name for name, each in gone.items() if each == known), None):
                 renamed[path] = origin
                 del gone[origin]
-            elif facts.st_mtime_ns < turn.get("beganAt", 0) - slack:
+            elif facts.st_mtime_ns < turn.began_at - rounding_of(facts.st_mtime_ns):
                 only_copies[path] = OLDER
             elif facts.st_size and (origin := _resembled(gone, known)):
                 only_copies[path] = (
                     f"it may be the only copy of {origin}, which git ignores and the turn removed"
                 )
     if only_copies:
-        saved: Container[str | None] = set(map(content_of, objects.entries(turn["tree"]).values()))
+        trees = (each.tree for each in (turn.start, turn.saved) if each)
+        saved = {content_of(entry) for tree in trees for entry in objects.entries(tree).values()}
         only_copies = {
             path: why for path, why in only_copies.items() if content_of(changes[path][1]) not in saved
         }
-    return FromElsewhere(renamed, only_copies, sorted(gone))
+    return FromElsewhere(renamed, only_copies)
 
 
-def _resembled(gone: dict[str, list[int]], known: list[int]) -> str | None:
+def _resembled(gone: dict[str, Signature], known: Signature) -> str | None:
     """A file that was moved and then changed has its inode, and one that was copied has its size."""
     return next((name for name, each in gone.items() if each[0] == known[0] or each[1] == known[1]), None)
 

@@ -1,15 +1,13 @@
-"""What a restore, an undo or a redo would do or has done, in words for the shell, chat and page."""
+"""What a restore, an undo or a redo would do or has done."""
 
-import time
 from dataclasses import dataclass, field
 
 from headway.errors import Outdated
-from headway.project.checkpoints.catalog import Checkpoint
+from headway.project.checkpoints.checkpoint import Checkpoint
 from headway.project.folder import ProjectError
 from headway.project.git.process import printable
 
-BY_COMMANDS = "These only changed while its commands ran"
-NOTHING_TO_TAKE_BACK = "This undo would change no file. It only lets the next one go further back."
+UNNAMED = "since the turn did not name them and they may be yours"
 VERBS = {"restore": ("Restoring", "Restored"), "undo": ("Undoing", "Undid"), "redo": ("Redoing", "Redid")}
 
 
@@ -30,7 +28,8 @@ class Restore:
     unpinned: list[str] = field(default_factory=list)
     fingerprint: str = ""  # It is the same for as long as the restore would do the same.
     action: str = "restore"  # Or "undo", or "redo".
-    by_commands: list[str] = field(default_factory=list)  # Of an undo's files, those that no edit named.
+    left: list[str] = field(default_factory=list)  # A turn's unnamed files, which only `all` takes back.
+    lost: dict[str, str] = field(default_factory=dict)  # What a turn destroyed -> why it was not saved.
 
     @property
     def changes_anything(self) -> bool:
@@ -44,10 +43,13 @@ class Restore:
         return VERBS[self.action][self.undo is not None]
 
     def groups(self) -> dict[str, list[str]]:
+        """The lists that are not empty, by their headings."""
+        gone = "Gone for good, since no checkpoint holds them"
         groups = {
             ("Will write", "Wrote"): (["the project state"] if self.state_changes else []) + self.written,
             ("Will delete", "Deleted"): self.deleted,
-            (f"{BY_COMMANDS}, so check that none is your own", BY_COMMANDS): self.by_commands,
+            (f"Will leave these, {UNNAMED}", f"Left these, {UNNAMED}"): self.left,
+            (gone, gone): with_reasons(self.lost),
             ("Will resolve these errors", "Resolved these errors"): self.resolved_errors,
             ("Will pin", "Pinned"): self.pinned,
             ("Will unpin", "Unpinned"): self.unpinned,
@@ -61,38 +63,11 @@ class Restore:
         """For a restore with nothing to do."""
         if self.changes_anything:
             return None
-        return "Nothing else differs." if self.kept or self.not_compared else "Nothing differs."
+        return "Nothing else differs." if self.groups() else "Nothing differs."
 
 
 class OutdatedPreview(Outdated, ProjectError):
-    def __init__(self, preview: Restore) -> None:
-        super().__init__()
-        self.preview = preview
-
-
-def in_plain_text(restore: Restore, session: str | None = None) -> str:
-    """A preview or a result. A reader in a `session` is not shown what was asked in another."""
-    saved = restore.checkpoint
-    subject = about_turn(saved, session) if saved.owner else saved.in_a_sentence(session)
-    lines = [*(f"Warning: {each}" for each in restore.warnings), f"{restore.verb} {subject}:"]
-    for heading, paths in restore.groups().items():
-        lines += [f"  {heading}:", *(f"    {each}" for each in paths)]
-    return "\n".join([*lines, f"  {verdict}"] if (verdict := restore.verdict()) else lines)
-
-
-def about_turn(turn: Checkpoint, session: str | None = None) -> str:
-    """Which turn it is, whose, and when."""
-    whose = "this session" if turn.owner == session else owner_in_words(str(turn.owner))
-    return f"{turn.title_for(session or turn.owner)}, of {whose}, at {local_time(turn)}"
-
-
-def local_time(saved: Checkpoint) -> str:
-    return time.strftime("%Y-%m-%d %H:%M", time.localtime(saved.created_at))
-
-
-def owner_in_words(owner: str) -> str:
-    """A conversation's id has colons. The start of a session's id is enough to choose it."""
-    return f"conversation {owner}" if ":" in owner else f"session {owner[:8]}"
+    pass
 
 
 def with_reasons(paths: dict[str, str]) -> list[str]:

@@ -2,6 +2,7 @@
 
 import os
 import shlex
+import time
 from collections.abc import Callable, Iterable
 from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
@@ -9,25 +10,20 @@ from hashlib import sha256
 from pathlib import Path
 
 from headway.project.checkpoints import file_changes, folder_lock, restore_log, triggers, undone_log
-from headway.project.checkpoints.catalog import Checkpoint
-from headway.project.checkpoints.file_changes import FileChanges, is_under
+from headway.project.checkpoints.access import Access
+from headway.project.checkpoints.checkpoint import Checkpoint, Snapshot
+from headway.project.checkpoints.file_changes import FileChanges
 from headway.project.checkpoints.previews import OutdatedPreview, Restore
-from headway.project.checkpoints.restore_log import journal_of, ways_out
+from headway.project.checkpoints.restore_log import LoggedRestore, journal_of, ways_out
 from headway.project.checkpoints.saving import SETTINGS, Saver, is_followed
-from headway.project.checkpoints.snapshots import Snapshot
 from headway.project.checkpoints.turn_changes import claim, differences_of
 from headway.project.folder import Folder, ProjectError, explaining_failure
 from headway.project.git import git_status
+from headway.project.paths import is_under
 from headway.project.state import error_files, fields, pin_file, state_file
 from headway.project.state.recovery import note_action
 from headway.project.state.state_file import Warn
-from headway.types import Json
 
-OUTCOMES = {
-    "restore": "The folder was restored to {}",
-    "undo": "The changes of {} were undone",
-    "redo": "The changes of {} were made again",
-}
 SHARED_STATE = (
     "The project's state, pins and errors stay, since all worktrees share them. "
     "Add --state to restore those too."
@@ -46,7 +42,10 @@ class Plan:
     files: FileChanges = field(default_factory=FileChanges)
     not_compared: dict[str, str] = field(default_factory=dict)
     warnings: list[str] = field(default_factory=list)
-    by_commands: list[str] = field(default_factory=list)
+    only: list[str] = field(default_factory=list)
+    widest: FileChanges | None = None  # For an undo: what it would do if it took the unnamed files too.
+    left: list[str] = field(default_factory=list)
+    lost: dict[str, str] = field(default_factory=dict)
     with_state: bool = False
     with_pins: bool = False
     when_done: Callable[[], object] = lambda: None
@@ -56,12 +55,12 @@ Planner = Callable[[Saver], Plan]
 
 
 class Restorer:
-    def __init__(self, folder: Folder, warn: Warn) -> None:
-        self._folder, self._root, self._warn = folder, Path(folder.root), warn
+    def __init__(self, folder: Folder, access: Access, warn: Warn) -> None:
+        self._folder, self._root, self._access, self._warn = folder, Path(folder.root), access, warn
 
     def preview(self, planner: Planner) -> Restore:
         with self._folder.store.lock("history"):
-            return self._describe(saver := Saver(self._folder), planner(saver))
+            return self._describe(saver := Saver(self._folder, self._access), planner(saver))
 
     def carry_out(self, planner: Planner, with_files: bool, expected: str | None, by: str | None) -> Restore:
         """`expected` is a preview's fingerprint. `by` is the conversation that asked, and so knows."""
@@ -70,23 +69,15 @@ class Restorer:
             if with_files:
                 locks.enter_context(folder_lock.alone(folder.root))
             locks.enter_context(folder.store.lock("history"))
-            plan = planner(saver := Saver(folder))
+            plan = planner(saver := Saver(folder, self._access))
             if plan.with_state or folder.exists():
                 locks.enter_context(folder.lock("state"))
             preview = self._describe(saver, plan)
             if expected not in (None, preview.fingerprint):
-                raise OutdatedPreview(preview)
-            undo = saver.save(
-                state_file.load_or_set_aside(folder, self._warn),
-                plan.undo_label,
-                plan.present or saver.look(),
-                automatic=plan.undo_label != triggers.BEFORE_RESTORE,
-                restoreOf=plan.checkpoint.name,
-                restoreLabel=plan.checkpoint.label,
-                touched=list(plan.files.differences),
-            )
+                raise OutdatedPreview
+            undo = self._save_present(saver, plan)
             if plan.present:
-                self._change_files(saver, plan, undo, lambda: self._describe(saver, planner(saver)))
+                self._change_files(saver, plan, undo)
             self._change_project(saver, plan)
             undone_log.add(folder, _turns_affected(saver, plan))
             plan.when_done()
@@ -96,13 +87,23 @@ class Restorer:
                 if is_followed(folder):
                     saver.note_last_seen(saver.snapshots.take())
             if preview.changes_anything:
-                outcome, saved = OUTCOMES[plan.action], plan.checkpoint
-                headline = outcome.format(saved.in_a_sentence(None))
-                restore_log.add(folder, saved.name, headline, outcome, preview.written, preview.deleted, by)
+                saved, paths = plan.checkpoint, restore_log.in_words(preview.written, preview.deleted)
+                news = LoggedRestore(time.time(), folder.worktree, plan.action, paths, by, saved.name)
+                restore_log.add(folder, news._replace(owner=undo.owner, place=undo.place))
             saver.prune_if_due()
         return replace(preview, undo=undo)
 
-    def _change_files(self, saver: Saver, plan: Plan, undo: Checkpoint, again: Callable[[], Restore]) -> None:
+    def _save_present(self, saver: Saver, plan: Plan) -> Checkpoint:
+        """Its title names what was restored. So if the asker is no owner, it is as private as that."""
+        source, automatic = plan.checkpoint, plan.undo_label != triggers.BEFORE_RESTORE
+        draft = saver.draft(plan.undo_label, plan.present or saver.look(), automatic)._replace(
+            restore_of=source.name, touched=list(plan.files.differences), ignored=source.ignored
+        )
+        if draft.owner is None:
+            draft = draft._replace(owner=source.owner, place=source.place)
+        return saver.save(state_file.load_or_set_aside(self._folder, self._warn), draft)
+
+    def _change_files(self, saver: Saver, plan: Plan, undo: Checkpoint) -> None:
         assert plan.present and plan.source
         store, journal, has_begun = self._folder.store, journal_of(self._folder), False
         entry = {"checkpoint": plan.checkpoint.name, "undo": undo.name, "command": plan.command}
@@ -115,9 +116,9 @@ class Restorer:
             ):
                 since = saver.objects.compare(plan.present.tree, saver.snapshots.take(plan.also).tree)
                 if not since.keys().isdisjoint(plan.files.differences):
-                    raise OutdatedPreview(again())
+                    raise OutdatedPreview
                 has_begun = True
-                is_undo_point = "restoreOf" in plan.checkpoint.details
+                is_undo_point = bool(plan.checkpoint.restore_of)
                 file_changes.apply(self._root, files, plan.files, plan.source, may_widen=is_undo_point)
         except ProjectError as error:
             if has_begun:
@@ -129,39 +130,44 @@ class Restorer:
             raise ProjectError(f"No file was changed. {error}") from error
 
     def _change_project(self, saver: Saver, plan: Plan) -> None:
-        folder, checkpoint, details = self._folder, plan.checkpoint, plan.checkpoint.details
+        folder, checkpoint, saved = self._folder, plan.checkpoint, plan.checkpoint.project
         if plan.with_state and (state := saver.catalog.state_of(checkpoint)):
             state_file.save(folder, state)
-            if isinstance(details.get("errors"), dict):
-                error_files.make_active(folder, details["errors"], f"the restore of {checkpoint.name}")
-            error_files.bring_back_resolved(folder, details.get("resolvedErrors", {}))
-            if details.get("ignoresItself") is False:
+            if saved.errors is not None:
+                error_files.make_active(folder, saved.errors, f"the restore of {checkpoint.name}")
+            error_files.bring_back_resolved(folder, saved.resolved_errors)
+            if saved.is_visible_to_git:
                 folder.adopt()
-        if plan.with_state and details.get("settings") and not folder.has(SETTINGS):
-            folder.write(SETTINGS, details["settings"])
-        if plan.with_pins and _pins_in(details) != folder.read_or_empty(pin_file.FILE):
-            pin_file.save(folder, _pins_in(details))
+        if plan.with_state and saved.settings and not folder.has(SETTINGS):
+            folder.write(SETTINGS, saved.settings)
+        if plan.with_pins and saved.known_pins != folder.read_or_empty(pin_file.FILE):
+            pin_file.save(folder, saved.known_pins)
         if plan.with_state:
-            note_action(
-                folder, f"Restored {checkpoint.in_a_sentence(None)}", checkpoint.name, incidental=True
-            )
+            note_action(folder, f"Restored checkpoint {checkpoint.name}", checkpoint.name, incidental=True)
 
     def _describe(self, saver: Saver, plan: Plan) -> Restore:
-        folder, details = self._folder, plan.checkpoint.details
+        folder, saved = self._folder, plan.checkpoint.project
         state = saver.catalog.state_of(plan.checkpoint) if plan.with_state else {}
         present = state_file.with_meter(folder, folder.read_or_empty(fields.FILE))
-        active = (
-            error_files.for_checkpoint(folder) if state and isinstance(details.get("errors"), dict) else {}
-        )
         resolved = [
             f"{name.removesuffix('.json')}: {error.get('message')}"
-            for name, error in active.items()
-            if error and name not in details["errors"]
+            for name, error in (error_files.for_checkpoint(folder) if state else {}).items()
+            if error and saved.errors is not None and name not in saved.errors
         ]
         pinned = fields.listed(folder.read_or_empty(pin_file.FILE).get("pins"))
-        wanted = fields.listed(_pins_in(details).get("pins")) if plan.with_pins else pinned
+        wanted = fields.listed(saved.known_pins.get("pins")) if plan.with_pins else pinned
         warnings = [*self._head_warning(plan), *plan.warnings]
-        facts = (plan.command, plan.files, warnings, resolved, pinned, state and fields.progress(present))
+        # An undo's preview shows what `all` would add, so it is a preview of that too.
+        asked = (plan.action, plan.checkpoint.name, plan.only) if plan.widest else plan.command
+        files = plan.widest or plan.files
+        facts = (
+            asked,
+            files,
+            warnings,
+            resolved,
+            pinned if plan.with_pins else [],
+            state and fields.progress(present),
+        )
         return Restore(
             plan.checkpoint,
             state_changes=bool(state) and fields.progress(state) != fields.progress(present),
@@ -175,18 +181,17 @@ class Restorer:
             unpinned=[each for each in pinned if each not in wanted],
             fingerprint=sha256(ascii(facts).encode()).hexdigest()[:12],
             action=plan.action,
-            by_commands=plan.by_commands,
+            left=plan.left,
+            lost=plan.lost,
         )
 
     def _head_warning(self, plan: Plan) -> list[str]:
-        details = plan.checkpoint.details
-        if not (
-            plan.present and self._folder.repository and (details.get("branch") or details.get("commit"))
-        ):
+        saved = plan.checkpoint
+        if not (plan.present and self._folder.repository and (saved.branch or saved.commit)):
             return []
-        then, now = (details["branch"], details["commit"]), git_status.head(self._folder.root)
-        if then == now or (plan.action == "undo" and details.get("fromGit")):  # That has its own warning.
-            return []
+        then, now = (saved.branch, saved.commit), git_status.head(self._folder.root)
+        if then == now or (plan.action == "undo" and saved.turn and saved.turn.git_moves):
+            return []  # A move by git has a warning of its own.
         return [
             f"This was saved on {_place(*then)}, and the folder is now on {_place(*now)}. "
             "The branch and its commits stay as they are."
@@ -206,7 +211,8 @@ def plan_restore(
         "restore",
         command=f"headway checkpoint restore {checkpoint.name}{options}{' --state' if state else ''}",
         with_state=with_state,
-        with_pins=with_state and ((files and "pins" in checkpoint.details) or not folder.has(pin_file.FILE)),
+        with_pins=with_state
+        and ((files and checkpoint.project.pins is not None) or not folder.has(pin_file.FILE)),
         warnings=[SHARED_STATE]
         if spares_state and not only and _has_other_state(folder, saver, checkpoint)
         else [],
@@ -228,56 +234,58 @@ def inside(folder: Folder, path: str) -> str:
 
 def _has_other_state(folder: Folder, saver: Saver, checkpoint: Checkpoint) -> bool:
     saved, present = saver.catalog.valid_state_of(checkpoint), folder.read_or_empty(fields.FILE)
-    has_other_pins = _pins_in(checkpoint.details).get("pins") != folder.read_or_empty(pin_file.FILE).get(
-        "pins"
-    )
+    pins = checkpoint.project.known_pins.get("pins")
+    has_other_pins = pins != folder.read_or_empty(pin_file.FILE).get("pins")
     return has_other_pins or (bool(saved) and fields.progress(saved) != fields.progress(present))
 
 
 def _plan_files(folder: Folder, saver: Saver, plan: Plan, only: set[str]) -> None:
     def is_wanted(path: str) -> bool:
-        return not only or "." in only or is_under(path, only)
+        return not only or is_under(path, only)
 
     checkpoint = plan.checkpoint
-    plan.also = checkpoint.details.get("touched", [])
+    plan.also = checkpoint.touched
     plan.source = source = saver.snapshot_of(checkpoint)
     plan.present = present = saver.snapshots.take(plan.also)
     differences = saver.objects.compare(present.tree, source.tree)
     differences = {path: each for path, each in differences.items() if is_wanted(path)}
     if only:
         known = [*saver.objects.entries(source.tree), *source.left_out, *differences, "."]
-        for path in only:
+        for path in only.difference(known):
             if not any(is_under(each, {path}) for each in known):
                 raise ProjectError(f"Checkpoint {checkpoint} has nothing at {path}.")
     # A checkpoint says nothing of what was ignored when it was taken. Nor may an earlier restore, by
     # removing a newer .gitignore, have exposed a file to this one.
-    later = (each for each in saver.catalog.here() if each.created_at >= checkpoint.created_at)
-    rules = [source.tree, *(each.tree for each in later if each.tree and "restoreOf" in each.details)]
+    later = (each for each in _all_here(saver) if each.created_at >= checkpoint.created_at)
+    rules = [source.tree, *(each.tree for each in later if each.tree and each.restore_of)]
     gone = {path for path, (_, wanted) in differences.items() if wanted is None}.difference(plan.also)
     kept = dict.fromkeys(saver.objects.ignored(gone, rules, present.tree), "it was ignored, and so not saved")
     kept |= {path: "the checkpoint left it out" for path in gone if is_under(path, source.left_out)}
-    plan.files = file_changes.plan(Path(folder.root), differences, kept)
+    plan.files = file_changes.plan(Path(folder.root), differences, kept, bool(checkpoint.restore_of))
     for path, why in (present.left_out | source.left_out).items():
         if is_wanted(path) and path not in plan.files.kept:
             is_gone = not os.path.lexists(os.path.join(folder.root, path))
             plan.not_compared[path] = why + (", so it was not saved, and it is gone now" if is_gone else "")
 
 
-def _pins_in(details: Json) -> Json:
-    return dict(details.get("pins") or details.get("laterPins") or {})
+def _all_here(saver: Saver) -> list[Checkpoint]:
+    """Whoever may see them. Nothing of them is shown."""
+    return list(filter(saver.catalog.is_here, saver.catalog.newest_first()))
 
 
 def _place(branch: str | None, commit: str | None) -> str:
     return f"{f'branch {branch}' if branch else 'no branch'} at {commit[:7] if commit else 'no commit'}"
 
 
-def _turns_affected(saver: Saver, plan: Plan) -> list[tuple[Checkpoint, bool]]:
-    """Each with whether the plan takes its changes back, or else brings them back."""
+def _turns_affected(saver: Saver, plan: Plan) -> list[tuple[str, float, bool]]:
+    """Each turn's owner and time, and whether the plan takes its changes back or else brings them back."""
     target, paths = plan.checkpoint, plan.files.differences.keys()
+    if not paths:
+        return []
     if plan.undo_label != triggers.BEFORE_RESTORE:
-        return [(target, plan.undo_label == triggers.BEFORE_UNDO)] if paths else []
+        return [(str(target.owner), target.created_at, plan.undo_label == triggers.BEFORE_UNDO)]
     return [
-        (turn, turn.created_at >= target.created_at or bool(turn.details.get("undone")))
-        for turn in (saver.catalog.here() if paths else ())
-        if "change" in turn.details and not paths.isdisjoint(differences_of(saver, turn))
+        (str(each.owner), each.created_at, each.created_at >= target.created_at or bool(each.turn.undone))
+        for each in _all_here(saver)
+        if each.turn and each.turn.change and not paths.isdisjoint(differences_of(saver, each))
     ]

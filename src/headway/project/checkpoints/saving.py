@@ -1,18 +1,31 @@
 """Saving a checkpoint, whole, and freeing the space of those that go."""
 
 import shutil
+import time
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
-from itertools import chain
 from pathlib import Path
 
 from headway.project.checkpoints import borrowing
-from headway.project.checkpoints.catalog import Catalog, Checkpoint
-from headway.project.checkpoints.importing import CHECKPOINTS, UNCLAIMED
+from headway.project.checkpoints.access import EVERYTHING, Access
+from headway.project.checkpoints.catalog import Catalog
+from headway.project.checkpoints.checkpoint import Checkpoint, ProjectFiles, Snapshot, from_stored, to_stored
 from headway.project.checkpoints.objects import Objects
-from headway.project.checkpoints.snapshots import Snapshot, Snapshots
-from headway.project.folder import HAD_STATE, LAST_SEEN, LOCAL, TURNS, UNFINISHED, Folder, ProjectError
+from headway.project.checkpoints.open_turns import TurnFiles
+from headway.project.checkpoints.opening import note_path
+from headway.project.checkpoints.snapshots import Snapshots
+from headway.project.folder import (
+    CHECKPOINTS,
+    HAD_STATE,
+    LAST_SEEN,
+    LOCAL,
+    TURNS,
+    UNCLAIMED,
+    UNFINISHED,
+    Folder,
+    ProjectError,
+)
 from headway.project.git import git_status
 from headway.project.git.process import GitError
 from headway.project.state import error_files, pin_file
@@ -20,6 +33,7 @@ from headway.types import Json
 
 SETTINGS = "settings.json"
 KEPT_OF_EACH_KIND = 20
+TURNS_OF_REMOVED_WORKTREES = 200  # For all of them together.
 PRUNED = f"{LOCAL}/pruned.json"  # How many checkpoints the last pruning left.
 BATCH_IS_ONE_IN = 25
 
@@ -27,11 +41,11 @@ BATCH_IS_ONE_IN = 25
 class Saver:
     """Whoever calls these methods holds the checkpoints' lock."""
 
-    def __init__(self, folder: Folder) -> None:
-        self.catalog = Catalog(folder)
+    def __init__(self, folder: Folder, access: Access = EVERYTHING) -> None:
+        self.catalog = Catalog(folder, access)
         self.objects = Objects(folder.store)
         self.snapshots = Snapshots(folder)
-        self._folder, self._store = folder, folder.store
+        self._folder, self._store, self._access = folder, folder.store, access
 
     def saves_files(self) -> bool:
         is_wanted = self._folder.read_strictly(SETTINGS).get("snapshotFiles", True)
@@ -50,43 +64,47 @@ class Saver:
         except ProjectError as error:
             return str(error)
 
-    def save(
-        self,
-        state: Json,
-        label: str | None,
-        files: Snapshot | str | None,
-        automatic: bool = False,
-        **more: object,
-    ) -> Checkpoint:
-        folder = self._folder
-        branch, commit = self._head()
-        no_files = {"tree": None, "leftOut": {"all files": files} if files else {}}
-        details = {
-            "label": label,
-            "automatic": automatic,
-            "worktree": folder.worktree,
-            "branch": branch,
-            "commit": commit,
-            "errors": error_files.for_checkpoint(folder),
-            "resolvedErrors": error_files.for_checkpoint(folder, error_files.RESOLVED),
-            "pins": folder.read_or_empty(pin_file.FILE),
-            "settings": folder.read_or_empty(SETTINGS),
-            "ignoresItself": folder.has(".gitignore") or not folder.exists(),
-            **(files.to_json() if isinstance(files, Snapshot) else no_files),
-            **more,
-        }
-        checkpoint = self.catalog.add(state, details)
-        if isinstance(files, Snapshot):
-            self.note_last_seen(files)
+    def draft(self, label: str | None, files: Snapshot | str | None, automatic: bool = False) -> Checkpoint:
+        """A checkpoint of the present, for `save`. `files` is what `look` gave."""
+        folder, (branch, commit) = self._folder, self._head()
+        project = ProjectFiles(
+            errors=error_files.for_checkpoint(folder),
+            resolved_errors=error_files.for_checkpoint(folder, error_files.RESOLVED),
+            pins=folder.read_or_empty(pin_file.FILE),
+            settings=folder.read_or_empty(SETTINGS),
+            is_visible_to_git=folder.exists() and not folder.has(".gitignore"),
+        )
+        return Checkpoint(
+            name="",
+            path=Path(),
+            created_at=time.time(),
+            label=label,
+            automatic=automatic,
+            owner=self._access.owner,
+            place=self._access.place,
+            worktree=folder.worktree,
+            branch=branch,
+            commit=commit,
+            files=files if isinstance(files, Snapshot) else None,
+            why_no_files=files if isinstance(files, str) else None,
+            project=project,
+        )
+
+    def save(self, state: Json, draft: Checkpoint) -> Checkpoint:
+        checkpoint = self.catalog.add(state, draft)
+        note_path(self._folder)
+        if draft.files and draft.worktree == self._folder.worktree:
+            self.note_last_seen(draft.files)
         if state:
             self._store.mark(HAD_STATE)
-        if details["pins"]:
-            pin_file.keep_copy(folder, folder.read_or_empty(pin_file.FILE))
+        if draft.project.pins:
+            pin_file.keep_copy(self._folder, draft.project.pins)
         return checkpoint
 
-    def last_seen(self, worktree: str) -> Json:
+    def last_seen(self, worktree: str) -> tuple[Snapshot | None, str | None]:
         """Its latest snapshot and its commit, for the day that its folder is deleted."""
-        return self._store.read_or_empty(_last_seen(worktree))
+        seen = self._store.read_or_empty(_last_seen(worktree))
+        return from_stored(Snapshot, seen.get("files")), seen.get("commit")
 
     def follow_worktree(self) -> None:
         self._store.mark(_last_seen(self._folder.worktree))
@@ -95,19 +113,18 @@ class Saver:
         self._store.remove(_last_seen(worktree))
 
     def note_last_seen(self, files: Snapshot) -> None:
-        if is_followed(self._folder):
-            seen = files.to_json() | {"commit": self._head()[1]}
-            if seen != self.last_seen(self._folder.worktree):
-                self._store.write(_last_seen(self._folder.worktree), seen)
+        worktree = self._folder.worktree
+        if is_followed(self._folder) and (files, commit := self._head()[1]) != self.last_seen(worktree):
+            self._store.write(_last_seen(worktree), {"files": to_stored(files), "commit": commit})
 
     def snapshot_of(self, checkpoint: Checkpoint) -> Snapshot:
-        if checkpoint.tree is None:
+        if checkpoint.files is None:
             raise ProjectError(f"Checkpoint {checkpoint} holds no files, only the state.")
-        if not self.objects.has(checkpoint.tree):
+        if not self.objects.has(checkpoint.files.tree):
             raise ProjectError(
                 f"The files of checkpoint {checkpoint} are on the machine that took it, not here."
             )
-        return Snapshot.from_json({**checkpoint.details, "leftOut": checkpoint.left_out})
+        return checkpoint.files
 
     def prune_if_due(self) -> None:
         """Pruning reads the checkpoints of every worktree, so where there are many it waits for a batch."""
@@ -120,15 +137,23 @@ class Saver:
 
     def prune(self, keep: int = KEPT_OF_EACH_KIND, thoroughly: bool = False) -> list[Checkpoint]:
         """Remove all but the newest `keep` automatic checkpoints of each kind, in each worktree."""
-        seen: Counter[tuple[str, object]] = Counter()
-        old = []
+        seen: Counter[tuple[str, str | None]] = Counter()
+        old, worktrees = [], self._worktrees()
         for index, checkpoint in enumerate(self.catalog.newest_first()):
-            kind = (checkpoint.label or "").partition("-")[0], checkpoint.details.get("worktree") or ""
+            worktree = checkpoint.worktree or ""
+            is_pooled = checkpoint.turn and worktree not in worktrees
+            kind = (checkpoint.label or "").partition("-")[0], None if is_pooled else worktree
+            limit = keep * TURNS_OF_REMOVED_WORKTREES // KEPT_OF_EACH_KIND if is_pooled else keep
             seen[kind] += checkpoint.automatic
-            if index and checkpoint.automatic and seen[kind] > keep:
+            if index and checkpoint.automatic and seen[kind] > limit:
                 old.append(checkpoint)
         needed = self._needed() if old else set()
-        removed = [each for each in old if each.name not in needed]
+        # Whoever asks for a thorough pruning removes only what they may see.
+        removed = [
+            each
+            for each in old
+            if each.name not in needed and (not thoroughly or self.catalog.is_visible(each))
+        ]
         if removed or thoroughly or self.snapshots.has_grown():
             self.remove(removed)
         with suppress(ProjectError):  # The disk may be full.
@@ -138,19 +163,30 @@ class Saver:
     def remove(self, checkpoints: Iterable[Checkpoint]) -> None:
         for checkpoint in checkpoints:
             self.catalog.remove(checkpoint)
-        details = chain(
-            (each.details for each in self.catalog.newest_first()),
-            self._records_in(TURNS, UNFINISHED, LAST_SEEN),
-        )
-        trees = [each[key] for each in details for key in ("tree", "before", "after") if each.get(key)]
-        kept = self.objects.among(
-            [*trees, *self.snapshots.scanned_trees(), *self._store.read_or_empty(UNCLAIMED)]
-        )
+        kept = self.objects.among(self._trees_in_use())
         self.objects.keep_only(kept)
         borrowing.give_back(self._folder, self.objects, kept)
         for leftover in Path(self._store.path(LOCAL)).glob("tmp*"):  # From a crash.
             shutil.rmtree(leftover, ignore_errors=True)
         self.snapshots.note_sweep()
+
+    def _trees_in_use(self) -> Iterator[str]:
+        snapshots = [self.last_seen(each.removesuffix(".json"))[0] for each in self._store.list(LAST_SEEN)]
+        for turn in filter(None, (each.read() for each in TurnFiles.all_in(self._folder))):
+            snapshots += [turn.start, turn.saved]
+        for checkpoint in self.catalog.newest_first():
+            snapshots.append(checkpoint.files)
+            if checkpoint.turn:
+                yield from (checkpoint.turn.before, checkpoint.turn.after)
+        yield from (each.tree for each in snapshots if each)
+        yield from self.snapshots.scanned_trees()
+        yield from self._store.read_or_empty(UNCLAIMED)
+
+    def _worktrees(self) -> set[str]:
+        """The names of those that exist."""
+        repository = self._folder.repository
+        linked = Path(repository.common_dir).glob("worktrees/*") if repository else ()
+        return {"", *(each.name for each in linked)}
 
     def _needed(self) -> set[object]:
         names = {
@@ -173,6 +209,7 @@ class Saver:
 
 
 def is_followed(folder: Folder) -> bool:
+    """Whether it is a worktree that Headway made."""
     return folder.store.has(_last_seen(folder.worktree))
 
 

@@ -14,16 +14,15 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
-from typing import NamedTuple
 from zlib import crc32
 
 from headway.project import location
 from headway.project.checkpoints import borrowing
-from headway.project.checkpoints.objects import EMPTY_TREE, Objects
+from headway.project.checkpoints.checkpoint import EMPTY_TREE, Snapshot, with_execution
+from headway.project.checkpoints.objects import Objects
 from headway.project.folder import IS_IGNORED, OWN_FOLDERS, Folder, ProjectError
 from headway.project.git import git_status
 from headway.project.git.process import Git, GitError, fields, joined
-from headway.types import Json
 
 MAX_FILE_BYTES = 10 << 20
 MAX_TOTAL_BYTES = 1 << 30
@@ -35,29 +34,6 @@ RECENT_SECONDS = 2  # Git compares times to the second, so it can miss a change 
 UNREADABLE_FOLDER = re.compile(r"could not open directory '(.*)/':")
 
 Files = dict[str, os.stat_result]
-
-
-class Snapshot(NamedTuple):
-    tree: str
-    left_out: dict[str, str] = {}  # Path -> reason.
-    # Git knows only the executable bit. These are the permissions of most files, and of the others.
-    usual_mode: int = 0o644
-    modes: dict[str, int] = {}
-
-    def mode_of(self, path: str, is_program: bool) -> int:
-        return self.modes.get(path, with_execution(self.usual_mode, is_program))
-
-    def to_json(self) -> Json:
-        return {
-            "tree": self.tree,
-            "leftOut": self.left_out,
-            "usualMode": self.usual_mode,
-            "modes": self.modes,
-        }
-
-    @classmethod
-    def from_json(cls, stored: Json) -> "Snapshot":
-        return cls(stored["tree"], stored["leftOut"], stored.get("usualMode", 0o644), stored.get("modes", {}))
 
 
 @dataclass
@@ -272,7 +248,7 @@ class Snapshots:
                 elif facts is None or stat.S_ISDIR(facts.st_mode):
                     is_repository = facts and os.path.exists(f"{root}/{path}/.git")
                     skipped[path] = "another git repository" if is_repository else None
-                elif reason := _why_not(root, path, facts):
+                elif reason := why_not_saved(root, path, facts):
                     skipped[path] = reason
                 else:
                     files[path] = facts
@@ -297,11 +273,6 @@ class Snapshots:
 
     def _git(self, *arguments: str) -> Git:
         return self._objects.git(*arguments, work_tree=self._root, index=self._index)
-
-
-def with_execution(mode: int, is_program: bool) -> int:
-    """A program may be run by whoever may read it."""
-    return mode & 0o666 | ((mode & 0o444) >> 2 if is_program else 0)
 
 
 def folded(path: str) -> str:
@@ -339,7 +310,7 @@ def _opened(folder: str) -> Iterator[int]:
         os.close(descriptor)
 
 
-def _why_not(root: str, path: str, facts: os.stat_result) -> str | None:
+def why_not_saved(root: str, path: str, facts: os.stat_result) -> str | None:
     is_link, parts = stat.S_ISLNK(facts.st_mode), path.lower().split("/")
     if ".git" in parts or (is_link and ".gitmodules" in parts):
         return "git refuses its name"

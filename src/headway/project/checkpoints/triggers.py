@@ -9,6 +9,8 @@ LOW_CONTEXT = "low-context"
 COMPACTION = "compaction"
 HANDOFF = "handoff"
 BEFORE_RESTORE = "before-restore"
+BEFORE_INIT = "before-init"
+END_OF_WORKTREE, DELETED_WORKTREE = "end of worktree", "deleted worktree"
 TURN, BEFORE_UNDO, BEFORE_REDO = OF_TURNS = ("turn", "before-undo", "before-redo")
 INCIDENTAL = (USER_STATUS, LOW_CONTEXT, COMPACTION, HANDOFF, *OF_TURNS)
 # How a title says these labels. The last three go on to name what was restored.
@@ -21,6 +23,11 @@ OCCASIONS = {
     BEFORE_UNDO: "before undoing",
     BEFORE_REDO: "before redoing",
 }
+
+
+def is_fixed(label: str) -> bool:
+    """Whether it is one of Headway's own labels, which hold nobody's words."""
+    return label in (*OCCASIONS, TURN, BEFORE_INIT, END_OF_WORKTREE, DELETED_WORKTREE)
 
 
 def triggered(before: Json, after: Json, newest_error: str | None) -> list[tuple[str, Json]]:

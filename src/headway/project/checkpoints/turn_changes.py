@@ -1,48 +1,30 @@
 """Working out what a turn changed, from snapshots before and after.
 
-Others may write in the folder meanwhile. An edit names its file, so a turn that only edits is held to those
-files. A command can write anywhere, so all that changed while it could run counts as its doing, except what
-another turn named or has claimed, and what git brought. The result is two small trees, `before` and `after`,
-in the details of the turn's checkpoint.
+Others may write in the folder meanwhile, so `authorship.py` judges each change, and `origins.py` finds what
+git brought or a command only moved. The result is the `Turn` of the turn's checkpoint.
 """
 
 import os
 import time
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
-from typing import NamedTuple
 
-from headway.project.checkpoints import origins, triggers
-from headway.project.checkpoints.catalog import Checkpoint, tidy_label
-from headway.project.checkpoints.file_changes import is_under
-from headway.project.checkpoints.importing import CHECKPOINTS
-from headway.project.checkpoints.objects import EMPTY_TREE, Differences
-from headway.project.checkpoints.saving import Saver
-from headway.project.checkpoints.snapshots import Snapshot, folded, is_spelled_so
-from headway.project.folder import TURNS, Folder, ProjectError
+from headway.project.checkpoints import origins, triggers, unsaved_files
+from headway.project.checkpoints.authorship import SECOND, Activity, Author
+from headway.project.checkpoints.checkpoint import Checkpoint, GitMove, Snapshot, Turn, TurnChange
+from headway.project.checkpoints.objects import Differences
+from headway.project.checkpoints.open_turns import OpenTurn, ToolCall, TurnFiles
+from headway.project.checkpoints.saving import Saver, is_followed
+from headway.project.checkpoints.snapshots import folded, is_spelled_so
+from headway.project.folder import Folder, ProjectError
 from headway.project.git import head_moves
+from headway.project.git.process import fields as git_fields
 from headway.project.git.process import printable
+from headway.project.paths import is_under
 from headway.project.state import fields, pin_file, state_file
-from headway.types import Json
 
-REQUEST_CHARACTERS = 60
 PATHS_KEPT = 20
-
-
-class TurnChange(NamedTuple):
-    checkpoint: str
-    changed: int
-    added: int
-    deleted: int
-    lost_project: bool = False
-    paths: Sequence[str] = ()  # The first few.
-    by_git: int = 0  # Files that a merge, a pull, a rebase or a switch changed.
-
-    def __str__(self) -> str:
-        counts = f"{self.changed:,} changed, {self.added:,} added, {self.deleted:,} deleted"
-        if self.by_git:
-            counts += f", and {self.by_git:,} more by git"
-        return f"Files: {counts}" + (", and the project's state was removed" if self.lost_project else "")
+BOTH_CHANGED = "somebody else changed it too"
 
 
 def warm_up(folder: Folder) -> None:
@@ -52,165 +34,236 @@ def warm_up(folder: Folder) -> None:
         saver.prune_if_due()
 
 
-def watch(folder: Folder, name: str, owner: str, request: str, named: str | None) -> None:
+def prepare(folder: Folder, files: TurnFiles, new: OpenTurn, call: ToolCall) -> dict[str, str]:
+    """Saves what `call` may change. Returns what cannot be saved. `new` is for a turn that has not begun."""
     with folder.store.lock("history"):
-        saver, turn = Saver(folder), folder.store.read_or_empty(name)
+        saver = Saver(folder)
         if not saver.saves_files():
-            return
-        if not turn.get("tree"):
-            began_at, snapshot = time.time_ns(), saver.snapshots.take()
-            if not turn:
-                state = state_file.with_meter(folder, folder.read_or_empty(fields.FILE))
-                request = tidy_label(request) or ""
-                short = request[:REQUEST_CHARACTERS] + ("…" if len(request) > REQUEST_CHARACTERS else "")
-                saved = saver.save(state, triggers.TURN, snapshot, True, owner=owner, request=short)
-                turn = {"checkpoint": saved.name, "worktree": folder.worktree, "owner": owner}
-            turn |= {
-                **snapshot.to_json(),
-                "named": [],
-                "ranCommands": False,
-                "claimed": [],
-                "beganAt": began_at,
-            }
-            turn |= {"head": None, "ignored": {}}
-        if named:
-            turn["named"].append(named)
-        elif not turn["ranCommands"]:
-            listing = saver.snapshots.list_ignored()
-            try:
-                turn |= {"ranCommands": True, "head": folder.repository and head_moves.position(folder.root)}
-            finally:
-                turn["ignored"] = origins.ignored_files(folder.root, listing.output())
-        folder.store.write(name, turn)
+            return {}
+        turn = files.read()
+        if not (turn and turn.start):
+            turn = _begin(folder, saver, new._replace(checkpoint=turn.checkpoint if turn else ""))
+            files.clear_log()
+        if call.is_command and not turn.has_run_commands:
+            head = head_moves.position(folder.root)._asdict() if folder.repository else None
+            turn = turn._replace(has_run_commands=True, head=head)
+        try:
+            turn, at_risk = unsaved_files.save(folder.root, saver.objects, turn, call.targets)
+        except OSError as error:
+            raise ProjectError(f"Cannot read {error.filename}: {error.strerror}.") from error
+        finally:
+            files.write(turn)
+        return at_risk
 
 
 def claim(folder: Folder, paths: Collection[str], but_for: str | None = None) -> None:
     """Keep the turns that are under way from taking these changes for their own."""
-    for name, turn in _under_way(folder).items():
-        if name != but_for:
-            folder.store.write(name, turn | {"claimed": [*turn["claimed"], *paths]})
+    for files, turn in _under_way(folder):
+        if files.name != but_for:
+            files.write(turn._replace(claimed=[*turn.claimed, *paths]))
 
 
-def pause(folder: Folder, name: str) -> None:
+def pause(folder: Folder, files: TurnFiles) -> None:
     with folder.store.lock("history"):
-        if (turn := folder.store.read_or_empty(name)).get("tree"):
-            _record(folder, Saver(folder), name, turn)
-            folder.store.write(name, turn | {"tree": None})
+        saver = Saver(folder)
+        if (turn := files.read()) and turn.start and saver.catalog.has(turn.checkpoint):
+            _record(folder, saver, files, turn, Activity(folder.root, files.calls()))
+            files.write(turn._replace(start=None))
 
 
-def finish(folder: Folder, name: str, was_cut: bool) -> TurnChange | None:
+def finish(folder: Folder, files: TurnFiles, was_cut: bool) -> TurnChange | None:
     with folder.store.lock("history"):
-        return finish_locked(folder, Saver(folder), name, was_cut)
+        return finish_locked(folder, Saver(folder), files, was_cut)
 
 
-def finish_locked(folder: Folder, saver: Saver, name: str, was_cut: bool) -> TurnChange | None:
-    turn = folder.store.read_or_empty(name)
-    if turn.get("checkpoint") not in folder.store.list(CHECKPOINTS):
-        folder.store.remove(name)
+def finish_locked(folder: Folder, saver: Saver, files: TurnFiles, was_cut: bool) -> TurnChange | None:
+    if not ((turn := files.read()) and saver.catalog.has(turn.checkpoint)):
+        files.remove()
         return None
-    checkpoint = (
-        _record(folder, saver, name, turn) if turn["tree"] else saver.catalog.load(turn["checkpoint"])
+    activity = Activity(folder.root, files.calls(), was_cut)
+    saved = (
+        _record(folder, saver, files, turn, activity) if turn.start else saver.catalog.load(turn.checkpoint)
     )
-    differences, details = differences_of(saver, checkpoint), checkpoint.details
-    had_state, had_pins = saver.catalog.state_of(checkpoint), details["pins"]
-    lost_project = bool(
-        (had_state and not folder.has(fields.FILE)) or (had_pins and not folder.has(pin_file.FILE))
-    )
-    added = sum(before is None for before, _ in differences.values())
-    deleted = sum(after is None for _, after in differences.values())
-    lost = len(details.get("unsaved", {}))
-    change = TurnChange(
-        checkpoint.name,
-        len(differences) - added - deleted,
-        added,
-        deleted + lost,
-        lost_project,
-        [printable(each) for each in list(differences)[:PATHS_KEPT]],
-        sum(move["only"] for move in details.get("fromGit", [])),
-    )
+    assert saved.turn
+    change = _summary(folder, saver, saved)
     if has_changed := any(change[1:]):
-        is_unsure = details.get("unsure") or (was_cut and turn["tree"] and turn["ranCommands"])
-        saver.catalog.amend(checkpoint, change=change._asdict(), unsure=bool(is_unsure), endedAt=time.time())
+        ended_at = max(min(time.time(), activity.ended_at / SECOND), saved.created_at)
+        saver.catalog.replace(saved._replace(turn=saved.turn._replace(change=change, ended_at=ended_at)))
     else:
-        saver.catalog.remove(checkpoint)
-    folder.store.remove(name)
+        saver.catalog.remove(saved)
+    files.remove()
     return change if has_changed else None
 
 
 def differences_of(saver: Saver, checkpoint: Checkpoint) -> Differences:
-    before, after = (checkpoint.details.get(key, EMPTY_TREE) for key in ("before", "after"))
-    return saver.objects.compare(before, after) if before != after else {}
+    turn = checkpoint.turn
+    return saver.objects.compare(turn.before, turn.after) if turn and turn.before != turn.after else {}
 
 
-def _under_way(folder: Folder) -> dict[str, Json]:
-    turns = {
-        f"{TURNS}/{each}": folder.store.read_or_empty(f"{TURNS}/{each}") for each in folder.store.list(TURNS)
-    }
-    return {
-        name: turn for name, turn in turns.items() if turn.get("tree") and turn["worktree"] == folder.worktree
-    }
+def paths_changed(
+    folder: Folder, owners: Collection[str], edited: Sequence[str], since: float = 0
+) -> tuple[list[str], list[str]]:
+    """The files that the owners' turns have changed, the latest last, and a line for each undone turn.
+
+    Only the latest turns have checkpoints, so the paths that their tools `edited` count too.
+    """
+    standing, gone, lines = [], set(), []
+    if folder.store.exists():
+        with folder.store.lock("history"):
+            saver = Saver(folder)
+            for each in reversed(list(saver.catalog.here())):
+                if each.turn and each.owner in owners and each.created_at >= since:
+                    undone = list(map(printable, each.turn.undone_paths))
+                    standing += [
+                        path for path in map(printable, differences_of(saver, each)) if path not in undone
+                    ]
+                    gone.update(undone)
+                    if undone:
+                        lines.append(
+                            f"Your changes of {each.time_in_utc} to {', '.join(undone[:PATHS_KEPT])}"
+                        )
+    named = [path.removeprefix(folder.root + os.sep) for path in edited]
+    latest_first = reversed([*standing, *(path for path in named if path not in gone)])
+    return list(dict.fromkeys(latest_first))[::-1], lines
 
 
-def _record(folder: Folder, saver: Saver, name: str, turn: Json) -> Checkpoint:
+def _begin(folder: Folder, saver: Saver, turn: OpenTurn) -> OpenTurn:
+    """Also after a pause, when the turn has its checkpoint already."""
+    began_at, start = time.time_ns(), saver.snapshots.take()
+    listing, name = saver.snapshots.list_ignored(), turn.checkpoint
+    try:
+        if not (name and saver.catalog.has(name)):
+            state = state_file.with_meter(folder, folder.read_or_empty(fields.FILE))
+            draft = saver.draft(triggers.TURN, start, automatic=True)
+            name = saver.save(state, draft._replace(owner=turn.owner, place=turn.place, turn=Turn())).name
+    finally:
+        ignored = unsaved_files.list_ignored(folder.root, listing.output())
+    ignored |= {path: unsaved_files.signature(folder.root, path) for path in start.left_out}
+    return turn._replace(checkpoint=name, start=start, began_at=began_at, unsaved=ignored)
+
+
+def _under_way(folder: Folder) -> Iterator[tuple[TurnFiles, OpenTurn]]:
+    for files in TurnFiles.all_in(folder):
+        if (turn := files.read()) and turn.start and turn.worktree == folder.worktree:
+            yield files, turn
+
+
+def _record(folder: Folder, saver: Saver, files: TurnFiles, turn: OpenTurn, activity: Activity) -> Checkpoint:
     """Add what has changed since the turn's last snapshot to its checkpoint."""
-    checkpoint = saver.catalog.load(turn["checkpoint"])
-    then, now = Snapshot.from_json(turn), saver.snapshots.take()
+    assert turn.start
+    saved, now = saver.catalog.load(turn.checkpoint), saver.snapshots.take()
     saver.note_last_seen(now)
-    others = [each for key, each in _under_way(folder).items() if key != name]
-    theirs = {*turn["claimed"], *(path for each in others for path in each["named"])}
-    own = {
-        path: each
-        for path, each in _real_changes(folder, saver, then, now).items()
-        if path in turn["named"] or (turn["ranCommands"] and path not in theirs)
-    }
-    unsaved = {
-        path: f"{why}, so it was not saved, and the turn removed it"
-        for path, why in then.left_out.items()
-        if turn["ranCommands"] and not os.path.lexists(os.path.join(folder.root, path))
-    }
-    if not (own or unsaved):
-        return checkpoint
-    claim(folder, own, but_for=name)
-    from_git = origins.from_git(folder, saver.objects, turn, own)
-    for path in from_git.only:
-        del own[path]
+    changes = _real_changes(folder, saver, turn.start, now)
+    beyond, modes = unsaved_files.changes(folder.root, saver.objects, turn)
+    beyond = {path: each for path, each in beyond.items() if path not in changes}
+    authors = _authors(folder, files, turn, activity, changes | beyond)
+    own = {path: each for path, each in (changes | beyond).items() if authors[path] is not Author.OTHER}
+    from_git = origins.from_git(folder, saver.objects, turn, own, files.calls())
+    own = {path: each for path, each in own.items() if path not in from_git.only}
     moved = origins.from_elsewhere(folder.root, saver.objects, turn, own)
-    own |= {
-        origin: (own[path][1], None) for path, origin in moved.renamed.items()
-    }  # So an undo moves it back.
-    modes = {origin: now.modes[path] for path, origin in moved.renamed.items() if path in now.modes}
-    details, whole = checkpoint.details, differences_of(saver, checkpoint)
-    shared = [path for path in own if path in theirs or (path in whole and whole[path][1] != own[path][0])]
-    whole |= {
-        path: (whole[path][0] if path in whole else before, after) for path, (before, after) in own.items()
-    }
+    lost = _lost(folder, saver, files, turn, activity, now, changes)
+    if not (own or lost or from_git.only):
+        return saved
+    claim(folder, [path for path, author in authors.items() if author is Author.TURN], but_for=files.name)
+    # A file that came from an ignored one goes back there.
+    own |= {origin: (own[path][1], None) for path, origin in moved.renamed.items()}
+    authors |= dict.fromkeys([*moved.renamed, *moved.renamed.values()], Author.TURN)
+    modes_before = {origin: now.modes[path] for path, origin in moved.renamed.items() if path in now.modes}
+    modes_before |= turn.saved.modes if turn.saved else {}
+
+    assert saved.turn and saved.files
+    earlier, whole = saved.turn, differences_of(saver, saved)
+    shared = [
+        path
+        for path in own
+        if authors[path] is Author.BOTH or (path in whole and whole[path][1] != own[path][0])
+    ]
+    unnamed = [path for path in earlier.unnamed if path not in own] + [
+        path
+        for path in own
+        if authors[path] is Author.UNKNOWN and (path in earlier.unnamed or path not in whole)
+    ]
+    ignored = [path for path in (*beyond, *moved.renamed.values()) if not is_under(path, turn.start.left_out)]
+    whole |= {path: (whole.get(path, each)[0], each[1]) for path, each in own.items()}
     brought = sorted([*from_git.only, *from_git.also])
-    move = {
-        "command": from_git.command,
-        "wayBack": from_git.way_back,
-        "paths": brought[:PATHS_KEPT],
-        "count": len(brought),
-        "only": len(from_git.only),
-    }
-    gone = dict.fromkeys(
-        moved.removed[:PATHS_KEPT], "git ignores it, so it was not saved, and the turn removed it"
+    move = GitMove(
+        from_git.command, from_git.way_back, brought[:PATHS_KEPT], len(brought), len(from_git.only)
     )
-    return saver.catalog.amend(
-        checkpoint,
+    recorded = Turn(
         before=saver.objects.make_tree({path: before for path, (before, _) in whole.items()}),
         after=saver.objects.make_tree({path: after for path, (_, after) in whole.items()}),
-        modes=details.get("modes", {}) | modes,
-        modesAfter=details.get("modesAfter", {})
-        | {path: now.modes[path] for path in own if path in now.modes},
-        edited=[*details.get("edited", []), *(path for path in own if path in turn["named"])],
-        shared=[*details.get("shared", []), *shared],
-        kept=details.get("kept", {})
+        modes_after=earlier.modes_after
+        | {path: mode for path, mode in (now.modes | modes).items() if path in own},
+        unnamed=sorted(unnamed),
+        kept=earlier.kept
+        | dict.fromkeys(shared, BOTH_CHANGED)
         | moved.only_copies
         | dict.fromkeys(from_git.also, f"{from_git.command} changed it too"),
-        fromGit=[*details.get("fromGit", []), *([move] if brought else [])],
-        unsaved=details.get("unsaved", {}) | unsaved,
-        ignoredGone=details.get("ignoredGone", {}) | gone,
-        unsure=details.get("unsure") or (turn["ranCommands"] and any(each["ranCommands"] for each in others)),
+        lost=earlier.lost | lost,
+        git_moves=[*earlier.git_moves, *([move] if brought else [])],
+    )
+    snapshot = saved.files._replace(modes=modes_before | saved.files.modes)
+    return saver.catalog.replace(
+        saved._replace(turn=recorded, files=snapshot, ignored=sorted({*saved.ignored, *ignored}))
+    )
+
+
+def _authors(
+    folder: Folder, files: TurnFiles, turn: OpenTurn, activity: Activity, changes: Differences
+) -> dict[str, Author]:
+    """What another turn named, or has claimed, is this one's only if it named that too."""
+    others = [
+        Activity(folder.root, each.calls(), since=turn.began_at)
+        for each, _ in _under_way(folder)
+        if each.name != files.name
+    ]
+    claimed, is_alone, authors = set(turn.claimed), is_followed(folder), {}
+    for path, (_, after) in changes.items():
+        authors[path] = activity.author_of(path, after is None, is_alone)
+        if authors[path] is not Author.OTHER and (
+            path in claimed or any(each.names(path) for each in others)
+        ):
+            authors[path] = Author.BOTH if activity.names(path) else Author.OTHER
+    return authors
+
+
+def _lost(
+    folder: Folder,
+    saver: Saver,
+    files: TurnFiles,
+    turn: OpenTurn,
+    activity: Activity,
+    now: Snapshot,
+    changes: Differences,
+) -> dict[str, str]:
+    def elsewhere() -> Iterator[str]:
+        yield from changes
+        yield from (path for call in files.calls() for path in call.targets)
+        yield from git_fields(saver.snapshots.list_ignored().output())
+
+    found = unsaved_files.lost(folder.root, turn, now, elsewhere())
+    return {
+        path: why
+        for path, why in found.items()
+        if path in turn.at_risk or activity.changed_at(path) <= activity.ended_at
+    }
+
+
+def _summary(folder: Folder, saver: Saver, saved: Checkpoint) -> TurnChange:
+    assert saved.turn
+    differences = differences_of(saver, saved)
+    added = sum(before is None for before, _ in differences.values())
+    deleted = sum(after is None for _, after in differences.values())
+    lost_state = saver.catalog.state_of(saved) and not folder.has(fields.FILE)
+    return TurnChange(
+        saved.name,
+        changed=len(differences) - added - deleted,
+        added=added,
+        deleted=deleted,
+        lost_project=bool(lost_state or (saved.project.pins and not folder.has(pin_file.FILE))),
+        paths=[printable(each) for each in list(differences)[:PATHS_KEPT]],
+        by_git=sum(move.by_git_alone for move in saved.turn.git_moves),
+        lost=list(map(printable, saved.turn.lost)),
     )
 
 
@@ -229,31 +282,3 @@ def _real_changes(folder: Folder, saver: Saver, then: Snapshot, now: Snapshot) -
         if after is None and is_there and os.path.realpath(os.path.dirname(place)) == os.path.dirname(place):
             unseen.add(path)
     return {path: each for path, each in differences.items() if path not in unseen}
-
-
-def paths_changed(
-    folder: Folder, owners: Collection[str], edited: Sequence[str], since: float = 0
-) -> tuple[list[str], list[str]]:
-    """The files that the owners' turns have changed, the latest last, and a line for each undone turn.
-
-    Only the latest turns have checkpoints, so the paths that their tools `edited` count too.
-    """
-    turns: list[tuple[Checkpoint, list[str]]] = []
-    if folder.store.exists():
-        with folder.store.lock("history"):
-            saver = Saver(folder)
-            turns = [
-                (turn, list(map(printable, differences_of(saver, turn))))
-                for turn in reversed(list(saver.catalog.here()))
-                if turn.details.get("owner") in owners and turn.created_at >= since
-            ]
-    standing, gone, lines = [], set(), []
-    for turn, paths in turns:
-        undone = list(map(printable, fields.dig(turn.details, "undone", "paths") or []))
-        standing += [path for path in paths if path not in undone]
-        gone.update(undone)
-        if undone:
-            lines.append(f"Your changes of {turn.time_in_utc} to {', '.join(undone[:PATHS_KEPT])}")
-    named = [path.removeprefix(folder.root + os.sep) for path in edited]
-    latest_first = reversed([*standing, *(path for path in named if path not in gone)])
-    return list(dict.fromkeys(latest_first))[::-1], lines

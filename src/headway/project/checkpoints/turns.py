@@ -1,19 +1,25 @@
 """Following which files a turn changes, so that it can be undone.
 
 Before its first tool that can write, a turn takes a checkpoint. At its end, `turn_changes.py` compares. This
-part runs before every tool, so it imports the rest only when there is something to save.
+part runs around every tool, so it imports the rest only when there is something to save.
 """
 
 import os
+import re
+import time
+from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
 from headway.context.activity import EDITING_TOOLS
-from headway.project import location
-from headway.project.folder import TURNS, Folder
+from headway.context.entries import LOCAL
+from headway.project.checkpoints.open_turns import OpenTurn, ToolCall, TurnFiles
+from headway.project.checkpoints.opening import open_store
+from headway.project.folder import Folder
+from headway.project.paths import overlapping
 from headway.types import Json
 
 if TYPE_CHECKING:
-    from headway.project.checkpoints.turn_changes import TurnChange
+    from headway.project.checkpoints.checkpoint import TurnChange
 
 # Any other tool, known or not, may write.
 READING_TOOLS = (
@@ -27,35 +33,68 @@ WRITING_TOOLS = f"^(?!({READING_TOOLS})$).*"  # As a hook's matcher.
 class TurnRecorder:
     """`owner` is a conversation, or a session of plain Claude Code. Each has one turn at a time."""
 
-    def __init__(self, folder: Folder, owner: str) -> None:
-        self._folder, self._owner = folder, owner
-        self._name = f"{TURNS}/{location.short_name(os.path.join(folder.worktree, owner, 'turn'))}.json"
+    def __init__(self, folder: Folder, owner: str, place: str = LOCAL, session: str | None = None) -> None:
+        self._folder, self._files = folder, TurnFiles.of(folder, owner)
+        self._new = OpenTurn("", owner, place, session or owner, folder.worktree)
 
-    def before_tool(self, tool: str, given: Json, request: str) -> None:
-        path = given.get(EDITING_TOOLS.get(tool, ""))
-        named = self._inside(path) if isinstance(path, str) else None
-        if named and named.split(os.sep)[0] == os.pardir:
-            return
-        turn = self._folder.store.read_or_empty(self._name)
-        if not (turn.get("tree") and (named in turn["named"] if named else turn["ranCommands"])):
-            from headway.project.checkpoints.turn_changes import watch
+    def before_tool(self, tool: str, given: Json, cwd: str | None = None) -> dict[str, str]:
+        """Returns what it may delete or overwrite and cannot be saved, each with the reason."""
+        call, at_risk = self.describe(tool, given, cwd), {}
+        if not (call.is_command or call.targets):  # It edits a file elsewhere.
+            return {}
+        open_store(self._folder)
+        if not self._is_ready_for(call):
+            from headway.project.checkpoints.turn_changes import prepare
 
-            watch(self._folder, self._name, self._owner, request, named)
+            at_risk = prepare(self._folder, self._files, self._new, call)
+        if self._files.exists():
+            self._files.log(call._replace(at=time.time_ns()))
+        return at_risk
+
+    def after_tool(self, tool: str | None = None) -> None:
+        """If the turn is cut short after this, what changes later is not its doing."""
+        if self._files.exists() and (tool is None or re.match(WRITING_TOOLS, tool)):
+            self._files.log(ToolCall(time.time_ns(), is_end=True))
 
     def pause(self) -> None:
         """What changes until the next tool is not this turn's doing."""
-        if self._folder.store.has(self._name):
+        if self._files.exists():
             from headway.project.checkpoints.turn_changes import pause
 
-            pause(self._folder, self._name)
+            pause(self._folder, self._files)
 
     def finish(self, was_cut: bool = False) -> "TurnChange | None":
-        """None if the turn changed no file. It `was_cut` if it ended some time ago, unseen."""
-        if not self._folder.store.has(self._name):
+        """None if it changed no file. If it `was_cut`, it ended with its last tool, however long ago."""
+        if not self._files.exists():
             return None
         from headway.project.checkpoints.turn_changes import finish
 
-        return finish(self._folder, self._name, was_cut)
+        return finish(self._folder, self._files, was_cut)
 
-    def _inside(self, path: str) -> str:
-        return os.path.relpath(os.path.realpath(os.path.join(self._folder.root, path)), self._folder.root)
+    def describe(self, tool: str, given: Json, cwd: str | None = None) -> ToolCall:
+        cwd = cwd or self._folder.root
+        if isinstance(path := given.get(EDITING_TOOLS.get(tool, "")), str):
+            return ToolCall(0, self._inside([os.path.realpath(os.path.join(cwd, path))]))
+        from headway.project.checkpoints.command_paths import paths_in
+
+        targets, named, mentioned = map(self._inside, paths_in(tool, given, os.path.realpath(cwd)))
+        return ToolCall(0, targets, named, mentioned, is_command=True)
+
+    def _is_ready_for(self, call: ToolCall) -> bool:
+        """Whether all that the call may change is saved already."""
+        turn = self._files.peek()
+        if not turn.get("start") or (call.is_command and not turn["has_run_commands"]):
+            return False
+        return not overlapping(call.targets, turn["unsaved"])
+
+    def _inside(self, paths: Iterable[str]) -> list[str]:
+        """From the project's folder, without those that are outside it."""
+        relative = (os.path.relpath(each, self._folder.root) for each in paths)
+        return list(dict.fromkeys(each for each in relative if each.split(os.sep)[0] != os.pardir))
+
+
+def turn_of_session(folder: Folder, session: str) -> OpenTurn | None:
+    """The turn that a session of Claude Code is in the middle of, once it has run a tool that can write."""
+    open_store(folder)
+    turns = (each.read() for each in TurnFiles.all_in(folder))
+    return next((each for each in turns if each and each.session == session), None)

@@ -1,17 +1,20 @@
 """What git says about a working directory: its branch and its uncommitted changes."""
 
 import os
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from typing import NamedTuple
 
 from headway.project import location
 from headway.project.folder import IS_IGNORED, Folder
-from headway.project.git.process import Git, GitError, NoRepository, fields, git, printable
+from headway.project.git import patches
+from headway.project.git.process import Git, GitError, NoRepository, fields, git, joined, printable
 from headway.types import StrPath
 
 # In `--porcelain=v2`, the number of columns before the path for each kind of entry.
 COLUMNS = {"1": 8, "2": 9, "u": 10, "?": 1}
 EMPTY_TREE = ("hash-object", "-t", "tree", "--stdin")
+DIFF_SETTINGS = {"core.quotePath": "false", "core.bigFileThreshold": "10m", "core.splitIndex": "false"}
 # What git leaves in its directory while each is unfinished.
 OPERATIONS = {
     "rebase-merge": "rebase",
@@ -101,11 +104,38 @@ def working_folder(start: StrPath, or_repository: bool = False) -> Folder:
     return found
 
 
-def uncommitted_patch(folder: StrPath, status: GitStatus, base: str | None = None) -> str:
+def uncommitted_patch(
+    folder: StrPath, status: GitStatus, base: str | None = None, with_untracked: bool = False
+) -> list[patches.FilePatch]:
     """With a `base`, it also has the commits since then."""
     base = base or ("HEAD" if status.commit else git(folder, *EMPTY_TREE).decode().strip())
+    repository = location.repository_of(os.fspath(folder))
     # Plumbing, because `git diff` may refresh the index, and that takes its lock.
-    return git(folder, "diff-index", "--patch", "--find-renames", base, "--").decode(errors="replace")
+    comparing = ("diff-index", "--patch", "--find-renames", base, "--")
+    if not (
+        with_untracked and repository and (new := [each for each in status.untracked if each[-1] != "/"])
+    ):
+        return patches.split(Git(folder, *comparing, settings=DIFF_SETTINGS).output())
+    with scratch_index(repository) as env:
+        adding = ("add", "--intent-to-add", "--pathspec-from-file=-", "--pathspec-file-nul")
+        literally = env | {"GIT_LITERAL_PATHSPECS": "1"}
+        with suppress(GitError):  # Such as a name that is not UTF-8. The tracked files are still shown.
+            Git(repository.top, *adding, env=literally, settings=DIFF_SETTINGS).output(joined(new))
+        return patches.split(Git(folder, *comparing, env=env, settings=DIFF_SETTINGS).output())
+
+
+@contextmanager
+def scratch_index(repository: location.GitFolders) -> Iterator[dict[str, str]]:
+    """An environment in which git works on a copy of the index, and adds no object to the repository."""
+    import shutil  # Hooks import this module, and these two are slow.
+    from tempfile import TemporaryDirectory
+
+    with TemporaryDirectory() as scratch:
+        yield {
+            "GIT_INDEX_FILE": shutil.copy2(os.path.join(repository.git_dir, "index"), scratch),
+            "GIT_OBJECT_DIRECTORY": scratch,
+            "GIT_ALTERNATE_OBJECT_DIRECTORIES": os.path.join(repository.common_dir, "objects"),
+        }
 
 
 def prefix(folder: StrPath) -> str:

@@ -39,7 +39,7 @@ def with_unsaved_work(top: Path, base: str) -> list[str]:
     assert repository
     modules, found = Path(repository.git_dir, "modules"), set()
     git_dirs = {each: str(each.relative_to(modules)) for each in _repositories_under(modules)}
-    for folder in _nested(top):
+    for folder in nested(top):
         inner = location.repository_of(str(folder))
         if inner is None or inner.top != str(folder):  # Git sees no file in a submodule that is not set up.
             if any(folder.iterdir()):
@@ -111,11 +111,12 @@ def _gitlinks(top: Path) -> list[str]:
     return [path for path in dict.fromkeys(paths) if (top / path).is_dir() and not (top / path).is_symlink()]
 
 
-def _nested(top: Path) -> Iterator[Path]:
+def nested(top: Path) -> Iterator[Path]:
+    """The folders of its submodules, and of theirs."""
     for path in _gitlinks(top):
         yield top / path
         if (top / path / ".git").exists():
-            yield from _nested(top / path)
+            yield from nested(top / path)
 
 
 def _repositories_under(modules: Path) -> Iterator[Path]:

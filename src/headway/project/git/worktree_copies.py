@@ -1,7 +1,6 @@
 """Carrying a worktree's commits and uncommitted changes elsewhere: to a fork, or to another clone."""
 
 import os
-import shutil
 from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
@@ -36,12 +35,7 @@ def take(path: Path, known: str, limit: int, unless: tuple[str, str] | None = No
     if sum(os.path.getsize(each) for each in changed if os.path.isfile(each)) > limit:
         raise too_large
     nested = [name for name in status.untracked if name.endswith("/")]
-    with TemporaryDirectory() as scratch:  # The repository gets no new objects, and its index is not touched.
-        env = {
-            "GIT_INDEX_FILE": shutil.copy2(os.path.join(repository.git_dir, "index"), scratch),
-            "GIT_OBJECT_DIRECTORY": scratch,
-            "GIT_ALTERNATE_OBJECT_DIRECTORIES": os.path.join(repository.common_dir, "objects"),
-        }
+    with git_status.scratch_index(repository) as env:
         but_nested = joined([".", *(f":(exclude,literal){name}" for name in nested)])
         sparse = ["--sparse"] if version() >= SPARSE_OPTION_SINCE else []
         adding = ("add", "--all", *sparse, "--pathspec-from-file=-", "--pathspec-file-nul")

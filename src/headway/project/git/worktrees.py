@@ -9,6 +9,7 @@ import re
 import shutil
 import stat
 import subprocess
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -18,6 +19,7 @@ from headway.project import location
 from headway.project.folder import OWN_FOLDERS, CheckpointStore, ProjectError, explaining_failure
 from headway.project.git import branch_names
 from headway.project.git.branches import commit_of
+from headway.project.git.ignored_files import IgnoredFiles, kept_in
 from headway.project.git.process import (
     Git,
     GitError,
@@ -28,6 +30,7 @@ from headway.project.git.process import (
     git_text,
     lock_shared_with_git,
 )
+from headway.project.rebuildable import is_rebuildable
 from headway.types import Json
 
 INCLUDE_FILE = ".worktreeinclude"
@@ -35,11 +38,8 @@ LOCK_SECONDS = 600
 HOOK_SECONDS = 300
 HOOK_CHARACTERS = 500
 FAILED_FILTER = re.compile(r"smudge filter '?([^\s']+)'? failed")
-MAKING, REMOVING, UNCLAIMED = (
-    "making",
-    "removing",
-    "unclaimed",
-)  # The last is made, but not on record yet.
+MAKING, REMOVING = "making", "removing"
+UNCLAIMED = "unclaimed"  # It is made, but no conversation has it on record yet.
 
 
 def path_for(checkout: Path, name: str) -> Path:
@@ -65,6 +65,7 @@ class WorktreeFolder:
             else expected
         )
         self._notes, self._note = _notes_of(repository), f"{self.top.name}.json"
+        self.ignored_files = IgnoredFiles(self.top, self._notes)
 
     @classmethod
     def with_notes(cls, checkout: Path) -> list["WorktreeFolder"]:
@@ -193,11 +194,12 @@ class WorktreeFolder:
         self._delete_branch(note["branch"])
         self.drop_note()
 
-    def remove(self, result: Json, branch_to_delete: str | None) -> None:
-        """The caller holds the lock, and has made sure that nothing is lost."""
+    def remove(self, result: Json, branch_to_delete: str | None, to_keep: list[str]) -> None:
+        """The caller holds the lock, and has saved every change. `to_keep` are ignored files."""
         commit = branch_to_delete and commit_of(self.checkout, branch_to_delete)
-        self.write_note(REMOVING, result=result, branch=branch_to_delete, commit=commit)
-        _delete(self._trash)
+        self.write_note(REMOVING, result=result, branch=branch_to_delete, commit=commit, keep=to_keep)
+        if self._trash.exists():  # An earlier removal left it, maybe with files that it could not move.
+            self._trash.rename(f"{self._trash}-{time.time_ns()}")
         self.top.rename(self._trash)  # From here on it is absent, and before it was whole.
         self._finish_removal(self.note)
 
@@ -280,6 +282,7 @@ class WorktreeFolder:
         if note["branch"] and commit_of(self.checkout, note["branch"]) == note["commit"]:
             self._delete_branch(note["branch"])
         with suppress(OSError):  # `left_behind` tells of it.
+            self.ignored_files.keep(self._trash, note.get("keep", []))
             _delete(self._trash)
 
     def _delete_branch(self, branch: str | None) -> None:
@@ -301,12 +304,32 @@ def repair_all(checkout: Path) -> None:
 
 def has_lost_links(checkout: Path) -> bool:
     """Whether any of Headway's worktrees of this repository no longer finds it. This runs no git."""
+    return any(not location.repository_of(str(top)) for top in made_by_headway(checkout))
+
+
+def made_by_headway(checkout: Path) -> list[Path]:
+    """The top folders of those that exist."""
     ours = Path(location.data_home(), "worktrees").resolve()
     tops = map(_named_by, Path(repository_of(checkout).common_dir).glob("worktrees/*"))
-    return any(
-        top and top.is_relative_to(ours) and top.is_dir() and not location.repository_of(str(top))
-        for top in tops
-    )
+    return [top for top in tops if top and top.is_relative_to(ours) and top.is_dir()]
+
+
+def kept_files_of(path: Path) -> Path | None:
+    """The folder with the ignored files of a worktree that is gone. `path` was the agent's folder in it."""
+    return next((kept for each in (path, *path.parents[:-1]) if (kept := kept_in(each)).is_dir()), None)
+
+
+def changed_since(path: Path, at: float) -> bool:
+    """Whether a file in the worktree has changed since then, other than those that can be made again."""
+    top = location.upward(str(path))[-1]
+    for folder, inner, names in os.walk(top):
+        inside = os.path.relpath(folder, top)
+        inner[:] = [each for each in inner if not is_rebuildable(top, f"{inside}/{each}")]
+        for name in (".", *(each for each in names if not is_rebuildable(top, f"{inside}/{each}"))):
+            with suppress(OSError):
+                if os.lstat(os.path.join(folder, name)).st_mtime > at:
+                    return True
+    return False
 
 
 def size_of(path: Path) -> int:

@@ -1,7 +1,9 @@
 """What `state.json` means, in both the nested layout and the older flat one. No I/O."""
 
+from collections.abc import Callable
 from typing import Any
 
+from headway import redaction
 from headway.project.folder import ProjectError, timestamp
 from headway.types import Json
 
@@ -60,6 +62,19 @@ def check_updates(updates: object) -> None:
             wrong.append(f"`{path}` must be {expected}")
     if wrong:
         raise ProjectError(f"{'; '.join(wrong)}. Nothing was written.")
+
+
+def without_secrets(data: Any, hide: Callable[[str], str] = redaction.hide) -> Any:
+    """The same JSON, with each secret in it hidden. A key such as `password` marks its value as one."""
+    if isinstance(data, list):
+        return [without_secrets(each, hide) for each in data]
+    if not isinstance(data, dict):
+        return hide(data) if isinstance(data, str) else data
+    hidden = {hide(key): without_secrets(each, hide) for key, each in data.items()}
+    for key, each in hidden.items():
+        if isinstance(each, str) and hide(f'{key}: "{each}"') == f'{key}: "{redaction.HIDDEN}"':
+            hidden[key] = redaction.HIDDEN
+    return hidden
 
 
 def dig(data: object, *keys: str) -> Any:

@@ -4,6 +4,7 @@ import time
 from collections.abc import Callable
 
 from headway.project.folder import HAD_PINS, Folder, ProjectError
+from headway.redaction import hide
 from headway.types import Json
 
 FILE = "pins.json"  # The checkpoint store has a copy, which holds while the project's own is gone.
@@ -15,7 +16,7 @@ MARKUP_BYTES = len("- \n")
 def with_pin(stored: Json, text: str, by: str | None = None) -> Json:
     """`stored` has `pins`, a list of texts, and `pinned_by`, with who pinned each and when."""
     pins = stored.get("pins", [])
-    text = text.strip()
+    text = hide(text.strip())
     if not text:
         raise ProjectError("A pin needs some text.")
     if text in pins:

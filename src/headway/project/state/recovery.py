@@ -11,6 +11,7 @@ from headway.context.usage import STANDARD_WINDOW, ContextUsage
 from headway.project.folder import LOCAL, Folder, parse_time, timestamp
 from headway.project.state import fields, state_file
 from headway.project.state.state_file import is_committed
+from headway.redaction import hide
 from headway.types import Json
 
 RECOVERY = "session/recovery.json"
@@ -32,7 +33,7 @@ def read_recovery(folder: Folder) -> Recovery | None:
     # In the flat layout, `lastCheckpoint` is an object that describes one, and names no file.
     at = parse_time(stored.get("timestamp") or fields.dig(stored, "lastCheckpoint", "timestamp"))
     texts = (stored.get(key) for key in ("lastAction", "lastCheckpoint", "recoveryInstructions"))
-    return Recovery(at, *(text if isinstance(text, str) else None for text in texts))
+    return Recovery(at, *(hide(text) if isinstance(text, str) else None for text in texts))
 
 
 def read_newer(folder: Folder, name: str) -> Json:
@@ -53,7 +54,7 @@ def note_action(folder: Folder, action: str, checkpoint: str | None = None, inci
     stored.update(
         canRecover=True,
         lastCheckpoint=checkpoint or stored.get("lastCheckpoint"),
-        lastAction=action,
+        lastAction=hide(action),
         recoveryInstructions=step or foreign or NO_NEXT_STEP,
         timestamp=timestamp(),
     )

@@ -101,12 +101,13 @@ function grouped(entries) {
 }
 
 function turnEnd({ label, cost_usd: cost, changes }, id, turns, isReadOnly) {
-  const files = ({ checkpoint, changed, added, deleted, paths = [] }) => {
+  const files = ({ checkpoint, changed, added, deleted, paths = [], lost = [] }) => {
     const count = changed + added + deleted;
     return h(
       "div",
       { class: "actions" },
       h("span", {}, `${plural(count, "file")}: ${paths.join(", ")}${count > paths.length ? "…" : ""}`),
+      lost.length > 0 && h("span", { class: "error" }, `Gone for good: ${lost.join(", ")}`),
       turns && turnButtons(id, checkpoint, turns[checkpoint], isReadOnly),
     );
   };
