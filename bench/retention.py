@@ -5,14 +5,15 @@ import time
 
 from bench.recall import Prose, stores
 from bench.timing import alone, samples
-from headway.store import files, history, key_value, retention
+from headway.history import intake
+from headway.store import files, key_value, retention
 
 
 async def old_history(world):
     for name, store in stores(world):
         prose = Prose()
         for number in range(100):
-            store.run_here(history.add, f"c{number}", prose.messages(1000), str)
+            store.run_here(intake.add, f"c{number}", prose.messages(1000), str)
         for number in range(20):
             store.run_here(files.put, str(number), bytes(10 << 20))
         deleting, waits = asyncio.create_task(retention.delete_history(store, time.time())), []

@@ -1,4 +1,3 @@
-from headway.history.tables import passages
 import asyncio
 import os
 import re
@@ -8,6 +7,7 @@ import pytest
 
 from headway.demo.model import Step
 from headway.errors import HeadwayError
+from headway.history.tables import passages
 from headway.store import outbox, tables
 from tests.support.people import OnSlack
 from tests.support.shell import headway_async

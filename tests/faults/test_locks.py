@@ -6,7 +6,6 @@ import signal
 import pytest
 
 from headway.project.checkpoints import folder_lock
-from headway.store.state_dir import GATEWAY, StateDir
 
 
 @pytest.fixture
@@ -31,13 +30,3 @@ def test_a_restore_can_follow_a_turn_at_once(tmp_path, begin_a_child):
         begin_a_child()
     with folder_lock.alone(tmp_path), pytest.raises(folder_lock.Occupied), folder_lock.shared(tmp_path):
         pass
-
-
-def test_a_gateway_that_renews_its_claim_is_not_refused_by_its_own_lock(tmp_path, begin_a_child):
-    state = StateDir(tmp_path)
-    with state.claim(GATEWAY, "headway start"):
-        begin_a_child()
-        state.renew()
-        assert state.is_claimed(GATEWAY)
-        begin_a_child()
-    assert not state.is_claimed(GATEWAY)

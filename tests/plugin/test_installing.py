@@ -1,6 +1,5 @@
 """`headway install`, `uninstall`, and what the doctor says of the plugin."""
 
-from headway.plugin.statusline import status_line
 import json
 import os
 import re
@@ -12,6 +11,7 @@ import pytest
 
 from headway.app.doctor import examine_plugin
 from headway.plugin.installing import Installer
+from headway.plugin.statusline import status_line
 from headway.project import Project
 from tests.plugin.in_process import headway
 

@@ -25,6 +25,7 @@ from headway.project.checkpoints.turns import WRITING_TOOLS
 
 MAX_FRAME_BYTES = 256 << 20  # The default of 1 MiB ends a turn that reads a large image.
 HOOK_SECONDS = 300
+WRITES_REMEMBERED = 200
 # Claude Code's own timers fire only while its process lives, or in whichever session next uses the folder.
 OWN_TIMERS = ("ScheduleWakeup", "CronCreate", "CronDelete", "CronList")
 SESSION_FILES = ("projects", "history.jsonl", "headway-sessions")  # In Claude Code's config folder.
@@ -39,6 +40,7 @@ ADVICE = (
 )
 
 HeardOf = Callable[[str | None], Awaitable[None]]  # Returns once the handler knows of that tool call.
+Writes = dict[str | None, tuple[str, str | None]]  # The cwd and the warning of each recent writing call.
 
 # The SDK is pinned with its own Claude Code. Its check would start one more process, or container, each time.
 os.environ["CLAUDE_AGENT_SDK_SKIP_VERSION_CHECK"] = "1"
@@ -64,6 +66,7 @@ def build_options(
     own_folders = session_folders.variables(launch.session_id, launch.claude_home)
     if not agent.docker.enabled:  # The sessions of one folder can read each other's background output there.
         own_folders["CLAUDE_CODE_TMPDIR"] = str(scratch / "tmp")
+    writes: Writes = {}
     return sdk.ClaudeAgentOptions(
         cwd=launch.folder,
         model=launch.model,
@@ -87,8 +90,8 @@ def build_options(
         },
         extra_args=_configured_servers(agent, scratch),
         env=tagging | own_memory | own_folders | SWITCHES,
-        can_use_tool=_permission_callback(handler, heard_of),
-        hooks=_hooks(handler, heard_of, report_costs, launch.brief_parts, _guard(launch, scratch)),
+        can_use_tool=_permission_callback(handler, heard_of, writes),
+        hooks=_hooks(handler, heard_of, report_costs, launch.brief_parts, _guard(launch, scratch), writes),
         include_partial_messages=True,
         max_buffer_size=MAX_FRAME_BYTES,
         session_store=cast(Any, launch.transcripts),
@@ -167,12 +170,15 @@ def _tool(tool: Tool) -> sdk.SdkMcpTool[Any]:
     return sdk.tool(tool.name, tool.description, schema)(call)
 
 
-def _permission_callback(handler: AgentEventHandler, heard_of: HeardOf) -> sdk.CanUseTool:
+def _permission_callback(handler: AgentEventHandler, heard_of: HeardOf, writes: Writes) -> sdk.CanUseTool:
     async def decide(tool: str, given: Row, context: sdk.ToolPermissionContext) -> sdk.PermissionResult:
         # Claude Code suggests writing these to the project's settings. We grant for one session only.
         grants = [{**each.to_dict(), "destination": "session"} for each in context.suggestions]
         await heard_of(context.tool_use_id)
-        verdict = await handler.ask(Request(tool, given, grants, context.agent_id))
+        cwd, warning = writes.pop(context.tool_use_id, (None, None))
+        verdict = await handler.ask(
+            Request(tool, given, [] if warning else grants, context.agent_id, cwd, warning)
+        )
         if verdict.refusal:
             return sdk.PermissionResultDeny(message=verdict.refusal)
         granted = [PermissionUpdate.from_dict(grant) for grant in verdict.grants]
@@ -189,12 +195,23 @@ def _hooks(
     report_costs: Callable[[], Awaitable[None]],
     brief_parts: int,
     guard: sdk.HookCallback,
+    writes: Writes,
 ) -> dict[Any, list[sdk.HookMatcher]]:
     async def writing(given: Any, call_id: str | None, _: Any) -> Any:
         if not given.get("agent_id"):
             await heard_of(call_id)
-        await handler.before_writing(given["tool_name"], given["tool_input"])
-        return {}
+        warning = await handler.before_writing(given["tool_name"], given["tool_input"], given["cwd"])
+        writes[call_id] = given["cwd"], warning
+        if len(writes) > WRITES_REMEMBERED:  # Most calls run unasked, and nothing else takes them out.
+            del writes[next(iter(writes))]
+        if not warning or given.get("permission_mode") == "bypassPermissions":
+            return {}
+        asking = {
+            "hookEventName": "PreToolUse",
+            "permissionDecision": "ask",
+            "permissionDecisionReason": warning,
+        }
+        return {"hookSpecificOutput": asking}
 
     async def moved(given: Any, *_: Any) -> Any:
         if not given.get("agent_id"):
@@ -202,6 +219,7 @@ def _hooks(
         return {}
 
     async def after_tools(given: Any, *_: Any) -> Any:
+        await handler.after_tools()
         await report_costs()
         refusal = await handler.over_budget(is_subagent=bool(given.get("agent_id")))
         return {"continue_": False, "stopReason": refusal} if refusal else {}

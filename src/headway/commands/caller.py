@@ -10,8 +10,9 @@ from collections.abc import Callable, Mapping
 from contextlib import AbstractContextManager, suppress
 from dataclasses import dataclass, field, replace
 from enum import StrEnum, auto
+from typing import NamedTuple
 
-from headway.context.entries import ERASED, LOCAL
+from headway.context.entries import ERASED, LOCAL, HistoryEntry, Kind
 from headway.errors import Outdated
 from headway.history import passages
 from headway.memory.access import INDEXING_SECONDS, View, Viewer, view
@@ -45,6 +46,7 @@ class Caller:
     owner: str | None = None  # The conversation or the session that asks.
     place: str = LOCAL  # Where it was asked, which decides who may see what the command stores.
     progress: Progress = None  # A front that can show it waits until every transcript has been read.
+    _requests: dict[str, list[HistoryEntry]] = field(default_factory=dict, compare=False)
 
     def view(self, is_thorough: bool = False) -> AbstractContextManager[View]:
         """The history that it may see."""
@@ -66,15 +68,23 @@ class Caller:
 
     def request_at(self, owner: str, at: float) -> str | None:
         """The request that a conversation or a session was working on then, if the viewer may see it."""
-        condition = "conversation = ? AND id = exchange AND start = 0 AND at <= ?"
-        latest = f"{passages.NEWEST_FIRST} LIMIT 1"
-        with self.view() as seen:
-            for source in seen.sources:
-                for found in source.database.run_here(
-                    passages.select, source.scope, condition, owner, at, ending=latest
-                ):
-                    return None if found.entry.text == ERASED else passages.shown(found.entry).text
-        return None
+        if owner not in self._requests:
+            with self.view() as seen:
+                own = seen.narrowed(conversation=owner, kinds=[Kind.PROMPT, Kind.PLAN]).sources
+                self._requests[owner] = [
+                    each.entry
+                    for source in own
+                    for each in source.run(passages.select, "id = exchange AND start = 0")
+                ]
+        asked = next((each for each in reversed(self._requests[owner]) if each.at <= at), None)
+        return passages.shown(asked).text if asked and asked.text != ERASED else None
+
+
+class Option(NamedTuple):
+    """Another way to confirm a preview, such as `!confirm all`."""
+
+    label: str  # For its button.
+    arguments: str  # What it adds to the command's.
 
 
 @dataclass(frozen=True)
@@ -85,9 +95,8 @@ class Preview:
     fingerprint: str  # It stays the same for as long as the command would do the same.
     carry_out: Callable[[], Reply]  # It may raise `Outdated`, if it finds a change at the last moment.
     label: str = "Go on"  # For the button that confirms.
-    # Words that a confirmation may add to the arguments, such as `all`, each with a label for its button.
-    # The reply must show what they do, and the fingerprint must be the same with them and without.
-    options: Mapping[str, str] = field(default_factory=dict)
+    # By the word that chooses each. The reply must show what they do, and none may change the fingerprint.
+    options: Mapping[str, Option] = field(default_factory=dict)
 
 
 Command = Callable[[], Reply | Preview]  # With its caller and its arguments filled in.

@@ -122,13 +122,9 @@ def _section(caller: Caller, target: Target, reason: Reason, code: Code | None) 
     """For a change it is a list in Markdown's form, which can be pasted into a pull request."""
     share, texts = reason.share, said(reason)
     if isinstance(target, Change):
-        sizes = [
-            share.lines and f"{plural(share.lines, 'line')} written",
-            share.removed and f"{plural(share.removed, 'line')} removed",
-        ]
-        texts.insert(
-            0, f"{' and '.join(each for each in sizes if isinstance(each, str))}, in {first_few(share.files, FILES_NAMED)}"
-        )
+        counts = {"written": share.lines, "removed": share.removed}
+        sizes = " and ".join(f"{plural(count, 'line')} {how}" for how, count in counts.items() if count)
+        texts.insert(0, f"{sizes}, in {first_few(share.files, FILES_NAMED)}")
     elif isinstance(target, Lines):
         where = f"in commit {share.commit[:SHORT_ID]}" if share.commit else "not committed"
         texts.append(

@@ -1,7 +1,7 @@
 """Which entries a query may see, and the filters that narrow that."""
 
 import re
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Sequence
 from functools import lru_cache
 from hashlib import blake2s
 from typing import NamedTuple
@@ -18,7 +18,7 @@ class Scope(NamedTuple):
 
     # Unless `conversations` is None, an entry must be within one of these five.
     conversations: Collection[str] | None = None
-    spans: Collection[Span] = ()
+    spans: Sequence[Span] = ()
     sessions: Collection[str] = ()
     places: Collection[str] = ()
     agents: Collection[str] = ()

@@ -37,6 +37,15 @@ class Viewer(NamedTuple):
     store: Database | None = None  # The gateway's, if it asks from one.
     scrub: Scrub = str
 
+    def may_see(self, owner: str | None, place: str) -> bool:
+        """The same rule, for what is not in the history, such as a checkpoint."""
+        if self.own is None or owner in (
+            *(self.own.conversations or ()),
+            *(each[0] for each in self.own.spans[-1:]),
+        ):
+            return True
+        return (LOCAL if place.endswith(f":{LOCAL}") else place) in self.places
+
 
 class Source(NamedTuple):
     """A history, and how much of it a viewer may see."""

@@ -60,6 +60,7 @@ def as_neighbour(kind: str, size: int, distance: int) -> float:
     """A long text has many terms that say nothing of what stands beside it."""
     return OF_NEIGHBOURS[distance] * min(1, SHORT_MESSAGE / size) if kind in TALK else 0
 
+
 def for_its_session(hits: int) -> float:
     """A factor for a session that has so many hits already, so that none fills the list."""
     return OF_A_FURTHER_HIT if hits >= HITS_OF_A_SESSION else 1

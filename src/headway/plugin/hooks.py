@@ -52,7 +52,7 @@ def handle(given: Json, part: int | None = None) -> Json | None:
                 return {"hookSpecificOutput": {"hookEventName": "PreToolUse", "permissionDecision": "allow"}}
             case "PreToolUse":
                 session.watch_files(given["tool_name"], given["tool_input"])
-            case "PostToolUse":
+            case "PostToolUse" | "PostToolUseFailure":
                 return _used_a_tool(session)
             case "PreCompact":
                 _compacting(session)
@@ -125,6 +125,8 @@ def _used_a_tool(session: Session) -> Json:
     from headway.redaction import hide
 
     tool, given = str(session.given.get("tool_name")), session.given.get("tool_input") or {}
+    for recorder in session.recorders():
+        recorder.after_tool(tool)
     call = describe_call(tool, given, session.folder.root)[: 10 * ACTION_CHARACTERS]
     session.record.last_call = hide(call)[:ACTION_CHARACTERS]
     return _answer(session, None, observe(session, session.record.last_call))

@@ -35,6 +35,7 @@ EVENTS = (
     "UserPromptSubmit",
     "SubagentStart",
     "PostToolUse",
+    "PostToolUseFailure",
     "PreCompact",
     "Stop",
     "StopFailure",
@@ -43,9 +44,9 @@ EVENTS = (
 # Each with its arguments and its description. `commands.py` has the answers. Those in TEXTS are the model's.
 ANSWERED_BY_THE_HOOK = {
     "status": ("", "Show the context left, the workspace and the project"),
-    "undo": ("[PATH] [yes]", "Take back the file changes of this session's last turn"),
+    "undo": ("[PATH] [all] [yes]", "Take back the file changes of this session's last turn"),
     "redo": ("[yes]", "Reverse this session's last undo"),
-    "diff": ("", "Show the file changes of this session's last turn"),
+    "diff": ("[PATH]", "Show the file changes of this session's last turn"),
     "recall": ("[TEXT]", "Search what was said and done in this repository's sessions, or list them"),
     "why": ("FILE:LINE | COMMIT", "Show the requests behind a line, a function or a commit"),
     "resume": ("[N]", "List the recent sessions, or pick up the work of one"),

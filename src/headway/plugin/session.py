@@ -51,7 +51,7 @@ class Session:
             self.record.folders = [*folders, [folder.root, folder.home]]
             self.record.save()
         try:
-            TurnRecorder(folder, self.id).before_tool(tool, given, self.record.request or "")
+            TurnRecorder(folder, self.id).before_tool(tool, given, self.given["cwd"])
         except ProjectError as error:
             if self.record.problem != str(error):
                 self.record.problem = str(error)

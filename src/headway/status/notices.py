@@ -7,8 +7,8 @@ from headway.agent.events import Cause, Failure
 from headway.budgets import OverBudget, Standing, waiting_until
 from headway.context.meter import Meter
 from headway.context.usage import ContextUsage, Level
+from headway.project.checkpoints.checkpoint import TurnChange
 from headway.project.checkpoints.restore_log import LoggedRestore
-from headway.project.checkpoints.turn_changes import TurnChange
 from headway.replies import words
 from headway.replies.reply import Button, Code, Line, Moment, Mono, Reply, mono, say, say_lines
 from headway.replies.words import short_tag
@@ -291,14 +291,9 @@ def files_changed(changes: list[TurnChange]) -> Reply:
     )
 
 
-def page_of(conversation: str) -> str:
-    """The author of a restore on a conversation's page. That leaves no reply, so a notice is posted."""
-    return f"page/{conversation}"
-
-
-def restored(news: LoggedRestore, conversation: str) -> Reply:
-    where = "on this conversation's page" if news.by == page_of(conversation) else "outside this conversation"
-    return say(f"⏪ {news.headline}, {where}. {news.paths}".strip())
+def restored(news: LoggedRestore, title: str | None, is_on_own_page: bool) -> Reply:
+    where = "on this conversation's page" if is_on_own_page else "outside this conversation"
+    return say(f"⏪ {news.headline(title)}, {where}. {news.paths}".strip())
 
 
 def no_worker(message: InboxMessage) -> Reply:

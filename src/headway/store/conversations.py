@@ -226,12 +226,16 @@ def forks_of(db: Connection, key: str) -> list[Conversation]:
 
 
 def with_worktrees(
-    db: Connection, idle_since: float = float("inf"), agent: str | None = None
+    db: Connection, idle_since: float = float("inf"), agent: str | None = None, removed_too: bool = False
 ) -> list[Conversation]:
     query = _RECORDS.where(conversations.c.updated_at < idle_since)
     query = query.where(conversations.c.agent == agent) if agent else query
     rows = db.execute(query.order_by(conversations.c.updated_at))
-    return [_record(*row) for row in rows if (row[0].get("worktree") or {}).get("exists")]
+    return [
+        _record(*row)
+        for row in rows
+        if (own := row[0].get("worktree")) and (removed_too or own.get("exists"))
+    ]
 
 
 def as_title(request: str) -> str:

@@ -1,11 +1,11 @@
 """Which edit wrote each line. It goes by the line's text and its neighbours', and not by its number."""
 
-from dataclasses import dataclass
-from functools import cache
-from itertools import chain
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cache
 from heapq import nsmallest
+from itertools import chain
 from typing import NamedTuple
 
 from headway.context.edits import edits_in
@@ -50,26 +50,37 @@ class _Edit:
 Having = dict[tuple[int, bool], list[_Edit]]  # For a fingerprint, and whether it was removed.
 
 
-def authors(sources: Sequence[Source], stretches: Sequence[Stretch], changed_at: float | None = None) -> list[Authored]:
+def authors(
+    sources: Sequence[Source], stretches: Sequence[Stretch], changed_at: float | None = None
+) -> list[Authored]:
     """For each wanted line that an edit is known to have written. A change is given with its time."""
     near = {form for each in stretches for line in _with_neighbours(each) for form in line}
     wanted = nsmallest(LOOKED_UP, (each for each in near if length_of(each) >= intake.SHORTEST_INDEXED_LINE))
     having: Having = defaultdict(list)
     for source in sources:
         for passage in source.run(_edits_with, wanted):
-            for made in edits_in(passage.entry.text) if passage.entry.at <= (changed_at or FOR_EVER) + CLOCKS_DIFFER else ():
+            for made in (
+                edits_in(passage.entry.text)
+                if passage.entry.at <= (changed_at or FOR_EVER) + CLOCKS_DIFFER
+                else ()
+            ):
                 for lines, is_removed in ((made.added, False), (made.removed, True)):
                     edit = _Edit(source, passage, made.path, lines, set(chain.from_iterable(lines)))
                     for form in edit.forms & near:
                         having[form, is_removed].append(edit)
-    choices = [(each, *choice) for each in stretches for choice in _likeliest(each, having, changed_at is not None)]
+    choices = [
+        (each, *choice) for each in stretches for choice in _likeliest(each, having, changed_at is not None)
+    ]
     distinct = list({edit for _, _, found in choices for edit in found})
     hits = dict(zip(distinct, as_hits((each.source, each.passage) for each in distinct), strict=True))
 
     def was_taken_back(hit: Hit) -> bool:
         return hit.exchange.outcome in (Outcome.UNDONE, Outcome.REWOUND)
 
-    return [Authored(each, at, min(map(hits.__getitem__, found), key=was_taken_back)) for each, at, found in choices]
+    return [
+        Authored(each, at, min(map(hits.__getitem__, found), key=was_taken_back))
+        for each, at, found in choices
+    ]
 
 
 def edits_of(sources: Sequence[Source], path: str) -> list[tuple[Source, Passage]]:
@@ -107,7 +118,9 @@ def _likeliest(stretch: Stretch, having: Having, is_a_change: bool) -> Iterator[
         if not (mine := _stands_for(stretch, order, index)):
             continue
         near, scores = {stretch.lines[each] for each in order[max(index - REACH, 0) : index + REACH + 1]}, {}
-        for edit in {each for form in stretch.lines[at] for each in having.get((form, stretch.is_removed), ())}:
+        for edit in {
+            each for form in stretch.lines[at] for each in having.get((form, stretch.is_removed), ())
+        }:
             evidence = sum(_worth(each) for each in near if not edit.forms.isdisjoint(each))
             is_here = edit.path == stretch.path or edit.path.endswith(f"/{stretch.path}")
             if is_credible(edit, evidence, is_here):

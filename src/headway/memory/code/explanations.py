@@ -67,6 +67,7 @@ def explanation(before: Sequence[str], after: Sequence[str], change: str) -> str
     last = (text for number, text in parts if number == len(messages) - 1)
     return "\n\n".join(parts[index][1] for index in sorted(chosen)) or next(last, None)
 
+
 def what_is_answered(message: str, reply: str) -> str:
     """The items of the agent's `message` that the reply names by number, and the message's end."""
     named = set(re.findall(r"\b\d\d?\b", reply))

@@ -1,6 +1,5 @@
 """What `why` is asked about: some lines of a file, a file or a folder, or a change."""
 
-from headway.context.entries import FOR_EVER
 import os
 import re
 from collections.abc import Callable, Iterator, Sequence
@@ -9,6 +8,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from headway.context import fingerprints
+from headway.context.entries import FOR_EVER
 from headway.context.fingerprints import Line
 from headway.errors import HeadwayError, NotUnderstood
 from headway.memory.code import diffs

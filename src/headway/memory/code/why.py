@@ -1,6 +1,5 @@
 """The requests behind some lines, a file or a change, each with what the agent said about it."""
 
-from headway.memory.brief_words import SHORT_REPLY
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -12,6 +11,7 @@ from headway.history.passages import NEWEST_FIRST
 from headway.history.scope import Scope
 from headway.history.sql import Db
 from headway.memory.access import Source
+from headway.memory.brief_words import SHORT_REPLY
 from headway.memory.code import authorship, explanations
 from headway.memory.code.authorship import Authored
 from headway.memory.code.targets import Change, Files, Lines, Target

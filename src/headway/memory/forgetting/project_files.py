@@ -4,11 +4,11 @@ from collections.abc import Callable, Iterator
 from functools import partial
 
 from headway.memory.access import Viewer
-from headway.project.checkpoints import restore_log
+from headway.project.checkpoints.access import Access
 from headway.project.checkpoints.catalog import Catalog
 from headway.project.folder import Folder
 from headway.project.state import error_files, fields, pin_file
-from headway.store.phrases import Copy, Matches, Phrase, blanked, pruned
+from headway.store.phrases import Copy, Matches, Phrase, blanked
 
 ERROR_TEXTS = {"message", "output", "command"}
 ONLY_AN_APPROVER = "which only an approver may remove."
@@ -32,33 +32,15 @@ def copies(viewer: Viewer, phrase: Phrase, may_change_the_project: bool) -> Iter
             )
     if blanked(state := folder.read_or_empty(fields.FILE), is_in) != state:
         yield Copy(f"{folder.path(fields.FILE)}, which is the project's own, and its checkpoints.")
-    if folder.store.exists():
-        yield Copy(
-            "A checkpoint's name",
-            partial(_erase_from_checkpoints, folder, phrase.is_in, may_change_the_project),
-            is_notable=False,
-        )
+    catalog = Catalog(folder, Access(may_see=viewer.may_see))
+    for checkpoint in catalog.labelled() if folder.store.exists() else ():
+        if phrase.is_in(label := checkpoint.label or ""):
+            yield Copy("A checkpoint's label", partial(catalog.erase_label, checkpoint), text=label)
+    if folder.store.exists() and may_change_the_project:
+        yield Copy("Checkpoints' pins", partial(catalog.erase_pins, is_in), is_notable=False)
     if folder.exists():
         names = _files_in(folder, "session", "local/session")
         yield Copy("The last action", partial(_blank, folder, names, phrase.is_in, ACTIONS), is_notable=False)
-
-
-def _erase_from_checkpoints(folder: Folder, is_in: Matches, unpins: bool) -> None:
-    with folder.store.lock("history"):
-        catalog = Catalog(folder)
-        for checkpoint in catalog.all():
-            details = checkpoint.details
-            changed: dict[str, object] = {
-                key: "" for key in ("request", "label", "restoreLabel") if is_in(details.get(key) or "")
-            }
-            for key in ("pins", "laterPins") if unpins else ():
-                if (saved := details.get(key)) and (kept := pruned(saved, is_in)) != saved:
-                    changed[key] = kept
-            if changed:
-                catalog.amend(checkpoint, **changed)
-        log = folder.store.read_or_empty(restore_log.FILE)
-        if (kept := blanked(log, is_in, {"headline"})) != log:
-            folder.store.write(restore_log.FILE, kept)
 
 
 def _files_in(folder: Folder, *directories: str) -> list[str]:
