@@ -6,7 +6,7 @@ so a pattern runs only on text that has its keyword.
 
 import re
 from collections.abc import Iterator
-from functools import cache
+from functools import cache, lru_cache
 
 HIDDEN = "[hidden]"
 Span = tuple[int, int]
@@ -55,7 +55,7 @@ VENDOR_KEY = rf"(?:(?<![A-Za-z0-9])|(?<=\\[nt])|(?<=%3D))(?:{'|'.join(VENDORS.va
 KEY_CHARACTERS = bytes(
     ord("k") if chr(each).isalnum() or each in b"_-.:+/=" else ord(" ") for each in range(256)
 )
-LONG_RUN = b"k" * 18 + b"k*"
+LONG_RUN = "k" * 18 + "k*"
 
 # Its lines may be numbered, quoted or escaped. Where its end was cut off, they alone tell how far it goes.
 PRIVATE_KEY = (
@@ -111,12 +111,17 @@ def _marked(text: str, spans: list[Span]) -> str:
 
 
 def _unmistakable(text: str) -> Iterator[Span]:
-    runs = text.encode("ascii", "replace").translate(KEY_CHARACTERS)
-    spans = [found.span() for found in re.finditer(LONG_RUN, runs)]
-    if spans and _compiled(VENDOR_KEY).search(" ".join(text[max(at - 1, 0) : end] for at, end in spans)):
+    runs = _compiled(LONG_RUN).finditer(text.encode("ascii", "replace").translate(KEY_CHARACTERS).decode())
+    if any(map(_has_a_key, {text[max(each.start() - 1, 0) : each.end()] for each in runs})):
         yield from (found.span() for found in _compiled(VENDOR_KEY).finditer(text))
     if "PRIVATE KEY" in text:
         yield from (found.span() for found in _compiled(PRIVATE_KEY).finditer(text))
+
+
+@lru_cache(maxsize=20_000)
+def _has_a_key(run: str) -> bool:
+    """Most long runs are paths and names, and a history repeats those all the time."""
+    return _compiled(VENDOR_KEY).search(run) is not None
 
 
 def _by_context(text: str) -> Iterator[Span]:

@@ -1,6 +1,7 @@
 """Checking everything that Headway depends on. Each finding says how to fix it."""
 
 import shutil
+import time
 from collections.abc import AsyncIterator, Iterator
 from contextlib import closing
 from pathlib import Path
@@ -11,11 +12,15 @@ from headway.config.loader import user_dotenv
 from headway.connectors.chat import Finding
 from headway.connectors.platforms import chat_connectors
 from headway.errors import HeadwayError
+from headway.memory.local import upkeep
+from headway.memory.local.history import LocalHistory
+from headway.plugin import managed
 from headway.plugin.installing import PLUGIN_ID, Installer, check_claude
 from headway.project import location
 from headway.project.alerts import alerts
 from headway.project.folder import Folder
 from headway.project.git import git_status
+from headway.replies.words import plural
 
 
 async def examine(
@@ -30,6 +35,7 @@ async def examine(
     for finding in (
         *claude_checks.examine(list(config.agents.values())),
         *examine_plugin(has_gateway=config.file is not None),
+        *_history(),
         *_folders(installation),
         _store(installation),
         *_secrets(installation),
@@ -89,6 +95,8 @@ def _enabled_plugin(installer: Installer, where: Path | None) -> Finding:
     has_no_hooks, because_of = installer.setting("disableAllHooks")
     if not installer.is_installed:
         return Finding("problem", "Plugin", f"{where} turns it on, but {installer.plugin} is gone. {fix}")
+    if obstacle := managed.obstacle():
+        return Finding("problem", "Plugin", obstacle)
     if has_no_hooks:
         return Finding(
             "problem", "Plugin", f"It cannot work with hooks off. Remove `disableAllHooks` from {because_of}."
@@ -98,6 +106,19 @@ def _enabled_plugin(installer: Installer, where: Path | None) -> Finding:
             "warning", "Plugin", f"It is out of date: another release or copy of Headway wrote it. {fix}"
         )
     return Finding("ok", "Plugin", f"installed, current, and enabled in {where}")
+
+
+def _history() -> Iterator[Finding]:
+    try:
+        with closing(LocalHistory(Folder.find(".", or_repository=True).root)) as history:
+            path, size, sessions, oldest, damage = upkeep.examine(history)
+    except HeadwayError as error:
+        yield Finding("problem", "History", str(error))
+        return
+    since = f" since {time.strftime('%Y-%m-%d', time.gmtime(oldest))}" if oldest else ""
+    yield Finding("ok", "History", f"{path}, {size / 1e6:,.1f} MB, with {plural(sessions, 'session')}{since}")
+    if damage:
+        yield Finding("warning", "History", damage)
 
 
 def _folders(installation: Installation) -> Iterator[Finding]:

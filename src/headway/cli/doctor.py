@@ -25,7 +25,7 @@ SIGNS = {"ok": ("✓", "green"), "warning": ("!", "yellow"), "problem": ("✗", 
 def doctor(
     config_file: Path | None, state_dir: Path | None, database: str | None, live: bool, channel: str | None
 ) -> None:
-    """Check the config, login, plugin, git, tokens, channels and store."""
+    """Check the plugin, the history, and a gateway's setup."""
     from headway.app.doctor import examine
     from headway.app.installation import Installation
 

@@ -7,6 +7,7 @@ from pathlib import Path
 import click
 
 from headway.memory import session_record
+from headway.plugin import managed
 from headway.plugin.installing import PLUGIN_ID, Installer, check_claude
 from headway.project.folder import Folder
 from headway.project.location import data_home
@@ -28,6 +29,8 @@ def install(user: bool, replace: bool) -> None:
     level, about_claude = check_claude()
     if level != "ok":
         click.echo(f"Warning: {about_claude}", err=True)
+    if obstacle := managed.obstacle():
+        click.echo(f"Warning: {obstacle}", err=True)
     click.echo("Start Claude Code again, and try /headway:status.")
 
 

@@ -1,6 +1,5 @@
 """`headway import`, `export`, `backup` and `copy-store`."""
 
-import time
 from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
@@ -54,6 +53,7 @@ def export(to: Path, config_file: Path | None, state_dir: Path | None, database:
     from headway.app.installation import Installation
     from headway.herdctl.exporting import export_sessions
 
+    locating.refuse_agents()
     with closing(Installation.find(config_file, state_dir, database).open_existing_store()) as store:
         written = export_sessions(store, to, warn_on_stderr)
     click.echo(
@@ -65,22 +65,24 @@ def export(to: Path, config_file: Path | None, state_dir: Path | None, database:
 @click.option(
     "--to",
     type=click.Path(dir_okay=False, path_type=Path),
-    help="By default a new file in the state folder's backups/.",
+    help="By default a new file in backups/, beside the original.",
 )
 @locating.config_file
 @locating.state_dir
 @locating.database
 def backup(to: Path | None, config_file: Path | None, state_dir: Path | None, database: str | None) -> None:
-    """Copy the store to a SQLite file, while Headway runs or not."""
-    from headway.app.installation import Installation
-    from headway.store.copying import back_up
+    """Copy the history, and a gateway's store, to SQLite files.
 
-    installation = Installation.find(config_file, state_dir, database, needs_config=False)
-    with closing(installation.open_existing_store(verify=True)) as store:
-        installation.state.create()
-        to = to or installation.state.path / time.strftime("backups/headway-%Y-%m-%dT%H-%M-%S.db")
-        back_up(store, to)
-    click.echo(to)
+    It works while Headway runs. With a store, each repository's history goes to a file beside the store's.
+    """
+    from headway.app.backup import back_up
+    from headway.app.installation import Installation
+
+    locating.refuse_agents()
+    first, *others = back_up(Installation.find(config_file, state_dir, database, needs_config=False), to)
+    click.echo(first.path)
+    for each in others:
+        click.echo(f"The history {each.original} is in {each.path}.", err=True)
 
 
 @click.command("copy-store")
@@ -92,6 +94,7 @@ def copy_store(database: str | None, config_file: Path | None, state_dir: Path |
     from headway.app.installation import Installation
     from headway.app.moving import move_to_database
 
+    locating.refuse_agents()
     installation = Installation.find(config_file, state_dir, database)
     if not installation.database:
         raise HeadwayError("Say where to: give --database, or set HEADWAY_DATABASE_URL.")

@@ -160,7 +160,7 @@ def insert(db: Db, rows: list[list[object]]) -> None:
 
 def _with_storable_names(entry: HistoryEntry) -> HistoryEntry:
     entry = entry._replace(text="")
-    if storable(names := "".join(each for each in entry if type(each) is str)) == names:
+    if storable(names := "".join([each for each in entry if type(each) is str])) == names:
         return entry
     return HistoryEntry._make(storable(each) if type(each) is str else each for each in entry)
 

@@ -1,9 +1,10 @@
 """Reads what is new into the current folder's history. A search that has no time for that starts this."""
 
+import sys
 from contextlib import closing
 from pathlib import Path
 
-from headway.memory.local.history import LocalHistory
+from headway.memory.local.history import OLDEST_FIRST, LocalHistory
 
 with closing(LocalHistory(Path.cwd())) as history:
-    history.refresh()
+    history.read_oldest_first() if OLDEST_FIRST in sys.argv else history.refresh()

@@ -3,8 +3,8 @@
 Each session is a conversation of its own, so `/clear` begins a new one.
 """
 
-import json
 import os
+import subprocess
 import sys
 import time
 from collections.abc import Callable, Collection, Iterator
@@ -16,6 +16,7 @@ from typing import Any, Concatenate, ParamSpec, TypeAlias, TypeVar
 from headway.context.entries import LOCAL, PEOPLES_WORDS, USER, HistoryEntry, Kind
 from headway.context.locating import OF_A_GATEWAY, claude_home
 from headway.history import bookmarks, erasure, intake
+from headway.history.bookmarks import Bookmark
 from headway.history.intake import Scrub
 from headway.history.sql import marks, run, storable
 from headway.locks import locked
@@ -34,10 +35,13 @@ from headway.types import StrPath
 P = ParamSpec("P")
 T = TypeVar("T")
 Progress: TypeAlias = Callable[[int, int], None] | None  # Gets the bytes that are read, and that are to read.
+Sources = dict[str, tuple[str, int]]  # For each file, its session and how much of it has been read.
 
 FILE = "history.db"
 SETTINGS = "settings.json"
-QUICK_UPGRADE_BYTES = 5 << 20
+QUICK_UPGRADE_BYTES, FOR_TWO_BYTES = 5 << 20, 20 << 20
+PACKAGE, OLDEST_FIRST = "headway.memory.local", "--oldest-first"  # See `__main__.py`.
+SCAN = ("", "scan")  # The bookmark that says when Claude Code's folders were last looked through.
 
 
 class LocalHistory(SqliteFile):
@@ -47,7 +51,7 @@ class LocalHistory(SqliteFile):
         self._folder = Path(folder)
         self._files = EditedFiles(self.repository.root, self.repository.folders)
         self._is_of_a_gateway: dict[str, bool] = {}
-        known = known_secrets(self._folder)
+        known, self._knows_every_secret = known_secrets(self._folder), scrub is str
         self.scrub: Scrub = lambda text: known(scrub(text))
         try:
             self.open()
@@ -81,8 +85,6 @@ class LocalHistory(SqliteFile):
             self.open()
             if aside is not None:
                 is_whole = mending.salvage(aside, self)
-                with self.repository.changing() as about:
-                    about.pop("scanned", None)
                 self.refresh(waits=False)
                 print(f"Warning: {mending.report(self, str(damage), aside, is_whole)}", file=sys.stderr)
 
@@ -98,13 +100,16 @@ class LocalHistory(SqliteFile):
         self._erase_the_forgotten()
         left = self._take_over_old_files(in_haste=patience is not None)
         known = self._with_new_transcripts(self.run_here(bookmarks.sources))
-        transcripts = [path for path, (session, _) in known.items() if Path(path).stem == session]
-        unread = {path: size for path in transcripts if (size := indexing.unread_bytes(path, known))}
+        unread = _unread(known)
         self.repository.note_trees(is_in_use=bool(unread))
-        waiting = sorted(unread, key=lambda path: (Path(path).stem in first, _modified(path)), reverse=True)
+        waiting = sorted(unread, key=lambda path: Path(path).stem not in first)
         done, total = 0, sum(unread.values())
+        is_thorough = waits and patience is None and bool(waiting)
         # An agent does not wait for another process. Each batch is stored once, whoever reads it.
-        with self._one_reader(waits and patience is None and bool(waiting)):
+        with (
+            self._one_reader(is_thorough),
+            self._second_reader(is_thorough and len(waiting) > 1 and total > FOR_TWO_BYTES),
+        ):
             for path in list(waiting):
                 if not all(time.monotonic() < deadline for _ in self._in_steps(path)):
                     break
@@ -112,10 +117,16 @@ class LocalHistory(SqliteFile):
                 if progress:
                     progress(done := done + unread[path], total)
         if left := left + len(waiting):
-            start_detached(__package__ or "", self._folder)
+            start_detached(PACKAGE, self._folder)
         self._note_killed_turns({session for session, _ in known.values()})
         self._expire()
         return left
+
+    def read_oldest_first(self) -> None:
+        """For the second of two readers, which meet in the middle."""
+        for path in reversed(_unread(self.run_here(bookmarks.sources))):
+            for _ in self._in_steps(path):
+                pass
 
     def read(self, session: str, transcript: str) -> None:
         """What is new in one session, for whoever cannot wait for the others."""
@@ -166,22 +177,21 @@ class LocalHistory(SqliteFile):
         except OSError as error:
             print(f"Warning: Skipped {path}: {error.strerror}.", file=sys.stderr)
 
-    def _with_new_transcripts(self, known: dict[str, tuple[str, int]]) -> dict[str, tuple[str, int]]:
+    def _with_new_transcripts(self, known: Sources) -> Sources:
         """Each gets a bookmark at once, so that only what has changed since need be looked at next time."""
-        of, now = (
-            json.dumps(
-                [claude_home(), sorted((path, each.since) for path, each in self.repository.folders.items())]
-            ),
-            time.time(),
+        folders = sorted([path, each.since] for path, each in self.repository.folders.items())
+        scan, last = (
+            {"of": [claude_home(), folders], "at": time.time()},
+            self.run_here(bookmarks.get, *SCAN).reader or {},
         )
-        last = self.repository.about.get("scanned", {})
-        found = dict(finding.changed_since(self.repository, last["at"] if last.get("of") == of else 0, known))
-        new = {storable(path): (Path(path).stem, 0) for path, is_ours in found.items() if is_ours}
+        found = dict(
+            finding.changed_since(self.repository, last["at"] if last.get("of") == scan["of"] else 0, known)
+        )
+        new = {storable(path): Path(path).stem for path, is_ours in found.items() if is_ours}
         if found:
-            self.run_here(bookmarks.begin, {path: session for path, (session, _) in new.items()})
-            with self.repository.changing() as about:
-                about["scanned"] = {"of": of, "at": now}
-        return known | new
+            self.run_here(bookmarks.begin, new)
+            self.run_here(bookmarks.put, *SCAN, "", Bookmark(reader=scan))
+        return known | {path: (session, 0) for path, session in new.items()}
 
     def _take_over_old_files(self, in_haste: bool) -> int:
         """Returns how many were too large to wait for."""
@@ -230,9 +240,30 @@ class LocalHistory(SqliteFile):
                 )
             yield
 
+    @contextmanager
+    def _second_reader(self, is_worth_it: bool) -> Iterator[None]:
+        """It would not know the secrets that a gateway was given, so a gateway reads alone."""
+        if not (is_worth_it and self._knows_every_secret and (os.cpu_count() or 1) > 1):
+            yield
+            return
+        quiet, command = subprocess.DEVNULL, [sys.executable, "-P", "-m", PACKAGE, OLDEST_FIRST]
+        with subprocess.Popen(command, cwd=self._folder, stdin=quiet, stdout=quiet, stderr=quiet) as other:
+            try:
+                yield
+            finally:
+                other.kill()
+        mending.note_all_sessions(self)
+
 
 def _is_by_the_user(entry: HistoryEntry) -> bool:
     return entry.speaker == USER and entry.place == LOCAL and entry.kind in PEOPLES_WORDS
+
+
+def _unread(known: Sources) -> dict[str, int]:
+    """The bytes that are new in each transcript, the newest first."""
+    transcripts = (path for path, (session, _) in known.items() if Path(path).stem == session)
+    sizes = {path: size for path in transcripts if (size := indexing.unread_bytes(path, known))}
+    return {path: sizes[path] for path in sorted(sizes, key=_modified, reverse=True)}
 
 
 def _modified(path: str) -> float:

@@ -83,13 +83,13 @@ def report(history: History, damage: str, aside: Path, is_whole: bool) -> str:
         "Headway has read again what it could, and what the transcripts still hold.",
         lost and f"It could not recover {_listed(lost)}.",
         in_part and f"It may lack parts of {_listed(in_part)}.",
-        f"A backup may have them: put it in the place of {history.location}."
+        f"A backup may have them: put it in the place of {history.location}, while no session runs."
         if lost or in_part
         else "No session was lost.",
     ]
     text = " ".join(each for each in sentences if isinstance(each, str))
     with history.repository.changing() as about:
-        about["damage"] = {"at": time.time(), "report": text, "file": str(aside)}
+        about["damage"] = {"at": time.time(), "report": text, "file": str(aside) if aside.exists() else None}
     note_all_sessions(history)
     return text
 
