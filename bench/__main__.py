@@ -1,4 +1,4 @@
-"""Usage: [HISTORY=CLONE] python -m bench [NAME…]"""
+"""Usage: [HISTORY=CLONE] [HELD_OUT=CLONE] python -m bench [NAME…]"""
 
 import asyncio
 import os
@@ -11,6 +11,7 @@ from tests.support.world import World
 
 BENCHMARKS = [
     history.real_history,
+    history.held_out_history,
     recall.search_time,
     turns.worktree_turn,
     commands.small_status,

@@ -1,39 +1,46 @@
-"""Recall and `why` on a real team's history.
+"""Recall, `why` and `log` on real teams' histories.
 
-It is the Claude Code transcripts that entireio/cli publishes (MIT, © 2026 Entire Inc.), and no part of this
-project. HISTORY names a clone that has the branch entire/checkpoints/v1.
+They are the Claude Code transcripts that entireio/cli and entireio/git-sync publish (MIT, © 2026 Entire
+Inc.), and no part of this project. HISTORY and HELD_OUT name clones with their `entire/checkpoints` refs.
 """
 
 import json
 import os
 import re
 import subprocess
+import sys
+from collections import Counter
 from contextlib import suppress
 from pathlib import Path
 
 from bench.local import PYTHON, command
 from bench.timing import compared, medians, share
-from headway.memory import access, why
-from headway.memory.search import search
+from headway.commands import recall as recalling
+from headway.commands.caller import Caller, Front
+from headway.memory import access, search
+from headway.memory.code import checkout, targets, why
 from tests.memory.support import transcript_path
 from tests.peers import history
-from tests.support.shell import HEADWAY
+from tests.support.shell import HEADWAY, git
 
-CLONE = os.environ.get("HISTORY") and os.path.abspath(os.environ["HISTORY"])
+CLONE, OTHER_CLONE = (
+    os.environ.get(name) and os.path.abspath(os.environ[name]) for name in ("HISTORY", "HELD_OUT")
+)
 LABELS = Path(__file__).parents[2] / "shared/samples/history"
-COMMIT = "f446dcfc09fd"  # The lines are numbered as in this one.
+COMMIT, OTHER_COMMIT = "f446dcfc09fd", "298c7f1f1be3"  # The labels hold for the first.
 TARGETS = {"question": (85, 70), "keywords": (92, 82)}
+
+
+def labels(name):
+    return json.loads((LABELS / f"{name}.json").read_bytes())
 
 
 async def real_history(world):
     if not (CLONE and LABELS.is_dir()):
         yield "| The real history | skipped: it needs HISTORY and the labels beside this checkout | | | |"
         return
-    sessions, questions, lines = (
-        json.loads((LABELS / f"{name}.json").read_bytes()) for name in ("sessions", "questions", "lines")
-    )
-    transcripts = list(history.transcripts(CLONE, sessions))
-    paths = _lay_out(world.repo, transcripts)
+    repo, transcripts = world.root / "real", list(history.transcripts(CLONE, labels("sessions")))
+    paths, questions = lay_out(repo, CLONE, COMMIT, transcripts), labels("questions")
 
     def parse():
         for path in paths:
@@ -42,50 +49,116 @@ async def real_history(world):
                     with suppress(ValueError):  # A few rows are damaged.
                         json.loads(line)
 
-    recall = command(*HEADWAY, "recall", questions[0]["question"], cwd=world.repo)
+    recall = command(*HEADWAY, "recall", questions[0]["question"], cwd=repo)
     megabytes = sum(path.stat().st_size for path in paths) / 10**6
-    (first,), (parsing,) = await medians(1, recall), await medians(3, parse)
+    (parsing,), (first,) = await medians(3, parse), await medians(1, recall)
     yield compared(f"The first search of {megabytes:.0f} MB", first, parsing, "`json.loads` on each line", 6)
-    ask_why = command(*HEADWAY, "why", "{file}:{line}".format(**lines[0]), cwd=world.repo)
-    *times, python = await medians(21, recall, ask_why, PYTHON)
-    for name, ours in zip(("recall", "why"), times, strict=True):
+    subprocess.run([sys.executable, "-m", "headway.memory.code"], cwd=repo, check=True)
+    commands = {
+        "recall": ["recall", questions[0]["question"]],
+        "why FILE:LINE": ["why", "{file}:{line}".format(**labels("lines")[0])],
+        "why COMMIT": ["why", labels("commits")[1]["commit"]],
+        "log": ["log"],
+    }
+    *times, python = await medians(
+        21, *(command(*HEADWAY, *each, cwd=repo) for each in commands.values()), PYTHON
+    )
+    for name, ours in zip(commands, times, strict=True):
         yield compared(f"`headway {name}`, with nothing new", ours, python, "`python -c pass`", 20)
-    with access.view(access.Viewer(world.repo)) as seen:
-        for row in (*_recall(seen.sources, transcripts, questions), *_why(seen.sources, world.repo, lines)):
-            yield row
+    for row in (*_recall(repo, transcripts, questions, TARGETS), *_why(repo), _code(repo)):
+        yield row
+    (repo / ".git").rename(repo / ".git-away")  # Then nothing can be checked against the code.
+    recall()
+    (without,) = await medians(21, recall)
+    (repo / ".git-away").rename(repo / ".git")
+    yield compared(
+        "`headway recall`, with what became of the code", times[0], without, "the same without git", 1.2
+    )
 
 
-def _lay_out(repo, transcripts):
-    """As the history of one checkout, whichever folder each author had."""
-    code = subprocess.check_output(["git", "-C", CLONE, "archive", COMMIT])
-    subprocess.run(["tar", "-x"], input=code, cwd=repo, check=True)
+async def held_out_history(world):
+    if not OTHER_CLONE:
+        yield "| The history that recall was not tuned on | skipped: it needs HELD_OUT | | | |"
+        return
+    known = json.loads(Path(__file__).with_name("held_out.json").read_bytes())
+    transcripts = list(history.transcripts(OTHER_CLONE, known["sessions"]))
+    texts = {key: text for _, rows in reversed(transcripts) for key, _, text in history.rows(rows)}
+    questions = [
+        each | {"answer": texts[each["evidence"][0]][slice(*each["answer_at"])]}
+        for each in known["questions"]
+    ]
+    lay_out(repo := world.root / "held-out", OTHER_CLONE, OTHER_COMMIT, transcripts)
+    for row in _recall(repo, transcripts, questions, {}, "Not tuned on: "):
+        yield row
+
+
+def lay_out(repo, clone, commit, transcripts):
+    """As the history of one checkout of main alone, whichever folder each author had."""
+    git(repo.parent, "init", "--initial-branch=main", repo.name)
+    git(repo, "fetch", clone, git(clone, "rev-parse", commit).strip())
+    git(repo, "reset", "--hard", "FETCH_HEAD")
     paths = [transcript_path(repo, session) for session, _ in transcripts]
     paths[0].parent.mkdir(parents=True)
     for path, (_, rows) in zip(paths, transcripts, strict=True):
-        checkout = min(re.findall(rb'"cwd":\s*"([^"]*)"', rows), key=len)
-        path.write_bytes(rows.replace(checkout, bytes(repo)))
+        folder = min(re.findall(rb'"cwd":\s*"([^"]*)"', rows), key=len)
+        path.write_bytes(rows.replace(folder, bytes(repo)))
     return paths
 
 
-def _recall(sources, transcripts, questions):
-    def ours(query):
-        return [{"id": hit.entry.id, "text": hit.entry.text} for hit in search(sources, query)]
+def _recall(repo, transcripts, questions, wanted, prefix=""):
+    caller, exchange_of = Caller(Front.SHELL, access.Viewer(repo)), history.exchanges(transcripts)
+    with caller.view(is_thorough=True) as seen, checkout.opened(repo) as tree:
 
-    exchange_of = history.exchanges(transcripts)
-    baseline = history.Baseline(transcripts, exchange_of).search
-    scores = [history.report(each, questions, exchange_of) for each in (ours, baseline)]
-    for index, measure in enumerate(("The right exchange is among ten hits", "Ten hits show the answer")):
+        def ours(query):
+            return [
+                {"id": hit.entry.id, "text": hit.entry.text}
+                for hit, _ in recalling.find(caller, seen, tree, query, 10)
+            ]
+
+        scores = [
+            history.report(each, questions, exchange_of)
+            for each in (ours, history.Baseline(transcripts, exchange_of).search)
+        ]
+    for index, measure in enumerate(("the right exchange is among ten hits", "ten hits show the answer")):
         for form, name in (("question", "a question"), ("keywords", "keywords")):
             found, plain = (each[form][index] for each in scores)
-            yield share(f"{measure}, for {name}", found, TARGETS[form][index], f"{plain:.0%}, plain BM25")
+            title = f"{prefix}{measure}, for {name}"
+            yield share(
+                title[0].upper() + title[1:],
+                found,
+                wanted.get(form, (None, None))[index],
+                f"{plain:.0%}, plain BM25",
+            )
 
 
-def _why(sources, repo, lines):
-    answers = (
-        (each, why.why(sources, why.target_of("{file}:{line}".format(**each), repo))) for each in lines
+def _why(repo):
+    for name, form, least, ratio in (("lines", "{file}:{line}", 80, 10), ("commits", "{commit}", 48, 8)):
+        with access.view(access.Viewer(repo)) as seen:
+            answers = [
+                (each, why.answer(seen.sources, targets.target_of(form.format(**each), repo)).shares)
+                for each in labels(name)
+            ]
+        verdicts = Counter(
+            found[0].edit.entry.session in each["sessions"] for each, found in answers if found
+        )
+        right, wrong = verdicts[True], verdicts[False]
+        missed = "" if right >= least and wrong * ratio <= right else ", missed"
+        title = f"`why` names the right session first, of {len(answers)} {name}"
+        goal = f"≥ {least}, and ≤ 1 wrong for {ratio} right{missed}"
+        yield f"| {title} | {right}, and another for {wrong} | | | {goal} |"
+
+
+def _code(repo):
+    pairs = Counter()
+    with access.view(access.Viewer(repo)) as seen, checkout.opened(repo) as tree:
+        for each in labels("code"):
+            hit, _ = search.read(seen.sources, each["exchange"], 0) or (None, None)
+            code = hit and tree.of_exchange(hit.source, hit.conversation, hit.exchange)
+            pairs[each["state"], code and code.state] += 1
+    agreed = sum(count for (label, state), count in pairs.items() if label == state) / pairs.total()
+    return share(
+        f"The code's state agrees, of {pairs.total()} exchanges",
+        agreed,
+        85,
+        f"{pairs['absent', 'present']} absent are called present",
     )
-    verdicts = [found[0].edit.entry.session in line["sessions"] for line, found in answers if found]
-    right, wrong = verdicts.count(True), verdicts.count(False)
-    missed = "" if right >= 80 and wrong * 10 <= right else ", missed"
-    title = f"`why` names the right session, of {len(lines)} lines"
-    yield f"| {title} | {right}, and another for {wrong} | | | ≥ 80, and ≤ 1 wrong for 10 right{missed} |"

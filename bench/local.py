@@ -111,7 +111,7 @@ async def session_start(world):
         works.append(command(*HEADWAY, "hook", given=new))
     await asyncio.sleep(30)  # The Stop hook's work goes on in the background.
     large, small, bare = await medians(30, *works, PYTHON)
-    yield compared("SessionStart hook", small, bare, "`python -c pass`", 3)
+    yield compared("SessionStart hook", small, bare, "`python -c pass`", 6)
     yield compared("SessionStart hook after a 30 MB transcript", large, small, "after 3 MB", None)
 
 

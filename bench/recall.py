@@ -28,7 +28,6 @@ from headway.memory.search import search
 from headway.store.schema import open_store
 from tests.memory.support import transcript_path
 from tests.support.postgres import Postgres, find_programs
-from tests.support.shell import HEADWAY
 from tests.support.transcripts import call, prompt, write
 
 LOCOMO = Path(__file__).parents[2] / "shared/samples/locomo"
@@ -157,7 +156,7 @@ async def indexing(world):
         (folder := world.root / str(megabytes)).mkdir()
         write_session(transcript_path(folder), megabytes)
         began = time.perf_counter()
-        measured = [sys.executable, "-c", PEAK_MEMORY, *HEADWAY, "recall", "--index-only"]
+        measured = [sys.executable, "-c", PEAK_MEMORY, sys.executable, "-m", "headway.memory.local"]
         peak = int(subprocess.run(measured, cwd=folder, check=True, capture_output=True).stdout)
         title = f"Indexing a {megabytes} MB transcript"
         yield alone(title, time.perf_counter() - began, "s")

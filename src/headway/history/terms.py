@@ -69,7 +69,7 @@ class Word(NamedTuple):
 
 
 def of_text(text: str) -> set[str]:
-    return set(chain.from_iterable(map(_known.__getitem__, _tokens(text))))
+    return set().union(*map(_known.__getitem__, set(_tokens(text))))
 
 
 def occurrences(text: str, wanted: Set[str]) -> list[str]:

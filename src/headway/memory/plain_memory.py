@@ -4,7 +4,7 @@ import json
 import os
 import time
 import uuid
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing
 from pathlib import Path
 from typing import NamedTuple
@@ -25,6 +25,8 @@ from headway.memory.session_record import SessionRecord
 from headway.store import erasing
 from headway.types import StrPath
 
+Choose = Callable[[list[str]], list[int]]
+
 
 class Remembered(NamedTuple):
     conversations: list[str]  # Those whose work it took over, and itself.
@@ -32,20 +34,24 @@ class Remembered(NamedTuple):
     pins: list[str]  # Those of a gateway's conversation that it took over.
 
 
-def of_session(folder: StrPath, record: SessionRecord, transcript: str | None = None) -> Remembered:
+def of_session(
+    folder: StrPath, record: SessionRecord, transcript: str | None = None, choose: Choose = essentials
+) -> Remembered:
+    """`choose` says which entries of each conversation to read."""
     transcript = transcript or plain_sessions.transcript_of(record)
     with closing(LocalHistory(folder)) as history:
         history.read(record.id, transcript)
         spans, pins = _continued(history, record.id, {record.id}), []
         scopes = [Scope([], [each]) for each in (*spans, (record.id, 0, FOR_EVER))]
-        entries = [_essentials(history, each) for each in scopes]
+        entries = [_chosen(history, each, choose) for each in scopes]
         if Path(transcript).parent.name.startswith(OF_A_GATEWAY):  # Somebody went on with it in a terminal.
             scopes[-1] = Scope([], sessions=[record.id])
         if scopes[-1].sessions or any(":" in key for key, _, _ in spans):
             with stores.opened(history.repository) as found:
                 for store, _ in found:
                     entries = [
-                        _essentials(store, scope) + own for scope, own in zip(scopes, entries, strict=True)
+                        _chosen(store, scope, choose) + own
+                        for scope, own in zip(scopes, entries, strict=True)
                     ]
                     records = store.run_here(erasing.conversations_in, Scope([key for key, _, _ in spans]))
                     pins += [pin for each in records for pin in each["pins"]]
@@ -91,8 +97,8 @@ def _continued(history: LocalHistory, session: str, seen: set[str], reads: bool 
     return spans
 
 
-def _essentials(database: Database, scope: Scope) -> list[HistoryEntry]:
-    return database.run_here(passages.chosen, scope._replace(kinds=RELEVANT), essentials)
+def _chosen(database: Database, scope: Scope, choose: Choose) -> list[HistoryEntry]:
+    return database.run_here(passages.chosen, scope._replace(kinds=RELEVANT), choose)
 
 
 def _unwritten_rewind(

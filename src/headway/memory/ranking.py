@@ -18,18 +18,20 @@ from headway.history.passages import is_of_a_file
 Weights = Mapping[str, float]  # For each term of a query, how rare it is.
 
 TALK = frozenset({*PEOPLES_WORDS, Kind.AGENT})
-SATURATION, LENGTH_BIAS = 1.2, 0.6  # BM25's k1 and b.
+SATURATION, LENGTH_BIAS = 0.9, 0.6  # BM25's k1 and b.
 USUAL_PASSAGE, USUAL_EXCHANGE, SHORT_MESSAGE = 800, 1200, 300  # Characters.
-OF_EXCHANGE = 0.6
+OF_EXCHANGE = 0.45
+NAMED_SPEAKER = 1.3
 # People seldom repeat their subject. A term in what was said so many places earlier counts as this much.
 OF_NEIGHBOURS = {1: 0.5, 2: 0.3, -1: 0.2, -2: 0.2}
 OF_FILES = 0.1  # The weight of file passages in a term's document frequency.
 REWOUND = 0.5
 WINDOW, STEPS = 1000, 4  # Characters. Windows overlap: one begins at each quarter of the last.
 STEP = re.compile(rf"\s*.{{1,{WINDOW // STEPS}}}(?:(?<=\s)|\Z)|.{{1,{WINDOW // STEPS}}}", re.DOTALL)
-HITS_OF_A_SESSION, OF_A_FURTHER_HIT = 7, 0.7
+HITS_OF_A_SESSION, OF_A_FURTHER_HIT = 8, 0.7
+OF_A_FURTHER_WINDOW = 0.9  # For each that its message has among the hits already.
+AFTER_THE_OPENING = 0.9  # A text most often makes its point at its start, and reads best from there.
 NEVER_LANDED = 0.9
-OPENING = 1.3  # A text most often makes its point at its start, and reads best from there.
 QUESTION = re.compile(
     r".*[?？]\W*$|\W*(?:who|whose|what|when|where|which|why|how)\b", re.DOTALL | re.IGNORECASE
 )
@@ -48,12 +50,12 @@ def bm25(counts: Mapping[str, float], weights: Weights, length: float) -> float:
 
 @lru_cache(maxsize=1000)
 def voice(kind: str, speaker: str) -> float:
-    """What people said outweighs the agent and the output of its commands, and those outweigh files."""
+    """What people said outweighs the agent and the output of its commands, and those outweigh the rest."""
     if kind in PEOPLES_WORDS:
         return 1.3
-    if is_of_a_file(kind, speaker):
-        return 0.5
-    return 1 if kind == Kind.AGENT else 1.1 if kind in (Kind.TOOL_OUTPUT, Kind.SHELL) else 0.7
+    return (
+        1 if kind in (Kind.AGENT, Kind.TOOL_OUTPUT, Kind.SHELL) and not is_of_a_file(kind, speaker) else 0.55
+    )
 
 
 def as_neighbour(kind: str, size: int, distance: int) -> float:
@@ -93,7 +95,7 @@ def best_start(text: str, weights: Weights, size: int = WINDOW) -> int:
         counts = Counter(
             term for at, end, has in found if start <= at and end <= start + size for term in has
         )
-        return bm25(counts, weights, 1) * (1 if start else OPENING)
+        return bm25(counts, weights, 1) * (AFTER_THE_OPENING**2 if start else 1)
 
     starts = (min(max(at - size // 5, 0), len(text) - size) for at, _, _ in found)
     return max(dict.fromkeys([0, *starts]), key=score)

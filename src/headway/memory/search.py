@@ -232,9 +232,11 @@ def _candidates(
         )
         is_rewound = status == ExchangeStatus.REWOUND
         factor = ranking.voice(entry.kind, entry.speaker) * (ranking.REWOUND if is_rewound else 1)
+        factor *= ranking.NAMED_SPEAKER if name else 1
         for start, end, counts in ranking.windows(entry.text, weights.keys()):
             counts.update(name)
             worth = ranking.bm25(counts + context, weights, (end - start) / ranking.USUAL_PASSAGE)
+            worth *= ranking.AFTER_THE_OPENING if start or row.start else 1
             worth += ranking.OF_EXCHANGE * of_exchange.get(entry.exchange, 0)
             has = set(counts)
             is_match = any(word.is_in(has) for word in words)
@@ -305,17 +307,22 @@ def statuses_of(db: Db, wanted: set[str | None]) -> dict[tuple[str, str | None],
 def _best(candidates: list[Candidate], limit: int) -> list[Candidate]:
     """With the rewound ones last. Each text is given once, and no one session fills the list."""
     chosen: list[Candidate] = []
-    of_session: Counter[str] = Counter()
+    of_session, of_entry = Counter[str](), Counter[str]()
 
     def worth(each: Candidate) -> tuple[bool, float, float]:
         entry = each.passage.entry
-        return each.is_exact, each.score * ranking.for_its_session(of_session[entry.session]), entry.at
+        factor = (
+            ranking.for_its_session(of_session[entry.session])
+            * ranking.OF_A_FURTHER_WINDOW ** of_entry[entry.id]
+        )
+        return each.is_exact, each.score * factor, entry.at
 
     live = {each.passage.entry.text for each in candidates if not each.is_rewound}
     left = [each for each in candidates if not (each.is_rewound and each.passage.entry.text in live)]
     while left and len(chosen) < limit:
         chosen.append(best := max(left, key=worth))
         of_session[best.passage.entry.session] += 1
+        of_entry[best.passage.entry.id] += 1
         left = [each for each in left if not _repeats(each, best)]
     return sorted(chosen, key=lambda each: each.is_rewound)
 

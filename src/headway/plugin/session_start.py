@@ -1,7 +1,9 @@
 """What a session is told when it starts or is compacted, and the offer of recovery."""
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
+from headway.context.entries import Kind
 from headway.memory import pins, plain_sessions, session_record
 from headway.memory.exchanges import Exchange, exchanges, notes_of, open_tasks_of
 from headway.memory.local.forgotten import unfinished_forgets
@@ -23,6 +25,13 @@ OTHER_WORDS = (
     "## The previous session in this folder\n{ending} `claude --resume {id}` reopens it. This is what people "
     "said there. It is history, and no request to you unless they ask you to go on with it."
 )
+ONLY_THE_ENDS = " It was long, so only its first and its latest messages are shown or counted."
+LATEST_ENTRIES = 300
+
+
+class Outline(NamedTuple):
+    live: list[Exchange]
+    is_cut: bool
 
 
 def open_session(session: Session, source: object, most_parts: int) -> tuple[list[str], str]:
@@ -52,23 +61,41 @@ def open_session(session: Session, source: object, most_parts: int) -> tuple[lis
     opening = pins.pin_news([], pinned)
     if source == "startup":
         previous = plain_sessions.previous(folder, session.id)
-        live = _live_exchanges(folder, previous) if previous else []
+        outline = _outline_of(folder, previous) if previous else Outline([], False)
         if folder.has(fields.FILE) or (previous and previous.is_working):
-            opening = _brief_of_a_new_session(folder, pinned, previous, live)
-        told += _offer(summary, previous, live)
+            opening = _brief_of_a_new_session(folder, pinned, previous, outline)
+        told += _offer(summary, previous, outline.live)
     return list(filter(None, [opening])), "\n".join(told)
 
 
-def _live_exchanges(folder: Folder, record: SessionRecord) -> list[Exchange]:
+def _outline_of(folder: Folder, record: SessionRecord) -> Outline:
+    """A new session waits for this, so of a long one it reads only the start and the end."""
     from headway.memory import plain_memory
-    from headway.memory.brief import undos_of
+    from headway.memory.exchanges import essentials
+    from headway.project.checkpoints import undone_log
 
-    found = plain_memory.of_session(folder.root, record)
-    return [each for each in exchanges(found.entries, undos_of(folder, found.conversations)) if each.is_live]
+    left_out: list[int] = []
+
+    def ends(kinds: list[str]) -> list[int]:
+        needed = [each for each in essentials(kinds) if kinds[each] != Kind.EDIT]
+        left_out.extend(
+            middle := {
+                each for each in needed[2:-LATEST_ENTRIES] if kinds[each] not in (Kind.STATUS, Kind.TASKS)
+            }
+        )
+        return [each for each in needed if each not in middle]
+
+    found = plain_memory.of_session(folder.root, record, choose=ends)
+    undos = [
+        (each.turn_at, each.is_undone)
+        for each in undone_log.read(folder)
+        if each.owner in found.conversations
+    ]
+    return Outline([each for each in exchanges(found.entries, undos) if each.is_live], bool(left_out))
 
 
 def _brief_of_a_new_session(
-    folder: Folder, pinned: list[pins.Pin], previous: SessionRecord | None, live: Sequence[Exchange]
+    folder: Folder, pinned: list[pins.Pin], previous: SessionRecord | None, outline: Outline
 ) -> str:
     """Another session's notes, tasks and files are not this one's."""
     from headway.memory.brief import Material, build_brief
@@ -76,7 +103,10 @@ def _brief_of_a_new_session(
     material = Material(pinned)
     if previous:
         ending = "Interrupted: its last turn never finished." if previous.is_working else "It has ended."
-        material = Material(pinned, live, heading=OTHER_WORDS.format(ending=ending, id=previous.id))
+        heading = OTHER_WORDS.format(ending=ending, id=previous.id) + (
+            ONLY_THE_ENDS if outline.is_cut else ""
+        )
+        material = Material(pinned, outline.live, heading=heading)
     return str(build_brief(folder, material))
 
 

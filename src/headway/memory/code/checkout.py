@@ -22,7 +22,7 @@ from headway.project.git.process import Git, GitError, fields
 from headway.project.location import GitFolders
 from headway.types import StrPath
 
-READING_SECONDS = 1.0  # For commits that have not been read yet.
+READING_SECONDS = 0.5  # For commits that have not been read yet.
 SAMPLE = 200  # Lines.
 LARGEST_FILE = 2 << 20
 MOST_NEW_FILES = 50
