@@ -19,6 +19,7 @@ from headway.project.workflow import Workflow
 from headway.replies.text import render
 from headway.store.records import Address, Conversation
 from tests.project.test_undo import texts, turn
+from tests.project.test_worktrees import made
 from tests.support.shell import HEADWAY, git, headway
 from tests.support.transcripts import prompt, write
 
@@ -104,6 +105,26 @@ def test_a_restore_takes_some_files_and_a_pin_does_not_outdate_it(repo):
     assert texts(repo) == {"app.py": "later"} and "Deleted: my notes" in said(done)
     restore.restore(caller, project, done.buttons[0].command.removeprefix("!restore ")).carry_out()
     assert (repo / "my notes").exists()
+
+
+def test_a_restore_in_a_worktree_leaves_the_shared_state_unless_asked(repo):
+    (shared := Project(repo)).init("shop")
+    caller, project = in_chat(repo, "C1"), Project(made(repo).path)
+    checkpoints.checkpoint(caller, project, "early")
+    pin_file.pin(shared.folder, "For all threads")
+    shared.update({"nextStep": "Ship"})
+    (project.root / "app.py").write_text("changed")
+    shown = restore.restore(caller, project, "early")
+    assert (
+        "--state" in said(shown)
+        and "would change" in said(shown)
+        and "Wrote: app.py" in said(shown.carry_out())
+    )
+    assert pin_file.project_pins(shared.folder) and shared.read()["nextStep"] == "Ship"
+    given = file_arguments.for_checkpoint("early --state")
+    shown = restore.restore(caller, project, given.name, state=given.state)
+    assert "Will unpin" in said(shown) and "Restored" in said(shown.carry_out())
+    assert not pin_file.project_pins(shared.folder) and shared.read().get("nextStep") != "Ship"
 
 
 def test_a_dm_s_checkpoints_are_its_own(repo, tmp_path):

@@ -9,8 +9,6 @@ import threading
 from pathlib import Path
 
 from headway.demo.model import Step
-from headway.project.folder import Folder
-from headway.project.state import pin_file
 from headway.status.workspace import Workspace
 from tests.support.people import OnDiscord, OnSlack
 from tests.support.shell import git, headway_async
@@ -265,22 +263,6 @@ async def test_a_deleted_folder_comes_back_as_the_last_turn_left_it(world):
     shutil.rmtree(path)
     await person.ask("Six")
     assert (path / "draft").read_text() == "first\n"
-
-
-async def test_a_restore_in_a_worktree_leaves_the_shared_state_unless_asked(world):
-    world.project.init("shop")
-    person = await world.start(**TEAM)
-    await person.ask("Go")
-    await person.ask("!checkpoint early", "saved")
-    pin_file.pin(Folder(world.repo), "For all threads")
-    world.project.update({"nextStep": "Ship"})
-    Path(own(world).path, "app.py").write_text("changed")
-    assert "--state" in await person.ask("!restore early", "would change")
-    assert "Wrote: `app.py`" in await person.ask("!confirm", "Restored")
-    assert pin_file.project_pins(Folder(world.repo)) and world.project.read()["nextStep"] == "Ship"
-    await person.ask("!restore early --state", "Will unpin")
-    await person.ask("!confirm", "Restored")
-    assert not pin_file.project_pins(Folder(world.repo)) and world.project.read().get("nextStep") != "Ship"
 
 
 async def test_a_ctrl_c_does_not_reach_git_and_a_kill_leaves_no_half_worktree(world):

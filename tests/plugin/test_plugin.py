@@ -241,6 +241,13 @@ def test_an_undo_is_told_even_before_the_first_prompt_and_does_not_promise_a_mer
     shell.git(repo, "merge", "side")
     assert session.hook("Stop")["systemMessage"].endswith("/headway:undo takes back all but git's.")
 
+    (repo / ".git/info/exclude").write_text("dev.db")
+    (repo / "dev.db").touch()
+    session.hook("PreToolUse", tool_name="Bash", tool_input={"command": "make clean"})
+    (repo / "dev.db").unlink()
+    told = session.hook("Stop")["systemMessage"]
+    assert told.endswith("Gone for good: dev.db. /headway:undo shows what it can take back.")
+
 
 async def test_only_the_chats_of_this_machine_can_be_picked_up_or_recalled(world, capsys):
     await (await world.start(chat={"slack": {"dm": {"allowlist": ["U1"]}}})).ask(

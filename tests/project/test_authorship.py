@@ -2,14 +2,15 @@
 
 import os
 import time
+from pathlib import Path
 
 import pytest
 
-from headway.project import Project, ProjectError
+from headway.project import Project, ProjectError, rebuildable
 from headway.project.checkpoints import authorship, unsaved_files
 from headway.project.checkpoints.snapshots import MAX_FILE_BYTES
 from headway.project.checkpoints.turns import TurnRecorder
-from headway.project.folder import Folder
+from headway.project.folder import OWN_FOLDERS, Folder
 from tests.project.test_origins import shell
 from tests.project.test_undo import texts, turn
 from tests.support.shell import git
@@ -255,3 +256,12 @@ def test_too_many_files_are_not_saved(ignoring, monkeypatch):
     shell(ignoring, "cd data; touch a b c d e f")
     at_risk, change = run(ignoring, "rm -r data .env")
     assert list(at_risk) == change.lost == ["data"] and Project(ignoring).undo().written == [".env"]
+
+
+def test_the_docs_list_what_can_be_made_again():
+    docs = (Path(__file__).parents[2] / "docs/checkpoints.md").read_text()
+    names = {*rebuildable.FOLDERS, *rebuildable.ENDINGS, *rebuildable.MARKS} - {
+        *OWN_FOLDERS,
+        ".headway-attachments",
+    }
+    assert [each for each in names if f"{each}`" not in docs] == []

@@ -370,3 +370,12 @@ def test_ignored_files_are_kept_and_come_back_unless_they_can_be_made_again(with
     assert (folder.path / "taken.db").read_text() == "theirs\n" and not (folder.path / "seed.db").exists()
     assert git(folder.path / "data/clone", "rev-parse", "--git-dir") == ".git\n"
     assert [each.name for each in folder.ignored_files.kept_in.iterdir()] == ["taken.db"]
+
+
+def test_a_run_that_wrote_only_ignored_files_is_untouched_and_keeps_all_but_its_metadata(repo):
+    (repo / ".git/info/exclude").write_text("*.json\n")
+    shell((folder := made(repo)).path, "echo {} | tee metadata.json report.json")
+    assert worktrees.is_untouched(folder.path, base_of(repo), "metadata.json")
+    assert worktrees.remove(folder, BRANCH, base_of(repo), with_checkpoint=False).kept_files == [
+        "report.json"
+    ]

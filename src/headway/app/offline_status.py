@@ -13,8 +13,10 @@ from headway.context.locating import SESSION_VARIABLE, find_transcript, transcri
 from headway.context.meter import Meter
 from headway.context.transcript import measure
 from headway.errors import HeadwayError
+from headway.memory.access import in_the_shell
 from headway.plugin import context_window
 from headway.project.checkpoints import triggers
+from headway.project.checkpoints.access import Access
 from headway.project.folder import Folder, ProjectError
 from headway.project.project import Project
 from headway.replies import words
@@ -59,8 +61,9 @@ def of_conversations(
 
 def of_this_folder(window: int | None, session_id: str | None) -> StatusReport:
     asked_at, folder = time.time(), Folder.find(".", or_repository=True)
+    access = Access(may_see=in_the_shell(Path.cwd(), session_id).may_see)
     with closing(Workspace(Path.cwd())) as workspace:
-        snapshot, project = asyncio.run(workspace.look(patience=None))
+        snapshot, project = asyncio.run(workspace.look(None, access))
     # Claude Code also leaves transcripts in which nothing was said.
     paths = transcripts(".") or transcripts(folder.root)
     inside = [each for each in paths if Path(each).stem == os.environ.get(SESSION_VARIABLE)]

@@ -17,9 +17,10 @@ from headway.commands import diff as diffs
 from headway.commands import restore as restoring
 from headway.commands.caller import Caller, Preview
 from headway.commands.file_replies import as_seen_by, lists
+from headway.project.checkpoints import open_turns
+from headway.project.checkpoints.opening import open_store
 from headway.project.checkpoints.previews import with_reasons
 from headway.project.checkpoints.saving import KEPT_OF_EACH_KIND
-from headway.project.checkpoints.turns import turn_of_session
 from headway.project.folder import Folder
 from headway.project.project import Project
 from headway.replies.reply import Line, Moment, Reply, say_lines
@@ -184,9 +185,11 @@ def caller_in(folder: Folder) -> Caller:
     caller = adapter.caller(Path(folder.root))
     if (own := caller.viewer.own) is None:
         return caller
+    open_store(folder)
     *_, session = own.conversations or [""]
-    if turn := turn_of_session(folder, session):
-        return replace(caller, owner=turn.owner, place=turn.place)
+    for _, turn in open_turns.all_in(folder):
+        if turn.session == session:
+            return replace(caller, owner=turn.owner, place=turn.place)
     return replace(caller, owner=session, place=caller.place if caller.place in caller.viewer.places else "")
 
 

@@ -3,7 +3,7 @@
 from itertools import islice
 
 from headway.commands.caller import Caller, Front
-from headway.commands.file_replies import as_seen_by, icon, lists, offer
+from headway.commands.file_replies import Offer, as_seen_by, icon, lists, with_offers
 from headway.project.checkpoints.previews import with_reasons
 from headway.project.project import Project
 from headway.replies.reply import Line, Moment, Reply, Section, mono, say, say_lines
@@ -20,10 +20,8 @@ def checkpoint(caller: Caller, project: Project, label: str | None = None) -> Re
         *left_out,
     ]
     with_files = ["--files"] if saved.files and caller.front is not Front.CHAT else []
-    line, button = offer(
-        caller, "To come back to it: ", "Come back to it", "restore", saved.name, *with_files
-    )
-    return say_lines(*lines, line, buttons=[button], file=file, data=saved.to_json())
+    way_back = Offer("To come back to it: ", "Come back to it", ["restore", saved.name, *with_files])
+    return with_offers(caller, say_lines(*lines, file=file, data=saved.to_json()), [way_back])
 
 
 def checkpoints(caller: Caller, project: Project) -> Reply:

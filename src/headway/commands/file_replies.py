@@ -1,17 +1,28 @@
 """What the commands for files share: the project as a caller sees it, and how they name and list things."""
 
+from dataclasses import replace
+from typing import NamedTuple
+
 from headway.commands.caller import Caller, Front
 from headway.project.checkpoints.access import Access
 from headway.project.checkpoints.checkpoint import Checkpoint
 from headway.project.checkpoints.undoing import TurnChoice
 from headway.project.folder import ProjectError
 from headway.project.project import Project
-from headway.replies.reply import Button, File, Line, Moment, mono
+from headway.replies.reply import Button, File, Line, Moment, Reply, mono
 
 PATHS_IN_CHAT = 15
 OTHERS_ONLY = (
     "This session has changed no file here. To reach the turns of an earlier one, first pick it up with {}."
 )
+
+
+class Offer(NamedTuple):
+    """A command that may follow."""
+
+    opening: str
+    label: str
+    command: list[str]
 
 
 def as_seen_by(caller: Caller, project: Project) -> Project:
@@ -69,10 +80,15 @@ def lists(caller: Caller, groups: dict[str, list[str]]) -> tuple[list[Line], Fil
     return [*lines, ["The attached file names them all."]], File(name="files.txt", text=text)
 
 
-def offer(caller: Caller, opening: str, label: str, *command: str) -> tuple[Line, Button]:
-    """A command that may follow, as a line and as a button."""
-    typed = caller.command(*command)
-    return [opening, mono(typed)], Button(label=label, command=typed)
+def with_offers(caller: Caller, reply: Reply, offers: list[Offer]) -> Reply:
+    """Each offer ends the reply as a line, and as a button."""
+    typed = [caller.command(*each.command) for each in offers]
+    lines: list[Line] = [[each.opening, mono(text)] for each, text in zip(offers, typed, strict=True)]
+    *others, last = reply.sections
+    return reply.changed(
+        sections=[*others, replace(last, lines=[*last.lines, *lines])],
+        buttons=[Button(label=each.label, command=text) for each, text in zip(offers, typed, strict=True)],
+    )
 
 
 def icon(caller: Caller, sign: str) -> str:

@@ -4,13 +4,22 @@ from collections.abc import Sequence
 from functools import partial
 
 from headway.commands.caller import Caller, Front, Option, Preview
-from headway.commands.file_replies import about_turn, as_seen_by, choose_turns, icon, lists, offer, whose
+from headway.commands.file_replies import (
+    Offer,
+    about_turn,
+    as_seen_by,
+    choose_turns,
+    icon,
+    lists,
+    whose,
+    with_offers,
+)
 from headway.project.checkpoints.checkpoint import Checkpoint
 from headway.project.checkpoints.previews import Restore
 from headway.project.checkpoints.undoing import TurnChoice, turn_of
 from headway.project.folder import ProjectError
 from headway.project.project import Project
-from headway.replies.reply import Button, Line, Reply, mono, say_lines
+from headway.replies.reply import Line, Reply, mono, say_lines
 from headway.types import Json
 
 OTHERS_NAMED = 3
@@ -35,11 +44,11 @@ def undo(
         done = project.undo(
             TurnChoice(name), only=only, everything=everything, expected=shown.fingerprint, by=_asker(caller)
         )
-        offers = [offer(caller, "To reverse this: ", "Redo", "redo", name)] if done.changes_anything else []
+        offers = [Offer("To reverse this: ", "Redo", ["redo", name])] if done.changes_anything else []
         if done.left:
-            rest = ("undo", name, "--all" if caller.front is Front.SHELL else "all")
-            offers.append(offer(caller, "To take back the others too: ", "Undo the others too", *rest))
-        return _reply(caller, done, *offers)
+            rest = ["undo", name, "--all" if caller.front is Front.SHELL else "all"]
+            offers.append(Offer("To take back the others too: ", "Undo the others too", rest))
+        return with_offers(caller, _reply(caller, done), offers)
 
     notes = [] if turn or session else _other_sessions(caller, project, shown.checkpoint, is_redo=False)
     if not (only or shown.changes_anything):
@@ -50,8 +59,7 @@ def undo(
     if shown.left and caller.front is Front.SHELL:
         notes.append(["--all takes back those that would be left, too."])
     options = {"all": Option("Undo all of it", "all" if turn else f"{name} all")} if shown.left else {}
-    reply = _reply(caller, shown, *((each, None) for each in notes))
-    return Preview(reply, shown.fingerprint, carry_out, "Undo it", options)
+    return Preview(_reply(caller, shown, notes), shown.fingerprint, carry_out, "Undo it", options)
 
 
 def redo(caller: Caller, project: Project, turn: str | None = None, session: str | None = None) -> Preview:
@@ -61,12 +69,10 @@ def redo(caller: Caller, project: Project, turn: str | None = None, session: str
 
     def carry_out() -> Reply:
         done = project.undo(TurnChoice(name), redo=True, expected=shown.fingerprint, by=_asker(caller))
-        return _reply(caller, done, (offer(caller, "To reverse this: ", "", "undo", name)[0], None))
+        return _reply(caller, done, [["To reverse this: ", mono(caller.command("undo", name))]])
 
     notes = [] if turn or session else _other_sessions(caller, project, shown.checkpoint, is_redo=True)
-    return Preview(
-        _reply(caller, shown, *((each, None) for each in notes)), shown.fingerprint, carry_out, "Redo it"
-    )
+    return Preview(_reply(caller, shown, notes), shown.fingerprint, carry_out, "Redo it")
 
 
 def restore(
@@ -85,7 +91,7 @@ def restore(
     if state and only:
         raise ProjectError("--only restores no state, so it does not go with --state.")
     found = project.find_checkpoint(name)
-    if files is None and project.folder.is_guest and not (found.files or state):
+    if files is None and project.folder.shares_state and not (found.files or state):
         raise ProjectError(
             "That checkpoint holds only the state, which all worktrees share. To restore it, add --state."
         )
@@ -97,18 +103,15 @@ def restore(
         done = act(expected=shown.fingerprint, by=_asker(caller))
         assert done.undo
         options = ["--files"] * (files is not None and (files or bool(only))) + ["--state"] * state
-        way_back = offer(caller, "To reverse this: ", "Reverse this", "restore", done.undo.name, *options)
+        way_back = Offer("To reverse this: ", "Reverse this", ["restore", done.undo.name, *options])
         remark: Line = ["The working files are as they were. --files restores them too."]
-        return _reply(
-            caller, done, *([(remark, None)] if found.files and not (with_files or only) else []), way_back
-        )
+        reply = _reply(caller, done, [remark] if found.files and not (with_files or only) else [])
+        return with_offers(caller, reply, [way_back])
 
     notes: list[Line] = [["The present is checkpointed first."]]
     if len(shown.written) + len(shown.deleted) > 1 and not only:
         notes.append(["To choose files: ", mono(caller.command("restore", found.name, "--only", "PATH"))])
-    return Preview(
-        _reply(caller, shown, *((each, None) for each in notes)), shown.fingerprint, carry_out, "Restore"
-    )
+    return Preview(_reply(caller, shown, notes), shown.fingerprint, carry_out, "Restore")
 
 
 def page_of(conversation: str) -> str:
@@ -123,7 +126,7 @@ def _asker(caller: Caller) -> str | None:
     return caller.owner if caller.front is Front.CHAT else None
 
 
-def _reply(caller: Caller, result: Restore, *endings: tuple[Line, Button | None]) -> Reply:
+def _reply(caller: Caller, result: Restore, notes: Sequence[Line] = ()) -> Reply:
     saved, is_done = result.checkpoint, result.undo is not None
     sign = (
         icon(caller, "⏩" if result.action == "redo" else "⏪") if is_done and result.changes_anything else ""
@@ -137,10 +140,7 @@ def _reply(caller: Caller, result: Restore, *endings: tuple[Line, Button | None]
     lines += [[f"{sign}{result.verb} ", *subject, ":"], *listed]
     if verdict := result.verdict():
         lines.append([verdict])
-    buttons = [button for _, button in endings if button]
-    return say_lines(
-        *lines, *(line for line, _ in endings), buttons=buttons, file=file, data=_data(caller, result)
-    )
+    return say_lines(*lines, *notes, file=file, data=_data(caller, result))
 
 
 def _data(caller: Caller, result: Restore) -> Json:
@@ -157,8 +157,7 @@ def _data(caller: Caller, result: Restore) -> Json:
         "verdict": result.verdict(),
         "fingerprint": result.fingerprint,
         "undo": result.undo and result.undo.name,
-        "undo_title": result.undo
-        and result.undo.title(caller.request_at if caller.front is Front.PAGE else None),
+        "undo_title": result.undo and result.undo.title(caller.request_at),
     }
 
 

@@ -84,6 +84,7 @@ class OwnWorktree:
             await live.process.stop()  # Its folder is gone.
             if live.record.worktree is None:
                 title = (live.record.title if message.job else None) or message.text
+                title = "" if message.is_in_private_thread else title
                 await self._store(await self._plan(title, live.record.id))
             await self._bring(place)
         if (own := live.record.worktree) and not own.is_set_up:

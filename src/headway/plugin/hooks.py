@@ -271,7 +271,12 @@ class HookCall:
         changes = [change for each in self._recorders() if (change := each.finish(was_cut))]
         files.save(self._session, "folders", None)
         what = "back all but git's" if any(each.by_git for each in changes) else "that back"
-        return f"Headway: {' · '.join(map(str, changes))}. /headway:undo takes {what}." if changes else None
+        offer = (
+            "shows what it can take back"
+            if any(each.lost or each.unnamed for each in changes)
+            else f"takes {what}"
+        )
+        return f"Headway: {' · '.join(map(str, changes))}. /headway:undo {offer}." if changes else None
 
     def _observe(self, action: str | None) -> str | None:
         from headway.plugin.observing import observe

@@ -179,8 +179,8 @@ class Folder(Directory):
         return os.path.basename(repository.git_dir) if repository and is_linked else ""
 
     @property
-    def is_guest(self) -> bool:
-        """A worktree that uses the main checkout's `.epct/`. Its checkpoints must leave no files there."""
+    def shares_state(self) -> bool:
+        """Whether it is a worktree that uses the main checkout's `.epct/`, and adds no copies there."""
         return bool(self.worktree) and self.home != self.root
 
     def path(self, *parts: str) -> str:

@@ -66,8 +66,8 @@ def short_name(path: str) -> str:
 
 def is_home_or_above(folder: str) -> bool:
     home = os.path.realpath(os.path.expanduser("~"))
-    is_anyone_s = folder in (*HOME_PARENTS, "/root") or os.path.dirname(folder) in HOME_PARENTS
-    return is_anyone_s or os.path.commonpath([folder, home]) == folder
+    is_a_home = folder in (*HOME_PARENTS, "/root") or os.path.dirname(folder) in HOME_PARENTS
+    return is_a_home or os.path.commonpath([folder, home]) == folder
 
 
 def first_line(path: str) -> str:

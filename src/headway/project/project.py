@@ -76,7 +76,7 @@ class Project:
                 if not force:
                     raise ProjectError(f"{self.folder.path(fields.FILE)} exists. Use --force to replace it.")
                 saver, before = Saver(folder), state_file.load_or_set_aside(folder, self._warn)
-                saver.save(before, saver.draft(triggers.BEFORE_INIT, saver.look()))
+                saver.save(before, saver.draft(triggers.BEFORE_INIT, saver.try_snapshot()))
             state_file.save(folder, state)
             error_files.make_active(self.folder, {}, "a new state")
             self.folder.adopt()
@@ -114,11 +114,11 @@ class Project:
 
     def checkpoint(self, label: str | None = None) -> Checkpoint:
         folder = self.folder
-        if not folder.is_guest:
+        if not folder.shares_state:
             folder.make_directory("")
         with folder.store.lock("history"):
             saver = Saver(folder, self._access)
-            checkpoint = saver.save(self.read() or {}, saver.draft(tidy_label(label), saver.look()))
+            checkpoint = saver.save(self.read() or {}, saver.draft(tidy_label(label), saver.try_snapshot()))
             self._note(checkpoint)
         return checkpoint
 
@@ -245,13 +245,13 @@ class Project:
     def _checkpoint_automatically(self, label: str, state: Json | None) -> Checkpoint | None:
         with self.folder.store.lock("history"):
             saver, state = Saver(self.folder), state or self.read() or {}
-            files, last = saver.look(), saver.catalog.latest()
+            files, last = saver.try_snapshot(), saver.catalog.latest()
             tree = files.tree if isinstance(files, Snapshot) else None
             present = (tidy_label(label), tree, state)
             if last and (last.label, last.tree, saver.catalog.valid_state_of(last)) == present:
                 return None
             checkpoint = saver.save(state, saver.draft(tidy_label(label), files, automatic=True))
-            if label != triggers.USER_STATUS:  # Looking is no action.
+            if label != triggers.USER_STATUS:  # Asking for the status is not recorded as the last action.
                 self._note(checkpoint, incidental=label in triggers.INCIDENTAL)
             saver.prune_if_due()
         return checkpoint

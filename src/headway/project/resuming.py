@@ -32,11 +32,12 @@ def facts(recovery: Recovery, summary: Summary) -> dict[str, str]:
 
 
 def last_checkpoint(folder: Folder, recovery: Recovery) -> Checkpoint | None:
-    catalog = Catalog(folder)
+    """The state is everybody's, whoever took the checkpoint. A label is its owner's, and is left out."""
+    catalog, name = Catalog(folder), os.path.basename(recovery.last_checkpoint or "")
+    found = catalog.latest()
     with suppress(ProjectError):  # It may have been pruned.
-        if recovery.last_checkpoint:
-            return catalog.find(os.path.basename(recovery.last_checkpoint))
-    return catalog.latest()
+        found = catalog.find(name) if name else found
+    return found._replace(label=None) if found and found.owner else found
 
 
 def catch_up(folder: Folder, recovery: Recovery) -> Checkpoint | None:

@@ -49,7 +49,7 @@ class Summary(NamedTuple):
 
     @property
     def chosen_mode(self) -> str | None:
-        """Every new state has the first mode, which so tells people nothing."""
+        """None for the first mode, which every new state has and which therefore says nothing."""
         return None if self.mode == fields.MODES[0] else self.mode
 
     @property

@@ -105,7 +105,7 @@ class Workflow:
         return self._project.change(decide)
 
     def obstacles(self, state: Json) -> list[str]:
-        """What makes the go/no-go a no."""
+        """What stops the move to the next phase."""
         found = [
             f"blocking error {each['id']}: {each.get('message')}"
             for each in self.errors()
@@ -133,7 +133,7 @@ class Workflow:
             raise
 
     def _error_totals(self, state: Json, before: list[Json]) -> Json:
-        """What somebody set by hand, beyond the errors that had files `before`, is counted on."""
+        """A count that somebody set by hand, above the errors that had files `before`, is kept."""
         errors, by_hand = self.errors(), max(fields.active_errors(state) - len(before), 0)
         is_blocked_by_hand = fields.is_blocked(state) and not any(each.get("blocking") for each in before)
         is_blocked = is_blocked_by_hand or any(each.get("blocking") for each in errors)

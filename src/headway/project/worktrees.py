@@ -9,7 +9,7 @@ from headway.project.checkpoints import file_changes, triggers
 from headway.project.checkpoints.access import EVERYTHING, Access
 from headway.project.checkpoints.catalog import Catalog
 from headway.project.checkpoints.checkpoint import Checkpoint, Snapshot
-from headway.project.checkpoints.saving import Saver, is_followed
+from headway.project.checkpoints.saving import Saver, is_conversation_worktree
 from headway.project.folder import OWN_FOLDERS, PATCHES, Folder, ProjectError
 from headway.project.git import branch_names, branches, git_status, patches, submodules, worktree_copies
 from headway.project.git.branches import Base
@@ -83,7 +83,7 @@ def make(
             worktree.copy_included(original)
             warnings += worktree.run_hook()
             worktree.ignored_files.note_made()
-            follow(worktree.path, looks=bool(copy or saved_as))
+            keep_latest_files(worktree.path, snapshot_now=bool(copy or saved_as))
     return Made(branch, warnings)
 
 
@@ -99,7 +99,7 @@ def recover(worktree: WorktreeFolder) -> Removal | None:
 
 
 def tidy(checkout: Path, is_abandoned: Callable[[Json], bool]) -> None:
-    """At a start: repair the worktrees after a move, clear away what a kill left, and follow them all."""
+    """At a start: repair worktrees after a move, clear away what a kill left, and mark any that is not."""
     if has_lost_links(checkout):
         repair_all(checkout)
     for worktree in WorktreeFolder.with_notes(checkout):
@@ -107,20 +107,20 @@ def tidy(checkout: Path, is_abandoned: Callable[[Json], bool]) -> None:
             worktree.recover()
             if worktree.note.get("doing") == UNCLAIMED and is_abandoned(worktree.note):
                 name = worktree.name
-                worktree.take_back()
+                worktree.cancel_making()
                 _remove_automatic_checkpoints(checkout, name)
     for top in made_by_headway(checkout):
         path = Path(repository_of(checkout).counterpart(os.path.realpath(checkout), str(top)))
-        if path.is_dir() and not is_followed(Folder.find(path)):
-            follow(path, looks=True)
+        if path.is_dir() and not is_conversation_worktree(Folder.find(path)):
+            keep_latest_files(path, snapshot_now=True)
 
 
-def follow(path: Path, looks: bool = False) -> None:
+def keep_latest_files(path: Path, snapshot_now: bool = False) -> None:
     """From now on its latest files are kept, in case somebody deletes the folder."""
     folder = git_status.working_folder(path)
     with folder.store.lock("history"):
-        (saver := Saver(folder)).follow_worktree()
-        if looks and isinstance(files := saver.look(), Snapshot):
+        (saver := Saver(folder)).mark_worktree()
+        if snapshot_now and isinstance(files := saver.try_snapshot(), Snapshot):
             saver.note_last_seen(files)
 
 
@@ -137,12 +137,13 @@ def save_deleted(worktree: WorktreeFolder, branch: str) -> str | None:
 
 
 def is_untouched(path: Path, base: Base, scratch: str) -> bool:
-    """An untracked file at `scratch` does not count, and is deleted if nothing else does."""
+    """An untracked or ignored file at `scratch` does not count, and is deleted if nothing else does."""
     status, name = git_status.inspect(path), os.path.normpath(git_status.prefix(path) + scratch)
     can_redo = any(each.turn and each.turn.undone for each in Catalog(Folder.find(path)).here())
     if not status or can_redo or branches.distance(path, base).ahead:
         return False
-    if status.changed == status.untracked == [name]:
+    is_ignored = not status.changed and (path / scratch).is_file() and git_status.is_ignored(path / scratch)
+    if is_ignored or status.changed == status.untracked == [name]:
         (path / scratch).unlink()
         return True
     return not status.changed

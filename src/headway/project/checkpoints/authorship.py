@@ -8,7 +8,7 @@ from enum import Enum, auto
 from fnmatch import fnmatchcase
 from functools import cached_property
 
-from headway.project.checkpoints.open_turns import ToolCall
+from headway.project.checkpoints.turn_log import ToolCall
 from headway.project.paths import is_under
 
 SECOND = 10**9

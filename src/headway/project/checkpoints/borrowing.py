@@ -45,14 +45,16 @@ def borrow(folder: Folder, objects: Objects, index: str) -> dict[str, int | None
         return {}
 
 
-def give_back(folder: Folder, objects: Objects, kept_trees: list[str]) -> None:
+def free_dropped_packs(folder: Folder, objects: Objects, kept_trees: list[str]) -> None:
     """Free the packs that the repository has dropped, after taking out of them what is still needed."""
     packs = Path(objects.directory, "pack")
     live = {each.stem for each in _packs_of(folder)} if packs.is_dir() else set()
     if dropped := [each for each in packs.glob("*.pack") if each.stem not in live]:
         with suppress(OSError, GitError):  # They stay until there is room for this.
             _link_packs(folder, objects)
-            objects.loosen(kept_trees, [f"{name}.pack" for name in live if (packs / f"{name}.idx").exists()])
+            objects.unpack_needed(
+                kept_trees, [f"{name}.pack" for name in live if (packs / f"{name}.idx").exists()]
+            )
             for pack in dropped:
                 pack.with_suffix(".idx").unlink(missing_ok=True)
                 pack.unlink()

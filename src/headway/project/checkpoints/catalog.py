@@ -216,7 +216,7 @@ class Catalog:
 
     def _gets_a_copy(self, new: Checkpoint) -> bool:
         is_of_a_turn = new.automatic and new.label in triggers.OF_TURNS
-        if self._folder.is_guest or new.worktree != self._folder.worktree or is_of_a_turn:
+        if self._folder.shares_state or new.worktree != self._folder.worktree or is_of_a_turn:
             return False
         return not _is_incidental(new) or (self._folder.exists() and not is_committed(self._folder))
 

@@ -15,6 +15,8 @@ T = TypeVar("T", bound=NamedTuple)
 RequestAt = Callable[[str, float], str | None]  # Gets an owner and a time. See `Caller.request_at`.
 
 EMPTY_TREE = "4b825dc642cb6eb9a060e54bf8d69288fbee4904"
+TREE_KEYS = ("tree", "before", "after")
+NOT_STORED = ("name", "path", "restored")
 FILES_IN_TITLE = 3
 REQUEST_CHARACTERS = 60
 
@@ -58,6 +60,7 @@ class TurnChange(NamedTuple):
     paths: list[str] = []  # The first few.
     by_git: int = 0  # Files that a merge, a pull, a rebase or a switch changed.
     lost: list[str] = []  # What it deleted or overwrote, and no checkpoint holds.
+    unnamed: int = 0  # Of the changed and added files, those that an undo leaves by default.
 
     def __str__(self) -> str:
         line = f"Files: {self.changed:,} changed, {self.added:,} added, {self.deleted:,} deleted"
@@ -184,8 +187,10 @@ class Checkpoint(NamedTuple):
         }
 
     def to_stored(self) -> Json:
-        """The file's name and place give the rest."""
-        return {key: to_stored(each) for key, each in self._asdict().items() if key not in NOT_STORED}
+        """Its trees are repeated at the top, where pruning finds them even if the rest cannot be read."""
+        trees = (self.tree, self.turn and self.turn.before, self.turn and self.turn.after)
+        fields = {key: to_stored(each) for key, each in self._asdict().items() if key not in NOT_STORED}
+        return dict(zip(TREE_KEYS, trees, strict=True)) | fields
 
     @classmethod
     def from_stored(cls, name: str, path: Path, stored: Json) -> "Checkpoint":
@@ -217,9 +222,6 @@ class Checkpoint(NamedTuple):
         if (source := self.restored) and (source.turn or source.label not in (None, *triggers.OCCASIONS)):
             return source.title(request_at)
         return first_few(self.touched, FILES_IN_TITLE) if self.touched else "a checkpoint"
-
-
-NOT_STORED = ("name", "path", "restored")
 
 
 def to_stored(value: Any) -> Any:

@@ -7,6 +7,7 @@ so a default undo leaves that file alone.
 import os
 import re
 from collections.abc import Iterator
+from itertools import dropwhile
 from typing import NamedTuple
 
 from headway.redaction import hide
@@ -25,7 +26,10 @@ MOST_PATHS = 1000
 LONGEST_PATH = 1000
 
 # Words that come before the program's name.
-PREFIXES = {"sudo", "env", "time", "nice", "nohup", "command", "if", "then", "else", "do", "while", "!", "{"}
+PREFIXES = {
+    *("sudo", "env", "time", "timeout", "nice", "nohup", "stdbuf", "command", "builtin", "exec", "noglob"),
+    *("if", "then", "elif", "else", "do", "while", "until", "!", "{"),
+}
 # Their arguments are files that they read, or tasks such as the `test` of `npm test`.
 NOT_WRITING = {
     *(
@@ -100,10 +104,12 @@ def _read_script(script: str, cwd: str, found: Paths) -> None:
 
 def _read_command(words: list[str], cwd: str, found: Paths) -> str:
     """Returns the folder that the next command runs in."""
-    while words and (words[0] in PREFIXES or re.match(r"\w+=", words[0])):
-        words = words[1:]
-    if words[:1] == ["timeout"]:
-        words = words[2:]
+    # A prefix's own options and figures go with it, and so do the variables that are set for the command.
+    words = list(
+        dropwhile(
+            lambda word: word in PREFIXES or re.match(r"\w+=|-|[\d.]+[smhd]?$|KILL$|TERM$", word), words
+        )
+    )
     if not words:
         return cwd
     program, *arguments = map(_unquoted, words)

@@ -10,7 +10,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from headway.context.entries import LOCAL
-from headway.project.checkpoints import plain_copies, triggers
+from headway.project.checkpoints import open_turns, plain_copies, triggers
 from headway.project.checkpoints.checkpoint import (
     EMPTY_TREE,
     Checkpoint,
@@ -23,7 +23,8 @@ from headway.project.checkpoints.checkpoint import (
     to_stored,
 )
 from headway.project.checkpoints.objects import Objects
-from headway.project.checkpoints.open_turns import OpenTurn, ToolCall, TurnFiles
+from headway.project.checkpoints.open_turns import OpenTurn
+from headway.project.checkpoints.turn_log import ToolCall, TurnFiles
 from headway.project.folder import (
     CHECKPOINTS,
     COPIES,
@@ -82,7 +83,7 @@ def _convert_checkpoints(folder: Folder) -> None:
             undone.append((each.owner, each.created_at, True, each.turn.undone.at))
     if undone and not store.has(UNDONE_LOG):
         store.write(UNDONE_LOG, {"turns": undone})
-    for each in reversed(new):  # The newest first, since one may take its owner from an older one.
+    for each in new:
         store.write(f"{DETAILS}/{each.name}", each.to_stored())
 
 
@@ -161,7 +162,8 @@ def _convert_open_turns(folder: Folder) -> None:
         files.log(ToolCall(at, targets=old["named"], is_command=old["ranCommands"]))
         owner = old.get("owner") or folder.store.read_or_empty(f"{DETAILS}/{old['checkpoint']}").get("owner")
         turn = OpenTurn(old["checkpoint"], str(owner), _place_of(owner), str(owner), old["worktree"])
-        files.write(
+        open_turns.write(
+            files,
             turn._replace(
                 start=_snapshot(old) if old["tree"] else None,
                 began_at=old.get("beganAt", 0),
@@ -169,14 +171,14 @@ def _convert_open_turns(folder: Folder) -> None:
                 unsaved=old.get("ignored", {}),
                 claimed=old["claimed"],
                 has_run_commands=old["ranCommands"],
-            )
+            ),
         )
 
 
 def _convert_last_seen(folder: Folder) -> None:
     for name in (f"{LAST_SEEN}/{each}" for each in folder.store.list(LAST_SEEN)):
-        if (old := folder.store.read_or_empty(name)).get("tree"):
-            folder.store.write(name, {"files": to_stored(_snapshot(old)), "commit": old["commit"]})
+        if (old := folder.store.read_or_empty(name)).get("leftOut") is not None:
+            folder.store.write(name, to_stored(_snapshot(old)) | {"commit": old["commit"]})
 
 
 def _convert_restore_log(folder: Folder) -> None:
@@ -222,7 +224,6 @@ def _move_objects(folder: Folder) -> None:
     # A tree that no checkpoint here names may belong to one that is committed on another branch.
     refs = [*old.glob("refs/kept/*"), *old.glob("packed-refs")]
     kept = {tree for each in refs for tree in re.findall("[0-9a-f]{40}", each.read_text())}
-    details = (store.read_or_empty(f"{DETAILS}/{name}") for name in store.list(DETAILS))
-    named = {each["files"]["tree"] for each in details if each.get("files")}
+    named = {store.read_or_empty(f"{DETAILS}/{name}").get("tree") for name in store.list(DETAILS)}
     store.write(UNCLAIMED, store.read_or_empty(UNCLAIMED) | dict.fromkeys(kept - named))
     shutil.rmtree(old)

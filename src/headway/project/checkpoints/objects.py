@@ -135,7 +135,7 @@ class Objects:
         if os.path.isdir(self.directory):
             self.git("prune", "--expire=now", "--", *trees).output()
 
-    def loosen(self, trees: list[str], staying_packs: list[str]) -> None:
+    def unpack_needed(self, trees: list[str], staying_packs: list[str]) -> None:
         """Give each object that the trees need a file of its own, unless a pack that stays has it."""
         asked = "".join(f"{each}\n" for each in trees).encode()
         needed = self.git("rev-list", "--objects", "--no-object-names", "--stdin").output(asked).decode()

@@ -6,7 +6,8 @@ from typing import NamedTuple
 
 from headway.project.checkpoints.authorship import rounding_of
 from headway.project.checkpoints.objects import Differences, Entry, Objects, content_of
-from headway.project.checkpoints.open_turns import OpenTurn, Signature, ToolCall
+from headway.project.checkpoints.open_turns import OpenTurn, Signature
+from headway.project.checkpoints.turn_log import ToolCall
 from headway.project.folder import Folder
 from headway.project.git import head_moves
 

@@ -96,7 +96,9 @@ def ways_out(journal: Json) -> str:
 
 def _read(folder: Folder) -> list[LoggedRestore]:
     open_store(folder)
-    return [LoggedRestore(**each) for each in folder.store.read_or_empty(FILE).get("restores", [])]
+    with suppress(TypeError):  # It holds only recent news, so damage is no reason to stop.
+        return [LoggedRestore(**each) for each in folder.store.read_or_empty(FILE).get("restores", [])]
+    return []
 
 
 def _sentence(title: str, paths: list[str]) -> list[str]:

@@ -15,7 +15,7 @@ from headway.project.checkpoints.checkpoint import Checkpoint, Snapshot
 from headway.project.checkpoints.file_changes import FileChanges
 from headway.project.checkpoints.previews import OutdatedPreview, Restore
 from headway.project.checkpoints.restore_log import LoggedRestore, journal_of, ways_out
-from headway.project.checkpoints.saving import SETTINGS, Saver, is_followed
+from headway.project.checkpoints.saving import SETTINGS, Saver, is_conversation_worktree
 from headway.project.checkpoints.turn_changes import claim, differences_of
 from headway.project.folder import Folder, ProjectError, explaining_failure
 from headway.project.git import git_status
@@ -84,7 +84,7 @@ class Restorer:
             if plan.present:
                 folder.store.remove(journal_of(folder))
                 claim(folder, plan.files.differences)
-                if is_followed(folder):
+                if is_conversation_worktree(folder):
                     saver.note_last_seen(saver.snapshots.take())
             if preview.changes_anything:
                 saved, paths = plan.checkpoint, restore_log.in_words(preview.written, preview.deleted)
@@ -96,7 +96,7 @@ class Restorer:
     def _save_present(self, saver: Saver, plan: Plan) -> Checkpoint:
         """Its title names what was restored. So if the asker is no owner, it is as private as that."""
         source, automatic = plan.checkpoint, plan.undo_label != triggers.BEFORE_RESTORE
-        draft = saver.draft(plan.undo_label, plan.present or saver.look(), automatic)._replace(
+        draft = saver.draft(plan.undo_label, plan.present or saver.try_snapshot(), automatic)._replace(
             restore_of=source.name, touched=list(plan.files.differences), ignored=source.ignored
         )
         if draft.owner is None:
@@ -204,7 +204,7 @@ def plan_restore(
     """A worktree's files come without the `state` that it shares, unless that is asked for, or lost."""
     checkpoint, only = saver.catalog.find(name), [inside(folder, each) for each in only]
     options = "".join(f" --only {shlex.quote(each)}" for each in only) or (" --files" if files else "")
-    spares_state = files and folder.is_guest and not state and folder.exists()
+    spares_state = files and folder.shares_state and not state and folder.exists()
     with_state = not (only or spares_state)
     plan = Plan(
         checkpoint,
@@ -254,8 +254,8 @@ def _plan_files(folder: Folder, saver: Saver, plan: Plan, only: set[str]) -> Non
         for path in only.difference(known):
             if not any(is_under(each, {path}) for each in known):
                 raise ProjectError(f"Checkpoint {checkpoint} has nothing at {path}.")
-    # A checkpoint says nothing of what was ignored when it was taken. Nor may an earlier restore, by
-    # removing a newer .gitignore, have exposed a file to this one.
+    # A file that was ignored at the checkpoint is not in it, and must not be deleted for that. The same holds
+    # for one that was ignored until an earlier restore removed a newer .gitignore.
     later = (each for each in _all_here(saver) if each.created_at >= checkpoint.created_at)
     rules = [source.tree, *(each.tree for each in later if each.tree and each.restore_of)]
     gone = {path for path, (_, wanted) in differences.items() if wanted is None}.difference(plan.also)

@@ -7,16 +7,23 @@ from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
 
-from headway.project.checkpoints import borrowing
+from headway.project.checkpoints import borrowing, open_turns
 from headway.project.checkpoints.access import EVERYTHING, Access
 from headway.project.checkpoints.catalog import Catalog
-from headway.project.checkpoints.checkpoint import Checkpoint, ProjectFiles, Snapshot, from_stored, to_stored
+from headway.project.checkpoints.checkpoint import (
+    TREE_KEYS,
+    Checkpoint,
+    ProjectFiles,
+    Snapshot,
+    from_stored,
+    to_stored,
+)
 from headway.project.checkpoints.objects import Objects
-from headway.project.checkpoints.open_turns import TurnFiles
 from headway.project.checkpoints.opening import note_path
 from headway.project.checkpoints.snapshots import Snapshots
 from headway.project.folder import (
     CHECKPOINTS,
+    DETAILS,
     HAD_STATE,
     LAST_SEEN,
     LOCAL,
@@ -55,7 +62,7 @@ class Saver:
             )
         return is_wanted
 
-    def look(self) -> Snapshot | str | None:
+    def try_snapshot(self) -> Snapshot | str | None:
         """A snapshot, or the reason why there is none, or None if people want none."""
         if not self.saves_files():
             return None
@@ -65,7 +72,7 @@ class Saver:
             return str(error)
 
     def draft(self, label: str | None, files: Snapshot | str | None, automatic: bool = False) -> Checkpoint:
-        """A checkpoint of the present, for `save`. `files` is what `look` gave."""
+        """A checkpoint of the present, for `save`. `files` is what `try_snapshot` gave."""
         folder, (branch, commit) = self._folder, self._head()
         project = ProjectFiles(
             errors=error_files.for_checkpoint(folder),
@@ -104,9 +111,9 @@ class Saver:
     def last_seen(self, worktree: str) -> tuple[Snapshot | None, str | None]:
         """Its latest snapshot and its commit, for the day that its folder is deleted."""
         seen = self._store.read_or_empty(_last_seen(worktree))
-        return from_stored(Snapshot, seen.get("files")), seen.get("commit")
+        return from_stored(Snapshot, seen), seen.get("commit")
 
-    def follow_worktree(self) -> None:
+    def mark_worktree(self) -> None:
         self._store.mark(_last_seen(self._folder.worktree))
 
     def forget_worktree(self, worktree: str) -> None:
@@ -114,8 +121,10 @@ class Saver:
 
     def note_last_seen(self, files: Snapshot) -> None:
         worktree = self._folder.worktree
-        if is_followed(self._folder) and (files, commit := self._head()[1]) != self.last_seen(worktree):
-            self._store.write(_last_seen(worktree), {"files": to_stored(files), "commit": commit})
+        if is_conversation_worktree(self._folder) and (files, commit := self._head()[1]) != self.last_seen(
+            worktree
+        ):
+            self._store.write(_last_seen(worktree), to_stored(files) | {"commit": commit})
 
     def snapshot_of(self, checkpoint: Checkpoint) -> Snapshot:
         if checkpoint.files is None:
@@ -165,20 +174,16 @@ class Saver:
             self.catalog.remove(checkpoint)
         kept = self.objects.among(self._trees_in_use())
         self.objects.keep_only(kept)
-        borrowing.give_back(self._folder, self.objects, kept)
+        borrowing.free_dropped_packs(self._folder, self.objects, kept)
         for leftover in Path(self._store.path(LOCAL)).glob("tmp*"):  # From a crash.
             shutil.rmtree(leftover, ignore_errors=True)
         self.snapshots.note_sweep()
 
     def _trees_in_use(self) -> Iterator[str]:
-        snapshots = [self.last_seen(each.removesuffix(".json"))[0] for each in self._store.list(LAST_SEEN)]
-        for turn in filter(None, (each.read() for each in TurnFiles.all_in(self._folder))):
-            snapshots += [turn.start, turn.saved]
-        for checkpoint in self.catalog.newest_first():
-            snapshots.append(checkpoint.files)
-            if checkpoint.turn:
-                yield from (checkpoint.turn.before, checkpoint.turn.after)
-        yield from (each.tree for each in snapshots if each)
+        for record in self._records_in(DETAILS, LAST_SEEN):
+            yield from filter(None, map(record.get, TREE_KEYS))
+        for _, turn in open_turns.all_in(self._folder):
+            yield from (each.tree for each in (turn.start, turn.saved) if each)
         yield from self.snapshots.scanned_trees()
         yield from self._store.read_or_empty(UNCLAIMED)
 
@@ -208,7 +213,7 @@ class Saver:
         ]
 
 
-def is_followed(folder: Folder) -> bool:
+def is_conversation_worktree(folder: Folder) -> bool:
     """Whether it is a worktree that Headway made."""
     return folder.store.has(_last_seen(folder.worktree))
 

@@ -38,7 +38,7 @@ Files = dict[str, os.stat_result]
 
 @dataclass
 class Scan:
-    """What the last snapshot of one worktree found. It holds only with the index and listing it names."""
+    """What the last snapshot of one worktree found. It is valid only while its index and listing match."""
 
     root: str
     tree: str = EMPTY_TREE
@@ -321,7 +321,7 @@ def why_not_saved(root: str, path: str, facts: os.stat_result) -> str | None:
 
 
 def _measure(scan: Scan, files: Files) -> dict[str, str]:
-    """For all of a worktree's files. It takes out and returns the largest, where they are too much."""
+    """Gets all of a worktree's files. If their total is over the limit, removes and returns the largest."""
     dropped, size = {}, sum(each.st_size for each in files.values())
     for path in sorted(files, key=lambda each: -files[each].st_size) if size > MAX_TOTAL_BYTES else []:
         dropped[path] = f"the snapshot would be over {MAX_TOTAL_BYTES >> 30} GiB"

@@ -9,13 +9,15 @@ import time
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
 
-from headway.project.checkpoints import origins, triggers, unsaved_files
+from headway.context.entries import LOCAL
+from headway.project.checkpoints import open_turns, origins, triggers, unsaved_files
 from headway.project.checkpoints.authorship import SECOND, Activity, Author
 from headway.project.checkpoints.checkpoint import Checkpoint, GitMove, Snapshot, Turn, TurnChange
 from headway.project.checkpoints.objects import Differences
-from headway.project.checkpoints.open_turns import OpenTurn, ToolCall, TurnFiles
-from headway.project.checkpoints.saving import Saver, is_followed
+from headway.project.checkpoints.open_turns import OpenTurn
+from headway.project.checkpoints.saving import Saver, is_conversation_worktree
 from headway.project.checkpoints.snapshots import folded, is_spelled_so
+from headway.project.checkpoints.turn_log import ToolCall, TurnFiles
 from headway.project.folder import Folder, ProjectError
 from headway.project.git import head_moves
 from headway.project.git.process import fields as git_fields
@@ -30,19 +32,22 @@ BOTH_CHANGED = "somebody else changed it too"
 def warm_up(folder: Folder) -> None:
     """Do the slow part of the turn's checkpoint while the model thinks."""
     with suppress(ProjectError), folder.store.lock("history"):  # The checkpoint itself reports a failure.
-        (saver := Saver(folder)).look()
+        (saver := Saver(folder)).try_snapshot()
         saver.prune_if_due()
 
 
-def prepare(folder: Folder, files: TurnFiles, new: OpenTurn, call: ToolCall) -> dict[str, str]:
-    """Saves what `call` may change. Returns what cannot be saved. `new` is for a turn that has not begun."""
+def prepare(
+    folder: Folder, files: TurnFiles, call: ToolCall, owner: str, place: str | None, session: str | None
+) -> dict[str, str]:
+    """Saves what `call` may change. Returns what cannot be saved."""
     with folder.store.lock("history"):
         saver = Saver(folder)
         if not saver.saves_files():
             return {}
-        turn = files.read()
+        turn = open_turns.read(files)
         if not (turn and turn.start):
-            turn = _begin(folder, saver, new._replace(checkpoint=turn.checkpoint if turn else ""))
+            whose = (owner, LOCAL if place is None else place, session or owner, folder.worktree)
+            turn = _begin(folder, saver, OpenTurn(turn.checkpoint if turn else "", *whose))
             files.clear_log()
         if call.is_command and not turn.has_run_commands:
             head = head_moves.position(folder.root)._asdict() if folder.repository else None
@@ -52,7 +57,7 @@ def prepare(folder: Folder, files: TurnFiles, new: OpenTurn, call: ToolCall) -> 
         except OSError as error:
             raise ProjectError(f"Cannot read {error.filename}: {error.strerror}.") from error
         finally:
-            files.write(turn)
+            open_turns.write(files, turn)
         return at_risk
 
 
@@ -60,15 +65,15 @@ def claim(folder: Folder, paths: Collection[str], but_for: str | None = None) ->
     """Keep the turns that are under way from taking these changes for their own."""
     for files, turn in _under_way(folder):
         if files.name != but_for:
-            files.write(turn._replace(claimed=[*turn.claimed, *paths]))
+            open_turns.write(files, turn._replace(claimed=[*turn.claimed, *paths]))
 
 
 def pause(folder: Folder, files: TurnFiles) -> None:
     with folder.store.lock("history"):
         saver = Saver(folder)
-        if (turn := files.read()) and turn.start and saver.catalog.has(turn.checkpoint):
+        if (turn := open_turns.read(files)) and turn.start and saver.catalog.has(turn.checkpoint):
             _record(folder, saver, files, turn, Activity(folder.root, files.calls()))
-            files.write(turn._replace(start=None))
+            open_turns.write(files, turn._replace(start=None))
 
 
 def finish(folder: Folder, files: TurnFiles, was_cut: bool) -> TurnChange | None:
@@ -77,7 +82,7 @@ def finish(folder: Folder, files: TurnFiles, was_cut: bool) -> TurnChange | None
 
 
 def finish_locked(folder: Folder, saver: Saver, files: TurnFiles, was_cut: bool) -> TurnChange | None:
-    if not ((turn := files.read()) and saver.catalog.has(turn.checkpoint)):
+    if not ((turn := open_turns.read(files)) and saver.catalog.has(turn.checkpoint)):
         files.remove()
         return None
     activity = Activity(folder.root, files.calls(), was_cut)
@@ -143,9 +148,9 @@ def _begin(folder: Folder, saver: Saver, turn: OpenTurn) -> OpenTurn:
 
 
 def _under_way(folder: Folder) -> Iterator[tuple[TurnFiles, OpenTurn]]:
-    for files in TurnFiles.all_in(folder):
-        if (turn := files.read()) and turn.start and turn.worktree == folder.worktree:
-            yield files, turn
+    return (
+        each for each in open_turns.all_in(folder) if each[1].start and each[1].worktree == folder.worktree
+    )
 
 
 def _record(folder: Folder, saver: Saver, files: TurnFiles, turn: OpenTurn, activity: Activity) -> Checkpoint:
@@ -217,7 +222,7 @@ def _authors(
         for each, _ in _under_way(folder)
         if each.name != files.name
     ]
-    claimed, is_alone, authors = set(turn.claimed), is_followed(folder), {}
+    claimed, is_alone, authors = set(turn.claimed), is_conversation_worktree(folder), {}
     for path, (_, after) in changes.items():
         authors[path] = activity.author_of(path, after is None, is_alone)
         if authors[path] is not Author.OTHER and (
@@ -264,6 +269,7 @@ def _summary(folder: Folder, saver: Saver, saved: Checkpoint) -> TurnChange:
         paths=[printable(each) for each in list(differences)[:PATHS_KEPT]],
         by_git=sum(move.by_git_alone for move in saved.turn.git_moves),
         lost=list(map(printable, saved.turn.lost)),
+        unnamed=len(saved.turn.unnamed),
     )
 
 

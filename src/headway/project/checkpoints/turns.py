@@ -11,9 +11,8 @@ from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
 from headway.context.activity import EDITING_TOOLS
-from headway.context.entries import LOCAL
-from headway.project.checkpoints.open_turns import OpenTurn, ToolCall, TurnFiles
 from headway.project.checkpoints.opening import open_store
+from headway.project.checkpoints.turn_log import ToolCall, TurnFiles
 from headway.project.folder import Folder
 from headway.project.paths import overlapping
 from headway.types import Json
@@ -33,9 +32,11 @@ WRITING_TOOLS = f"^(?!({READING_TOOLS})$).*"  # As a hook's matcher.
 class TurnRecorder:
     """`owner` is a conversation, or a session of plain Claude Code. Each has one turn at a time."""
 
-    def __init__(self, folder: Folder, owner: str, place: str = LOCAL, session: str | None = None) -> None:
-        self._folder, self._files = folder, TurnFiles.of(folder, owner)
-        self._new = OpenTurn("", owner, place, session or owner, folder.worktree)
+    def __init__(
+        self, folder: Folder, owner: str, place: str | None = None, session: str | None = None
+    ) -> None:
+        """A conversation also gives its place, and its session of Claude Code."""
+        self._folder, self._files, self._whose = folder, TurnFiles.of(folder, owner), (owner, place, session)
 
     def before_tool(self, tool: str, given: Json, cwd: str | None = None) -> dict[str, str]:
         """Returns what it may delete or overwrite and cannot be saved, each with the reason."""
@@ -46,7 +47,7 @@ class TurnRecorder:
         if not self._is_ready_for(call):
             from headway.project.checkpoints.turn_changes import prepare
 
-            at_risk = prepare(self._folder, self._files, self._new, call)
+            at_risk = prepare(self._folder, self._files, call, *self._whose)
         if self._files.exists():
             self._files.log(call._replace(at=time.time_ns()))
         return at_risk
@@ -82,7 +83,7 @@ class TurnRecorder:
 
     def _is_ready_for(self, call: ToolCall) -> bool:
         """Whether all that the call may change is saved already."""
-        turn = self._files.peek()
+        turn = self._files.record()
         if not turn.get("start") or (call.is_command and not turn["has_run_commands"]):
             return False
         return not overlapping(call.targets, turn["unsaved"])
@@ -91,10 +92,3 @@ class TurnRecorder:
         """From the project's folder, without those that are outside it."""
         relative = (os.path.relpath(each, self._folder.root) for each in paths)
         return list(dict.fromkeys(each for each in relative if each.split(os.sep)[0] != os.pardir))
-
-
-def turn_of_session(folder: Folder, session: str) -> OpenTurn | None:
-    """The turn that a session of Claude Code is in the middle of, once it has run a tool that can write."""
-    open_store(folder)
-    turns = (each.read() for each in TurnFiles.all_in(folder))
-    return next((each for each in turns if each and each.session == session), None)

@@ -7,16 +7,15 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from headway.project.checkpoints import file_changes, folder_lock, triggers
+from headway.project.checkpoints import file_changes, folder_lock, open_turns, triggers
 from headway.project.checkpoints.catalog import Catalog
 from headway.project.checkpoints.checkpoint import Checkpoint, Snapshot, Turn, Undone
 from headway.project.checkpoints.file_changes import FileChanges
 from headway.project.checkpoints.objects import Differences
-from headway.project.checkpoints.open_turns import TurnFiles
 from headway.project.checkpoints.restoring import Plan, inside
 from headway.project.checkpoints.saving import Saver
 from headway.project.checkpoints.turn_changes import BOTH_CHANGED, differences_of, finish_locked
-from headway.project.folder import Folder, ProjectError
+from headway.project.folder import TURNS, Folder, ProjectError
 from headway.project.git import git_status
 from headway.project.git.process import first_few
 from headway.project.paths import is_under
@@ -121,17 +120,12 @@ def about_git(saved: Checkpoint) -> list[str]:
 
 def close_cut_turns(folder: Folder, choice: TurnChoice) -> None:
     """A turn that was killed or interrupted never said that it had ended, and can be undone all the same."""
-    if not TurnFiles.all_in(folder):
+    if not folder.store.list(TURNS):
         return
     with suppress(folder_lock.Occupied), folder_lock.alone(folder.root), folder.store.lock("history"):
         saver = Saver(folder)
-        for files in TurnFiles.all_in(folder):
-            turn = files.read()
-            if (
-                turn
-                and turn.worktree == folder.worktree
-                and (not choice.own_only or turn.owner in choice.owners)
-            ):
+        for files, turn in open_turns.all_in(folder):
+            if turn.worktree == folder.worktree and (not choice.own_only or turn.owner in choice.owners):
                 finish_locked(folder, saver, files, was_cut=True)
 
 

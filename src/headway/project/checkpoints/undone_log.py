@@ -2,10 +2,11 @@
 
 import time
 from collections.abc import Iterable
+from contextlib import suppress
 from typing import NamedTuple
 
 from headway.project.checkpoints.opening import open_store
-from headway.project.folder import Folder
+from headway.project.folder import Folder, ProjectError
 
 FILE = "undone.json"
 
@@ -27,5 +28,6 @@ def add(folder: Folder, turns: Iterable[tuple[str, float, bool]]) -> None:
 
 def read(folder: Folder) -> list[UndoneTurn]:
     """Oldest first."""
-    open_store(folder)
+    with suppress(ProjectError):  # A repository that cannot be written can still be searched.
+        open_store(folder)
     return [UndoneTurn(*each) for each in folder.store.read_or_empty(FILE).get("turns", [])]

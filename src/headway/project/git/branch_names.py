@@ -37,7 +37,7 @@ LONG_HEX = re.compile("[a-f]{8,}", re.IGNORECASE)
 class Renamed(StrEnum):
     RENAMED = "renamed"
     PUSHED = "pushed"  # So it keeps its name, which is published.
-    NOT_OURS = "named by somebody else"  # Somebody else named it.
+    NOT_OURS = "named by somebody else"
     NOTHING_TO_RENAME = "nothing to rename"  # The name was neutral, or no branch has it.
 
 

@@ -72,9 +72,8 @@ def fetch(checkout: Path, name: str | None) -> str | None:
     with _fetching.setdefault(key, threading.Lock()):
         if key not in _fetched or _fetched[key][0] < asked_at:
             problem, wanted = None, f"+refs/heads/{branch}:refs/remotes/{remote}/{branch}"
-            quietly = (
-                ["--no-write-fetch-head"] if version() >= (2, 29) else []
-            )  # A `git pull` may be reading it.
+            # A `git pull` may be reading FETCH_HEAD, so it is left as it is.
+            quietly = ["--no-write-fetch-head"] if version() >= (2, 29) else []
             fetching = (
                 "fetch",
                 "--quiet",

@@ -128,10 +128,13 @@ class WorktreeFolder:
             )
 
     def recover(self) -> None:
-        """From a kill. The caller holds the lock. A removal's note stays, until its result is stored."""
+        """Cancels a making or finishes a removal that was killed.
+
+        The caller holds the lock. A removal's note stays, until its result is stored.
+        """
         note = self.note
         if note.get("doing") == MAKING:
-            self.take_back()
+            self.cancel_making()
         elif note.get("doing") == REMOVING:
             if self.top.exists():  # It had not begun.
                 self.drop_note()
@@ -174,7 +177,7 @@ class WorktreeFolder:
             self.path.mkdir(parents=True, exist_ok=True)  # Git has no empty folders.
             yield branch
         except Exception as error:
-            self.take_back()
+            self.cancel_making()
             if isinstance(error, GitError):
                 raise ProjectError(f"The worktree could not be made. {_explained(error)}") from error
             raise
@@ -183,8 +186,8 @@ class WorktreeFolder:
         else:
             self.drop_note()
 
-    def take_back(self) -> None:
-        """A making that no turn has followed."""
+    def cancel_making(self) -> None:
+        """Deletes a worktree that was being made, or that no turn has used, with its new branch."""
         note = self.note
         _delete(self.top)
         if not note["keepsGitDir"]:

@@ -48,7 +48,7 @@ def read_newer(folder: Folder, name: str) -> Json:
 def note_action(folder: Folder, action: str, checkpoint: str | None = None, incidental: bool = False) -> None:
     """The caller holds the state lock."""
     stored = read_newer(folder, RECOVERY)
-    # Another tool's instructions stay until we know better. Our own go when they no longer hold.
+    # Another tool's instructions stay until the state has a next step. Ours are always replaced.
     foreign = stored.get("recoveryInstructions") if stored.get("writtenBy") != "headway" else None
     step = fields.next_step(folder.read_or_empty(fields.FILE))
     stored.update(
