@@ -113,6 +113,20 @@ async def test_a_dm_s_branch_has_none_of_its_words_and_its_first_turn_blocks_no_
     )
 
 
+async def test_what_a_run_changed_can_be_read_after_done_with_no_model_call(world):
+    nightly = {"type": "interval", "interval": "1d", "prompt": "Tidy up", "post_to": "C1"}
+    world.model.plan(bash(f"echo tidy > app.py && {COMMIT} && echo draft > notes"))
+    person = await world.start(**TEAM, schedules={"nightly": nightly})
+    await person.sees("Files:")
+    post = next(each for each in world.slack.posts("C1") if "Files:" in each["text"])
+    thread, calls = post.get("thread_ts", post["ts"]), len(world.model.calls)
+    await person.ask("!done", "is kept", thread_ts=thread)
+    shown = await person.ask("!diff", "This is what it held", thread_ts=thread)
+    assert "+tidy" in shown and "+draft" in shown and "with 1 uncommitted change" in shown
+    assert "+draft" in await person.ask("!diff turn", "The changes of the turn “Tidy up”")  # In the channel.
+    assert len(world.model.calls) == calls
+
+
 async def test_a_workspace_with_nothing_to_do_keeps_no_thread(repo):
     before, workspace = set(threading.enumerate()), Workspace(repo)
     for _ in range(2):

@@ -106,12 +106,14 @@ def test_a_folder_that_was_moved_goes_back(repo):
     assert (done.written, done.deleted) == (["src/a"], ["lib/a"])
 
 
-def test_a_folder_counts_as_named_only_while_that_command_runs(repo):
+@pytest.mark.parametrize("is_end_seen", [True, False])
+def test_a_folder_counts_as_named_only_while_that_command_runs(repo, is_end_seen):
     with turn(repo, command="ruff format .") as recorder:
         (repo / "app.py").write_text("formatted")
-        recorder.after_tool("Bash")
-        later()
+        if is_end_seen:
+            recorder.after_tool("Bash")
         recorder.before_tool("Bash", {"command": "pytest"})
+        later()
         (repo / "notes").write_text("mine")
     assert Project(repo).undo().left == ["notes"] and "hello" in (repo / "app.py").read_text()
 

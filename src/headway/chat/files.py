@@ -54,13 +54,14 @@ async def redo(call: Call) -> Reply:
 async def diff(call: Call) -> Reply:
     name, only, *_ = file_arguments.for_checkpoint(call.argument)
     conversation = call.conversation
-    is_removed = bool(conversation.lacks_worktree and conversation.record.worktree)
-    workspace = conversation.workspace if is_removed else own_workspace(call)
+    has_folder = not conversation.lacks_worktree
+    is_removed = not has_folder and conversation.record.worktree is not None
+    workspace = conversation.workspace if name or is_removed else own_workspace(call)
 
     def show(caller: Caller) -> Reply:
         project = workspace.project()
         if name:
-            return diffs.of_checkpoint(caller, project, name, only, has_folder=not is_removed)
+            return diffs.of_checkpoint(caller, project, name, only, has_folder)
         if is_removed:
             return diffs.of_removed_worktree(caller, project, only)
         return diffs.unmerged(caller, project, workspace.path, workspace.base, only)

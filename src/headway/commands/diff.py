@@ -45,14 +45,16 @@ def of_turn(
 def of_checkpoint(
     caller: Caller, project: Project, name: str, only: Sequence[str] = (), has_folder: bool = True
 ) -> Reply:
-    """A turn's own changes, or those since another checkpoint. A removed worktree has no folder."""
+    """A turn's own changes, or those since another checkpoint. That needs a folder of the caller's own."""
     found = (project := as_seen_by(caller, project)).find_checkpoint(name)
     if found.turn and found.turn.change:
         return _of_turn(caller, project, found, only)
     if has_folder:
         return since(caller, project, found.name, only=only)
     if found.label != triggers.END_OF_WORKTREE:
-        raise ProjectError("The worktree is removed, so there is nothing to compare that checkpoint with.")
+        raise ProjectError(
+            "There is no worktree here now, so there is nothing to compare that checkpoint with."
+        )
     return _of_removed(caller, project, found, only)
 
 

@@ -8,7 +8,7 @@ from pathlib import Path
 from sqlalchemy import Connection, select
 
 from headway.config.settings import Agent
-from headway.engine.worktree import is_private, site_of
+from headway.engine.worktree import is_private, place_for, site_of
 from headway.project import worktrees
 from headway.project.checkpoints import plain_copies
 from headway.project.checkpoints.catalog import Catalog
@@ -53,6 +53,5 @@ def _give_owners(
                 by_name.get(each.name) or by_name.get(each.restore_of or "") or by_worktree.get(each.worktree)
             )
             if record and each.owner is None:
-                place = "" if is_private(record.address) else record.address.channel_id
                 plain_copies.erase_label(folder, each.name)
-                catalog.replace(each._replace(owner=record.id, place=place))
+                catalog.replace(each._replace(owner=record.id, place=place_for(record.address)))

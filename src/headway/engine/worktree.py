@@ -48,6 +48,11 @@ def is_private(address: Address) -> bool:
     return address.is_direct or address.is_private_thread
 
 
+def place_for(address: Address) -> str:
+    """For a checkpoint that no message asked for. With no place, only its own conversation sees it."""
+    return "" if is_private(address) else address.channel_id
+
+
 class OwnWorktree:
     """Its methods are called beside the loop."""
 
@@ -127,7 +132,7 @@ class OwnWorktree:
         else:  # To learn of a merge. If this fails, the branch is kept.
             await asyncio.to_thread(branches.fetch, self._live.agent.folder, own.base_branch)
         await self._live.process.stop()
-        access = Access(self._live.record.id)
+        access = Access(self._live.record.id, place_for(self._live.record.address))
         removal = await self._workspaces[path].write(
             lambda _: worktrees.remove(self._folder(own), own.branch, base, not only_if_untouched, access)
         )

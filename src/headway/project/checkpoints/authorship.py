@@ -3,7 +3,6 @@
 import math
 import os
 import re
-from collections.abc import Iterator
 from enum import Enum, auto
 from fnmatch import fnmatchcase
 from functools import cached_property
@@ -26,22 +25,28 @@ class Author(Enum):
 
 
 class Span:
-    """One tool call, from its start until the next time that a tool ended."""
+    """One tool call, from its start until the next time that a tool ended.
 
-    def __init__(self, call: ToolCall, end: float) -> None:
-        self.call, self.end = call, end
+    A failed call may have no end in the log. So its folders and globs count only until the next call begins.
+    """
+
+    def __init__(self, call: ToolCall, end: float, next_at: float) -> None:
+        self.call, self.end, self._next_at = call, end, next_at
         self._paths, self._mentioned = {*call.targets, *call.named}, set(call.mentioned)
+        self._moved = set(call.targets) - {"."}
 
     def names(self, path: str, changed_at: int) -> bool:
         if changed_at > self.end:
             return False
         if changed_at < self.call.at - CLOCK_TICK - rounding_of(changed_at):
             # Moving a folder leaves the times of the files in it as they were.
-            return is_under(path, [each for each in self.call.targets if each != "."])
-        if path in self._mentioned or is_under(path, self._paths):
+            return bool(self._moved) and is_under(path, self._moved)
+        if path in self._mentioned or path in self._paths:
             return True
+        if changed_at > self._next_at:
+            return False
         parts = path.split("/")
-        return any(
+        return is_under(path, self._paths) or any(
             fnmatchcase("/".join(parts[: each.count("/") + 1]), each)
             or ("**" in each and fnmatchcase(path, each.replace("**/", "*")))
             for each in self._globs
@@ -67,7 +72,8 @@ class Activity:
         self._written.update(path for each in self._spans[:-1] for path in each.call.targets)
 
     def names(self, path: str) -> bool:
-        return path in self._targets or any(each.names(path, self.changed_at(path)) for each in self._spans)
+        changed_at = self.changed_at(path)
+        return path in self._targets or any(each.names(path, changed_at) for each in self._spans)
 
     def author_of(self, path: str, is_deleted: bool, is_alone: bool) -> Author:
         """`is_alone` is for a worktree of Headway's own, in which nobody else is expected to write."""
@@ -99,7 +105,12 @@ def rounding_of(file_time: int) -> int:
     return 0 if file_time % SECOND else COARSE_TIME
 
 
-def _spans(calls: list[ToolCall]) -> Iterator[Span]:
-    for index, call in enumerate(calls):
-        if not call.is_end:
-            yield Span(call, next((each.at for each in calls[index + 1 :] if each.is_end), math.inf))
+def _spans(calls: list[ToolCall]) -> list[Span]:
+    spans, end, next_at = [], math.inf, math.inf
+    for call in reversed(calls):
+        if call.is_end:
+            end = call.at
+        else:
+            spans.append(Span(call, end, next_at))
+        next_at = call.at
+    return spans[::-1]

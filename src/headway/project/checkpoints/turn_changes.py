@@ -164,7 +164,8 @@ def _record(folder: Folder, saver: Saver, files: TurnFiles, turn: OpenTurn, acti
     authors = _authors(folder, files, turn, activity, changes | beyond)
     own = {path: each for path, each in (changes | beyond).items() if authors[path] is not Author.OTHER}
     from_git = origins.from_git(folder, saver.objects, turn, own, files.calls())
-    own = {path: each for path, each in own.items() if path not in from_git.only}
+    for path in from_git.only:
+        del own[path]
     moved = origins.from_elsewhere(folder.root, saver.objects, turn, own)
     lost = _lost(folder, saver, files, turn, activity, now, changes)
     if not (own or lost or from_git.only):
@@ -183,11 +184,9 @@ def _record(folder: Folder, saver: Saver, files: TurnFiles, turn: OpenTurn, acti
         for path in own
         if authors[path] is Author.BOTH or (path in whole and whole[path][1] != own[path][0])
     ]
-    unnamed = [path for path in earlier.unnamed if path not in own] + [
-        path
-        for path in own
-        if authors[path] is Author.UNKNOWN and (path in earlier.unnamed or path not in whole)
-    ]
+    unknown = {path for path in own if authors[path] is Author.UNKNOWN}
+    # A file that the turn named at any time, before a pause or after it, is its own.
+    unnamed = {*earlier.unnamed, *(unknown - whole.keys())} - (own.keys() - unknown)
     ignored = [path for path in (*beyond, *moved.renamed.values()) if not is_under(path, turn.start.left_out)]
     whole |= {path: (whole.get(path, each)[0], each[1]) for path, each in own.items()}
     brought = sorted([*from_git.only, *from_git.also])

@@ -60,12 +60,12 @@ def plan_undo(
 ) -> Plan:
     """The turn's unnamed files stay, unless `everything` or `only` asks for them."""
     only = [inside(folder, each) for each in only]
-    waiting = _candidates(saver, choice, only, everything)
+    chosen, waiting = set(only or ["."]), _candidates(saver, choice, only, everything)
     branch = git_status.head(folder.root)[0] if folder.repository else None
     for saved in waiting:
         turn, remaining = turn_of(saved), _left_to_undo(saver, saved)
         planner = _Planner(folder, saver, saved, remaining, turn.kept)
-        asked = {path for path in remaining if not only or is_under(path, only)}
+        asked = {path for path in remaining if is_under(path, chosen)}
         widest = planner.changes(asked)
         # After a switch the preview says how to go back, and what was lost must be told on any branch.
         if widest.differences or turn.git_moves or turn.lost or saved.branch in (None, branch):
