@@ -24,7 +24,7 @@ class Standing(NamedTuple):
     title: str
     spent: float
     limit: float  # With what was added for today.
-    period: str  # It is warned of once in each.
+    period: str  # A warning is posted once in each period.
     renews_at: float | None = None  # None for a turn's.
     whose: str | None = None  # Only a daily budget has this, and can be lifted.
 
@@ -68,6 +68,12 @@ class Lift(Record):
     at: float
 
 
+class Asker(NamedTuple):
+    id: str
+    name: str
+    occasion: str  # Such as a message's key. A lift counts once for each.
+
+
 def person_of(message: InboxMessage) -> str:
     return f"{message.address.platform}:{message.author}" if message.has_person else message.author
 
@@ -82,7 +88,7 @@ def of_turn(agent: Agent, turn: str, spent: float) -> list[Standing]:
 
 
 def standings(db: Connection, agent: Agent, asker: InboxMessage | None, now: float) -> list[Standing]:
-    """Those that hold for a message, or with none, for a run. The one that renews last comes first."""
+    """The budgets that apply to a message, or without one to a run. The last to renew comes first."""
     if asker and asker.has_person:
         found = [daily(db, agent, whose, now) for whose in (EVERYONE, person_of(asker))]
     else:
@@ -106,7 +112,7 @@ def monthly(db: Connection, agent: Agent, now: float) -> Standing | None:
 
 
 def daily(db: Connection, agent: Agent, whose: str, now: float) -> Standing | None:
-    """Runs share everyone's, unless they have an allowance of their own."""
+    """Runs share the budget of EVERYONE, unless they have an allowance of their own."""
     budget, day = agent.budget, spending.day_of(now)
     if whose == RUNS and (limit := budget.unattended_daily_usd):
         key, title = "unattended_daily_usd", "The daily budget for runs"
@@ -127,16 +133,10 @@ def daily(db: Connection, agent: Agent, whose: str, now: float) -> Standing | No
     return Standing(key, title, spent, limit, f"{day}/{whose}".rstrip("/"), renews.timestamp(), whose)
 
 
-def lift(
-    db: Connection, agent: Agent, standing: Standing, usd: float, asker: InboxMessage, now: float
-) -> None:
-    """It counts once for each message that asks."""
+def lift(db: Connection, agent: Agent, standing: Standing, usd: float, asker: Asker, now: float) -> None:
     assert standing.whose is not None
-    name = asker.author_name or asker.author
-    added = Lift(
-        whose=standing.whose, title=standing.title, usd=usd, by=person_of(asker), by_name=name, at=now
-    )
-    key_value.put(db, f"lift/{agent.name}/{spending.day_of(now)}/{asker.key}", added.to_json())
+    added = Lift(whose=standing.whose, title=standing.title, usd=usd, by=asker.id, by_name=asker.name, at=now)
+    key_value.put(db, f"lift/{agent.name}/{spending.day_of(now)}/{asker.occasion}", added.to_json())
 
 
 def lifts(db: Connection, agent: Agent, day_or_month: str) -> list[Lift]:

@@ -6,9 +6,11 @@ from contextlib import closing
 import pytest
 
 from headway.context.mending import mend_file
-from headway.memory.indexing import index_mirrored, index_transcript
-from headway.store import history, transcripts
-from headway.store.history import Scope
+from headway.history import passages
+from headway.history.scope import Scope
+from headway.memory.indexing import as_read, index_transcript
+from headway.memory.old_sessions import index_mirrored
+from headway.store import transcripts
 from headway.store.schema import open_store
 from tests.memory.support import result, says, uses
 from tests.support.transcripts import prompt, write
@@ -21,7 +23,7 @@ def store(tmp_path):
 
 
 def stored(store):
-    return [each.text for each in store.run_here(history.in_order, Scope(), 100)]
+    return [each.text for each in store.run_here(passages.in_order, Scope(), 100)]
 
 
 def test_a_transcript_may_be_cut_anywhere(store, tmp_path):
@@ -71,6 +73,8 @@ def test_mirrored_rows(store):
     added = []
     for row in (prompt("One"), uses("mcp__headway__recall", {}), result("An old hit")):
         store.run_here(transcripts.append, "s", "", [row])
-        added.append(index_mirrored(store, "c", "s", str))
+        index_mirrored(store, "c", "s", str, as_read)
+        added.append(len(stored(store)))
     store.run_here(transcripts.append, "s", "subagents/agent-1", [says("Two", isSidechain=True)])
-    assert (added, index_mirrored(store, "c", "s", str), stored(store)) == ([1, 0, 0], 1, ["One", "Two"])
+    index_mirrored(store, "c", "s", str, as_read)
+    assert (added, stored(store)) == ([1, 1, 1], ["One", "Two"])

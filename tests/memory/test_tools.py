@@ -7,12 +7,13 @@ from contextlib import closing
 
 import pytest
 
-from headway.context.entries import Kind
+from headway.commands.caller import Caller, Front
+from headway.commands.tools import memory_tools
+from headway.context.entries import FOR_EVER, Kind
 from headway.demo.model import Step
 from headway.errors import HeadwayError
+from headway.history.scope import Scope
 from headway.memory.access import Viewer
-from headway.memory.tools import memory_tools
-from headway.store.history import Scope
 from headway.store.schema import open_store
 from tests.memory.test_search import add, said
 from tests.support.shell import CLAUDE, HEADWAY, headway
@@ -27,10 +28,10 @@ def store(tmp_path):
 
 @pytest.fixture
 def use(store, tmp_path):
-    async def viewer():
-        return Viewer(tmp_path, Scope(["c"], since=50), store=store)
+    async def caller():
+        return Caller(Front.TOOL, Viewer(tmp_path, Scope([], [("c", 50, FOR_EVER)]), store=store))
 
-    tools = {tool.name: tool for tool in memory_tools(viewer)}
+    tools = {tool.name: tool for tool in memory_tools(caller)}
     return lambda name, **given: tools[name].run(given)
 
 
@@ -43,7 +44,7 @@ async def test_a_hit_leads_to_its_page_and_all_stays_short(store, use):
     many = await use("recall", query="build", limit=100)
     assert "more did not fit" in many and len(many) < 8000
     hits = await use("recall", query="step 2500 of", kind="tool_output")
-    key, page = re.search(r"id (\S+) · page (\d+)\n.*«step» «2500» of", hits).groups()
+    key, page = re.search(r"id (\S+) · page (\d+)\n(?:.*\n)*?step 2500 of", hits).groups()
     text = await use("recall_read", id=key, page=int(page))
     assert "step 2500 of" in text and text.count("UTC") == 6 and len(text) < 8000
 
@@ -53,15 +54,15 @@ async def test_filters_cannot_widen_what_is_allowed(store, use):
     add(store, "walrus", conversation="d")
     assert "Nothing matches" in await use("recall", query="walrus", after="1970-01-01", conversation="d")
     for name, given, problem in (
-        ("recall_read", {"id": old.id}, "no message"),
-        ("recall", {}, "query: Field required"),
+        ("recall_read", {"id": old.id}, "no session"),
+        ("why", {}, "location: Field required"),
         ("recall", {"query": "a", "before": "Tuesday"}, "Write a time"),
     ):
         with pytest.raises(HeadwayError, match=problem):
             await use(name, **given)
 
 
-async def test_plain_claude_code_reaches_its_own_session_and_past_a_clear_only_when_it_asks(world):
+async def test_plain_claude_code_reaches_its_own_session_and_past_a_clear(world):
     servers = {"mcpServers": {"headway": {"command": HEADWAY[0], "args": ["mcp"]}}}
     options = ["--input-format=stream-json", "--output-format=stream-json", "--verbose"]
     options += ["--model=claude-sonnet-4-6", "--allowedTools=mcp__headway,Bash(seq *)"]
@@ -90,12 +91,11 @@ async def test_plain_claude_code_reaches_its_own_session_and_past_a_clear_only_w
     try:
         subagent = ("Agent", {"description": "Look", "prompt": "Look", "run_in_background": False})
         await turn("Count", bash("seq 1 30000"), Step(tools=[subagent]), bash("seq 70001 70003"))
-        assert "23455 «23456» 23457" in await recalled("23456")
-        assert "70001 «70002» 70003" in await recalled("70002")
+        assert "23455\n23456\n23457" in await recalled("23456")
+        assert "70001\n70002\n70003" in await recalled("70002")
         await turn("/clear")
-        elsewhere = await recalled("23456")
-        assert elsewhere.startswith("Nothing matches") and 'which scope "all" gives' in elsewhere
-        assert "23455 «23456» 23457" in await recalled("23456", scope="all")
+        assert (await recalled("23456", scope="conversation")).startswith("Nothing matches")
+        assert "23455\n23456\n23457" in await recalled("23456")
     finally:
         claude.stdin.close()
         await claude.communicate()

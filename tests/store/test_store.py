@@ -11,6 +11,7 @@ from alembic.migration import MigrationContext
 from sqlalchemy import func, select
 
 from headway.context.meter import Meter
+from headway.history.sql import REVISIONS, run
 from headway.store import conversations, files, inbox, outbox, retention, transcripts
 from headway.store.copying import back_up, copy
 from headway.store.database import Store, StoreError
@@ -26,7 +27,6 @@ from headway.store.records import (
     Status,
 )
 from headway.store.schema import migrate, open_store
-from headway.store.sql import REVISIONS
 from headway.store.tables import metadata
 from tests.memory.test_search import add, texts
 
@@ -111,10 +111,12 @@ def test_a_superseded_owner_is_refused(store):
         store.run_here(conversations.check_owner, "c", "old")
 
 
-def test_retention_keeps_what_is_current_or_unfinished(store):
+async def test_retention_keeps_what_is_current_or_unfinished(store):
     store.run_here(fill, 100)
-    assert store.run_here(retention.forget, 50) == 0
-    assert store.run_here(retention.forget, time.time() + 1) == 6
+    assert await retention.delete_copies(store, 50) + await retention.delete_history(store, 50) == 0
+    assert await retention.delete_copies(store, time.time() + 1) == 2
+    assert len(store.run_here(conversations.sessions_of, "c")) == 2
+    assert await retention.delete_history(store, time.time() + 1) == 4
     assert [each.id for each in store.run_here(conversations.sessions_of, "c")] == ["current"]
     check_whole(store)
 
@@ -149,7 +151,9 @@ def test_the_migrations_give_the_schema(location):
 def test_a_first_schema_gains_an_index_that_works(location):
     with closing(Store(location)) as old:
         old.run_here(migrate, "0001")
+        old.run_here(run, "ALTER TABLE conversations ADD title_entry TEXT")  # Only so that `fill` can write.
         old.run_here(fill, 100)
+        old.run_here(run, "ALTER TABLE conversations DROP title_entry")
         earlier = message("v", status=Status.DONE).to_json() | {
             "history_wanted": 10,
             "history": [[5, "U2", "Hi"]],

@@ -43,7 +43,7 @@ def check_engine(docker: Docker) -> None:
 
 def environment(launch: Launch) -> dict[str, str]:
     """The folder has one path inside and out, so that the SDK and we find the transcripts."""
-    return {"CLAUDE_CONFIG_DIR": str(launch.host.claude_home(launch.agent))}
+    return {"CLAUDE_CONFIG_DIR": str(launch.claude_home)}
 
 
 def write_launcher(launch: Launch, scratch: Path, tags: list[str], program: str = "claude") -> Path:
@@ -77,7 +77,7 @@ def write_launcher(launch: Launch, scratch: Path, tags: list[str], program: str 
 
 
 def write_problem(agent: Agent) -> str | None:
-    """Only under root, which the container never runs as."""
+    """Why the container could not write its folder. That happens only when Headway runs as root."""
     folder, docker = agent.folder.stat(), agent.docker
     is_root_s = agent.isolation == "worktree" or (folder.st_uid == 0 and not folder.st_mode & 0o002)
     if os.getuid() or not is_root_s or docker.user or docker.workspace_mode == "ro" or _is_rootless():
@@ -112,14 +112,14 @@ def _limits(docker: Docker) -> list[str]:
 
 def _mounts(launch: Launch, scratch: Path, files: list[Path]) -> list[str]:
     agent, config, folder = launch.agent, launch.host.config, launch.worktree or launch.agent.folder
-    home = launch.host.claude_home(agent)
+    home = launch.claude_home
     assert home is not None
     home.mkdir(mode=0o700, parents=True, exist_ok=True)
     read_only = agent.docker.workspace_mode == "ro"
     shown = [*files, *(each.path for each in agent.plugins)]
-    if (servers := scratch / "mcp.json").exists():
-        servers.chmod(0o644)  # Its folder keeps it private on the host.
-        shown.append(servers)
+    for settings in scratch.glob("*.json"):
+        settings.chmod(0o644)  # Its folder keeps it private on the host.
+        shown.append(settings)
     binds = _worktree_binds(folder, read_only) if launch.worktree else [_bind(folder, folder, read_only)]
     binds += [_bind(path, path, True) for path in shown]
     # What the host acts on must not be the agent's to change, and what it keeps secret not its to read.
@@ -139,7 +139,7 @@ def _mounts(launch: Launch, scratch: Path, files: list[Path]) -> list[str]:
 
 
 def _empty_copy(folder: Path, mount_points: list[Path], copy: Path) -> Path:
-    """To hide `folder` behind. A tmpfs would take its mode of 0700, and Podman would copy its files in."""
+    """An empty folder to mount over `folder`. A tmpfs would get mode 0700, and Podman would fill it."""
     copy.mkdir()
     for path in (each for each in mount_points if each.is_relative_to(folder)):
         (inner := copy / path.relative_to(folder)).parent.mkdir(parents=True, exist_ok=True)

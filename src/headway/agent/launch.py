@@ -127,6 +127,7 @@ class Host:
     state_dir: Path
     scratch: Path  # For files that last as long as one process.
     tags: tuple[str, ...]
+    private: tuple[Path, ...]  # Headway's own files and folders, which no agent may read.
 
     def claude_home(self, agent: Agent) -> Path | None:
         return claude_home(self.state_dir, agent)
@@ -149,8 +150,12 @@ class Launch:
     worktree: Path | None = None  # The conversation's own, which a container gets in place of the checkout.
 
     @property
+    def claude_home(self) -> Path | None:
+        return self.host.claude_home(self.agent)
+
+    @property
     def permission_mode(self) -> str:
-        """To start in. Plan mode is entered afterwards, so that an approved plan comes back to this."""
+        """The mode to start in. Plan mode is entered afterwards, so that an approved plan returns to it."""
         mode = granted_mode(self.grants) or self.agent.permission_mode
         return "default" if mode == "plan" and self.is_planning is False else mode
 

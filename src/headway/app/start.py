@@ -10,7 +10,8 @@ from headway.app import review, unattended
 from headway.app.installation import Installation
 from headway.app.reloading import on_hangup
 from headway.app.services import gateway_of, run_service
-from headway.config.secrets import SHORTEST, WEB_TOKEN
+from headway.config.secret_values import SHORTEST
+from headway.config.secrets import WEB_TOKEN
 from headway.connectors.platforms import chat_connectors
 from headway.connectors.web.connector import WebConnector
 from headway.errors import HeadwayError
@@ -54,6 +55,7 @@ async def serving(
         raise HeadwayError(f"{WEB_TOKEN} is too short to guard anything. It needs {SHORTEST} characters.")
     if chosen and len(chosen) < SAFE_TOKEN:
         log.warning("%s is short enough to be guessed. Use %d characters or more.", WEB_TOKEN, SAFE_TOKEN)
+    installation.settle()
     hidden.add(token := chosen or (installation.state.web_token() if config.web.enabled else ""))
 
     def new_connectors(store: Store) -> list[AnyConnector]:

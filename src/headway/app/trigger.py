@@ -14,7 +14,7 @@ from headway.config.platforms import Platforms
 from headway.config.settings import Agent
 from headway.connectors.platforms import Poster, chat_connectors
 from headway.gateway.connector import AnyConnector
-from headway.status.schedules import waiting_of
+from headway.status.runs import waiting_of
 from headway.store import inbox, jobs
 from headway.store.database import Store
 from headway.store.run_records import Job
@@ -33,7 +33,7 @@ async def run(
     stored: Callable[[Job], None],
 ) -> Job:
     """Returns the job once it has ended, or as it stands after Ctrl-C or when it waits for the budget."""
-    installation.state.create()
+    installation.settle()
     with closing(installation.open_store()) as store:
         stored(
             job := await store.run(run_now, agent, schedule, prompt, installation.gateway_is_running(store))
@@ -51,7 +51,7 @@ async def run(
 
 
 async def _run_here(installation: Installation, agent: Agent, job: Job) -> None:
-    """It only posts. Listening would take people's messages, and then leave them."""
+    """Its connectors only post. If they listened, people's messages would be taken and never answered."""
     config, secrets = replace(installation.config, agents={agent.name: agent}), installation.secrets
     without_chat = agent.model_copy(update={"chat": Platforms()})
     posters = [each._replace(agent=without_chat) for each in unattended.hook_posters(config, secrets)]

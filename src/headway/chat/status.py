@@ -9,6 +9,7 @@ from sqlalchemy import Connection
 
 from headway import budgets
 from headway.chat.call import Call
+from headway.chat.senders import how_to_be_named
 from headway.chat.sessions import all_sessions, find_session
 from headway.chat.threads import threads
 from headway.config.settings import Agent
@@ -111,10 +112,7 @@ async def lift(call: Call) -> Reply:
     agent, message, now = call.conversation.agent, call.message, time.time()
     approvers = agent.approvers_on(message.address.platform)
     if message.address.platform not in LOCAL_PLATFORMS and message.author not in (approvers or []):
-        hint = (
-            "" if approvers else " This agent has none: set `approvers` in the config, or use the web page."
-        )
-        raise HeadwayError(f"Only an approver can lift a budget.{hint}")
+        raise HeadwayError(f"Only an approver can lift a budget. {how_to_be_named(agent, message)}")
     if not (given := LIFT.fullmatch(call.argument)) or not (usd := float(given[1])):
         raise HeadwayError("Say how many dollars to add for today, such as !lift 5 or !lift 2.50.")
     whose = budgets.RUNS if given[2].lower() == budgets.RUNS else given[2]
@@ -122,7 +120,8 @@ async def lift(call: Call) -> Reply:
         raise HeadwayError("No such daily budget is in use. A refusal gives the command that lifts its own.")
     if message.is_click and not standing.is_used_up:  # Another approver was quicker, or the day is over.
         raise HeadwayError(f"Nothing was added, because there is room again. {standing}")
-    call.write(budgets.lift, agent, standing, usd, message, now)
+    asker = budgets.Asker(budgets.person_of(message), message.author_name or message.author, message.key)
+    call.write(budgets.lift, agent, standing, usd, asker, now)
     after = standing._replace(limit=standing.limit + usd)
     month = await call.conversation.query(budgets.monthly, agent, now)
     if still := next((each for each in (month, after) if each and each.is_used_up), None):
@@ -130,7 +129,7 @@ async def lift(call: Call) -> Reply:
     else:
         sequel = "Waiting runs go on, and !retry runs a message that was refused."
     return say_lines(
-        [f"💸 {message.author_name or message.author} added {words.dollars(usd)} for today."],
+        [f"💸 {asker.name} added {words.dollars(usd)} for today."],
         [f"{standing.title} is now {words.dollars(after.limit)}. {sequel}"],
     )
 

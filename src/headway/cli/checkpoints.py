@@ -186,7 +186,7 @@ def caller_in(folder: Folder) -> Caller:
     if (own := caller.viewer.own) is None:
         return caller
     open_store(folder)
-    *_, session = own.conversations or [""]
+    *_, session = own.conversations or own.sessions
     for _, turn in open_turns.all_in(folder):
         if turn.session == session:
             return replace(caller, owner=turn.owner, place=turn.place)

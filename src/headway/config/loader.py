@@ -11,6 +11,7 @@ from typing import Any, get_args
 
 from dotenv import dotenv_values
 
+from headway.config.finding import find_config
 from headway.config.problems import ConfigError, Key, Place, Problems, listed, place_of
 from headway.config.settings import (
     FLEET_ONLY_DOCKER_KEYS,
@@ -26,7 +27,6 @@ from headway.config.validation import ACCESS_LISTS, Validator
 from headway.config.yaml_file import merge, read_mapping
 from headway.context.locating import claude_home
 
-FILE_NAMES = ("headway.yaml", "headway.yml", "herdctl.yaml", "herdctl.yml")
 DEFAULT_AGENT = "claude"
 MAX_FILES = 1000
 
@@ -44,11 +44,15 @@ class Config:
     webhooks: Webhooks = field(default_factory=Webhooks)
     dotenv: dict[str, str] = field(default_factory=dict, repr=False)
     warnings: list[str] = field(default_factory=list)
-    skipped: int = 0  # How many settings are left out for a mistake.
+    files: tuple[Path, ...] = ()  # All that it is read from, with the `.env` beside it.
 
     @property
     def uses_containers(self) -> bool:
         return any(agent.docker.enabled for agent in self.agents.values())
+
+    @property
+    def working_directories(self) -> list[Path]:
+        return [agent.folder for agent in self.agents.values()]
 
     def agent(self, name: str | None) -> Agent:
         """The named agent, or the only one."""
@@ -60,9 +64,9 @@ class Config:
         return self.agents[name]
 
 
-def find_config(start: Path) -> Path | None:
-    candidates = (folder / name for folder in (start, *start.parents) for name in FILE_NAMES)
-    return next(filter(Path.is_file, candidates), None)
+def user_dotenv() -> Path:
+    """For the tokens of a config that lies where its agents can read. The `.env` beside a config wins."""
+    return Path(os.environ.get("XDG_CONFIG_HOME") or Path.home() / ".config", "headway", ".env")
 
 
 def load_config(file: Path | None = None, environment: Mapping[str, str] = os.environ) -> Config:
@@ -78,7 +82,7 @@ def load_config(file: Path | None = None, environment: Mapping[str, str] = os.en
         )
         return Config(Path.cwd(), {agent.name: agent})
     file = file.resolve()
-    dotenv = _read_dotenv(file.parent / ".env")
+    dotenv = _read_dotenv(user_dotenv()) | _read_dotenv(file.parent / ".env")
     resolver = _Resolver({**dotenv, **environment})
     fleet = resolver.add_fleet(file, _Lineage())
     if not resolver.agents and not resolver.problems.errors:
@@ -96,7 +100,7 @@ def load_config(file: Path | None = None, environment: Mapping[str, str] = os.en
         fleet.webhooks,
         dotenv,
         listed(resolver.problems.warnings),
-        len(set(resolver.problems.skipped)),
+        (*resolver.files, file.parent / ".env"),
     )
 
 
@@ -136,7 +140,7 @@ class _Resolver:
         self.agents: dict[str, Agent] = {}
         self._validator = Validator(env, self.problems)
         self._fleet_names: set[str] = set()
-        self._files_read = 0
+        self.files: list[Path] = []
 
     def add_fleet(
         self,
@@ -200,7 +204,7 @@ class _Resolver:
             own, overrides, place = data, _layer(entry.get("overrides")), Place(file, 1)
             self._check_docker_keys(own, lineage.defaults, place)
         merged = merge(merge(merge(lineage.defaults, _layer(own)), overrides), lineage.overrides)
-        skipped_before, names_folder = len(self.problems.skipped), "working_directory" in merged
+        names_folder = "working_directory" in merged
         merged = _anchor_paths(self._validator.clean(Agent, merged, place), place)
         if (agent := self._validator.build(Agent, merged, place)) is None:
             return
@@ -218,33 +222,21 @@ class _Resolver:
             )
             self.problems.warn(place_of(merged, ("isolation",), place), message)
             agent = agent.model_copy(update={"isolation": "shared"})
-        schedules = {
-            key: each
-            for key, each in agent.schedules.items()
-            if self._check_schedule(agent, key, partial(place_of, merged, fallback=place))
-        }
-        self.agents[name] = agent = agent.model_copy(update={"name": name, "schedules": schedules})
-        for skipped in self.problems.skipped[skipped_before:]:
-            if len(skipped.path) == 2 and skipped.path[0] == "schedules":
-                agent.skipped_schedules[str(skipped.path[1])] = skipped.mistake
+        for key in agent.schedules:
+            self._check_schedule(agent, key, partial(place_of, merged, fallback=place))
+        self.agents[name] = agent.model_copy(update={"name": name})
 
-    def _check_schedule(self, agent: Agent, name: str, line_of: Callable[[tuple[str, ...]], Place]) -> bool:
-        """Returns whether it can be used."""
+    def _check_schedule(self, agent: Agent, name: str, line_of: Callable[[tuple[str, ...]], Place]) -> None:
         schedule, path = agent.schedules[name], ("schedules", name)
         if schedule.post_to and not agent.channel_named(schedule.post_to):
-            mistake = (
-                line_of((*path, "post_to")),
-                "`post_to` must be the id or the name of one channel that the agent lists",
-            )
-            self.problems.skip(path, line_of(path), f"`schedules.{name}`", {mistake})
-            return False
+            message = "`post_to` must be the id or the name of one channel that the agent lists"
+            self.problems.error(line_of((*path, "post_to")), message)
         if schedule.has_other_days_in_herdctl:
             self.problems.warn(
                 line_of((*path, "cron" if schedule.cron else "expression")),
                 f"`schedules.{name}` runs on other days than under herdctl, because it sets both day fields. "
                 "Write `*` for one of them, or make it two schedules.",
             )
-        return True
 
     def _check_docker_keys(self, own: Layer, defaults: Layer, place: Place) -> None:
         """An agent may be able to edit its own file, so that file cannot loosen its container."""
@@ -260,14 +252,14 @@ class _Resolver:
             self.problems.error(place_of(own, ("docker", key), place), message)
 
     def _read(self, file: Path, named_at: Place | None) -> Layer | None:
-        self._files_read += 1
-        if self._files_read > MAX_FILES:
+        self.files.append(file)
+        if len(self.files) > MAX_FILES:
             raise ConfigError(f"The config reads more than {MAX_FILES} files, which is the limit.")
         return read_mapping(file, self.problems, named_at)
 
 
 def _is_still_to_be_set(working_directory: Path, config_folder: Path) -> bool:
-    """As `headway init` leaves it outside a repository. That config must start as it is."""
+    """Whether it is still what `headway init` writes outside a repository. That config must start."""
     folders = (config_folder, *config_folder.parents)
     return working_directory == config_folder and not any((each / ".git").exists() for each in folders)
 

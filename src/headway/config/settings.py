@@ -9,14 +9,13 @@ from pydantic import (
     NonNegativeInt,
     PositiveFloat,
     PositiveInt,
-    PrivateAttr,
     StringConstraints,
     model_validator,
 )
 
 from headway.config.chat import Chat, PlatformSettings, Scope
 from headway.config.platforms import Platforms
-from headway.config.sections import SKIPPED_IF_WRONG, ConfigSection, Id, Ignored, Name, Text, Variable
+from headway.config.sections import ConfigSection, Id, Ignored, Name, Text, Variable
 from headway.config.unattended import Duration, Hook, Identity, Schedule, WakeUps, Webhooks
 
 
@@ -90,7 +89,7 @@ class Instances(ConfigSection):
 class SessionSettings(ConfigSection):
     max_turns: PositiveInt | None = None
     model: str | None = None
-    timeout: Duration = Field(default="24h", description=SKIPPED_IF_WRONG)
+    timeout: Duration = "24h"
 
 
 class HandoffSettings(ConfigSection):
@@ -155,22 +154,14 @@ class Agent(ConfigSection):
     docker: Docker = Docker()
     wake_ups: WakeUps = WakeUps()
 
-    default_prompt: str | None = Field(default=None, description=SKIPPED_IF_WRONG)
-    identity: Identity = Field(default=Identity(), description=SKIPPED_IF_WRONG)
-    metadata_file: str = Field(default="metadata.json", description=SKIPPED_IF_WRONG)
-    schedules: dict[str, Schedule] = Field(default={}, description=SKIPPED_IF_WRONG)
-    hooks: dict[Literal["after_run", "on_error"], list[Hook]] = Field(
-        default={}, description=SKIPPED_IF_WRONG
-    )
+    default_prompt: str | None = None
+    identity: Identity = Identity()
+    metadata_file: str = "metadata.json"
+    schedules: dict[str, Schedule] = {}
+    hooks: dict[Literal["after_run", "on_error"], list[Hook]] = {}
     runtime: Ignored = None
     repo: Ignored = None
     work_source: Ignored = None
-    _skipped_schedules: dict[str, str] = PrivateAttr(default_factory=dict)
-
-    @property
-    def skipped_schedules(self) -> dict[str, str]:
-        """Each schedule that has a mistake, with the mistake and its line."""
-        return self._skipped_schedules
 
     @property
     def folder(self) -> Path:
@@ -223,6 +214,13 @@ class Agent(ConfigSection):
         lists = (self.allowed_users, self.on(platform).allowed_users)
         return all(user in allowed for allowed in lists if allowed is not None)
 
+    def names(self, platform: str, user: str, is_direct: bool = False) -> bool:
+        """Whether the config has this person's id. The DM allowlist counts only in a DM."""
+        lists = [self.allowed_users, self.on(platform).allowed_users, self.approvers_on(platform)]
+        if is_direct and (chat := self.platforms.get(platform)):
+            lists += [rule.allowlist for rule in chat.dm_rules]
+        return any(user in (each or ()) for each in lists)
+
     def approvers_on(self, platform: str) -> list[str] | None:
         own = self.on(platform).approvers
         return self.approvers if own is None else own
@@ -245,7 +243,7 @@ class GatewaySettings(ConfigSection):
     silence_notice_minutes: PositiveFloat = 3
     shutdown_grace_seconds: NonNegativeInt = 30
     catch_up_hours: Annotated[float, Field(ge=0, le=24)] = 12
-    history_days: Annotated[float, Field(ge=2)] = 90
+    history_days: Annotated[float, Field(ge=2)] | None = None
 
 
 class About(ConfigSection):
@@ -269,6 +267,6 @@ class Fleet(ConfigSection):
     fleets: list[FleetReference] = []
     web: Web = Web()
     gateway: GatewaySettings = GatewaySettings()
-    webhooks: Webhooks = Field(default=Webhooks(), description=SKIPPED_IF_WRONG)
+    webhooks: Webhooks = Webhooks()
     chat: Ignored = None
     working_directory: Ignored = None

@@ -1,4 +1,4 @@
-"""What a command can see of its conversation, and do to it. This is the protocol in `commands/call.py`."""
+"""What a command can see of its conversation, and do to it. This is the protocol in `chat/call.py`."""
 
 import asyncio
 import secrets
@@ -23,7 +23,7 @@ from headway.engine.transcripts import TranscriptStore
 from headway.engine.worktree import MOVED, OwnWorktree
 from headway.errors import HeadwayError
 from headway.memory import old_sessions, stored
-from headway.memory.access import INDEXING_SECONDS, View, Viewer, view
+from headway.memory.access import Viewer
 from headway.memory.brief import Material
 from headway.project.checkpoints import triggers
 from headway.project.folder import Folder
@@ -92,19 +92,10 @@ class Controls:
     async def viewer(self, command: InboxMessage) -> Viewer:
         return await remembering.viewer(self._live, command)
 
-    async def look(self, command: InboxMessage, work: Callable[[View], T], is_thorough: bool = False) -> T:
-        viewer = await remembering.viewer(self._live, command)
-
-        def look() -> T:
-            with view(viewer, None if is_thorough else INDEXING_SECONDS) as seen:
-                return work(seen)
-
-        return await asyncio.to_thread(look)
-
     async def with_material(self, work: Callable[[Folder, Material], T]) -> T:
         def gather() -> T:
-            folder, owed = self.workspace.folder, stored.owed_now(self.record, self.session)
-            return work(folder, stored.material(self._live.services.store, folder, self.record, owed))
+            folder = self.workspace.folder
+            return work(folder, stored.material(self._live.services.store, folder, self.record))
 
         return await remembering.read(self._live, gather)
 
@@ -125,21 +116,24 @@ class Controls:
             await claude.measure()
             await self._live.steps.drain()
 
-    async def stop(self, command: InboxMessage) -> bool:
-        def ask() -> bool:
+    async def stop(self, command: InboxMessage) -> list[InboxMessage] | None:
+        def ask() -> list[InboxMessage] | None:
             before = self._live.state
             self._live.machine.apply(events.Stop(Failure(Cause.STOPPED), command.received_at))
-            return self._live.state.phase is Phase.STOPPING or self._live.state.queue != before.queue
+            if before.turn:
+                return list(before.turn.inputs) if before.phase is Phase.STARTING else []
+            unread = [each for each in before.queue if each not in self._live.state.queue]
+            return unread if unread or self._live.state.phase is Phase.STOPPING else None
 
         async def has_stopped() -> bool:
             return self._live.state.phase is not Phase.STOPPING
 
-        was_working = await self._live.steps.call(ask)
+        unread = await self._live.steps.call(ask)
         await self._live.steps.until(has_stopped)
         await self._live.steps.drain()
-        if was_working:
+        if unread is not None:
             self._last_stop = command, max(time.time(), command.received_at + DOUBLE_STOP_SECONDS)
-        return was_working
+        return unread
 
     async def cancel_job(self, job: str) -> None:
         def cancel() -> None:
@@ -195,7 +189,7 @@ class Controls:
             place = place.changed(channel=name)
         key = place.channel_id if place.platform == "web" else f"{place.channel_id}:{name}"
         own = await OwnWorktree(live).fork(title, key)
-        await TranscriptStore(live).copy(session.id, session_id, Path(own.path))
+        await TranscriptStore(live).copy(session.id, session_id)
         await remembering.read(live, lambda: None)
         inherited = [(key, max(start, record.remembers_since), end) for key, start, end in record.inherits]
         forked = Conversation(
@@ -221,6 +215,7 @@ class Controls:
             conversations.ensure(db, forked)
             conversations.save_session(db, copy.to_json())
             old_sessions.mark_done(db, key, session_id)
+            stored.copy_tasks(db, session, copy)
 
         await live.work.query(store)
         return forked

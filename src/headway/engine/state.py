@@ -106,12 +106,15 @@ def _read_inbox(state: State, event: events.InboxRead, _: Effects) -> State:
 
 
 def _as_written(arrived: Iterable[InboxMessage]) -> tuple[InboxMessage, ...]:
-    """A message that was missed arrives late. It goes ahead of those that were typed after it."""
+    """A message that was missed arrives late. It goes ahead of those that were typed after it.
+
+    What a turn left unread goes first of all, since it may be a correction.
+    """
     queue: list[InboxMessage] = []
     for message in arrived:
         later = (n for n, each in enumerate(queue) if each.sent_at > message.sent_at and each.is_typed)
         queue.insert(next(later, len(queue)) if message.is_typed else len(queue), message)
-    return tuple(queue)
+    return tuple(sorted(queue, key=lambda each: not each.goes_first))
 
 
 def _drop(state: State, event: events.Dropped, out: Effects) -> State:
@@ -129,7 +132,7 @@ def _serve_queue(state: State, out: Effects) -> State:
     if state.phase in UNDER_WAY and not state.is_held:
         for message in filter(state.would_steer, state.queue):
             if message.status is Status.PREPARING or message.key in _turn(state).declined:
-                break  # It cannot go yet, and none may pass it.
+                break  # It is not ready, and later messages must not overtake it.
             out += [effects.Claim(message, _turn(state)), effects.Steer(message)]
             state = replace(state, queue=_without(state.queue, message.key))
             state = _change_turn(state, steering=(*_turn(state).steering, message))
@@ -144,7 +147,8 @@ def _may_begin(state: State) -> bool:
 
 def _put_back(state: State, messages: tuple[InboxMessage, ...], out: Effects) -> State:
     out += [effects.Settle(each, Status.QUEUED) for each in messages]
-    arrived = sorted((*messages, *state.queue), key=lambda each: each.received_at)
+    unread = (each.changed(goes_first=True) for each in messages)
+    arrived = sorted((*unread, *state.queue), key=lambda each: each.received_at)
     return replace(state, queue=_as_written(arrived))
 
 
@@ -306,7 +310,7 @@ def _stop_waiting(state: State, event: events.Stop, out: Effects) -> State:
 
 def _stop(state: State, event: events.Stop, out: Effects) -> State:
     if state.phase is Phase.RESUMING:
-        out.append(Hold.RELEASE_SLOT)  # It gives up its place in the line.
+        out.append(Hold.RELEASE_SLOT)  # It stops waiting for a slot.
     out.append(effects.Halt(ends_process=bool(state.tasks or state.reports_due)))
     return replace(state, phase=Phase.STOPPING, stop_reason=event.reason)
 

@@ -7,7 +7,7 @@ from headway.config.chat import Mode, Scope
 from headway.config.settings import Agent
 from headway.context.entries import LOCAL_PLATFORMS
 from headway.gateway.connector import Incoming
-from headway.store.record import short_tag
+from headway.replies.words import short_tag
 from headway.store.records import Address, conversation_id
 
 THREAD_MESSAGES = 30
@@ -83,6 +83,8 @@ def is_permitted(agent: Agent, platform: str, incoming: Incoming) -> bool:
     if platform in LOCAL_PLATFORMS:
         return True
     is_heard = platform in agent.platforms and not incoming.is_bot
+    if incoming.is_outsider and not agent.names(platform, incoming.author, incoming.is_direct):
+        return False
     return is_heard and agent.admits(platform, incoming.author, incoming.is_direct)
 
 

@@ -7,7 +7,8 @@ from pathlib import Path
 
 from headway.commands.caller import Caller, Front, Preview, confirm
 from headway.errors import HeadwayError
-from headway.memory import session_files as files
+from headway.history.scope import Scope
+from headway.memory import plain_memory, session_record
 from headway.memory.access import in_plain_session
 from headway.replies.reply import Reply
 from headway.replies.text import render
@@ -18,7 +19,9 @@ YES = re.compile(r"(?:^|\s+)(?:yes|y|--yes|-y)$|^(?:--yes|-y)\s+", re.IGNORECASE
 
 
 def caller(folder: str, session: str) -> Caller:
-    return Caller(Front.PLUGIN, in_plain_session(Path(folder), session), session)
+    """The sessions whose work it took over count as its own."""
+    own = Scope([*plain_memory.taken_over_by(folder, session), session])
+    return Caller(Front.PLUGIN, in_plain_session(Path(folder), session)._replace(own=own), session)
 
 
 def answered(reply: Reply) -> str:
@@ -30,9 +33,11 @@ def run(caller: Caller, name: str, text: str, command: Callable[[str], Reply | P
     """`command` gets the text that follows the name. A bare `yes` stands for the text of the last preview."""
     assert caller.owner
     text, is_confirmed = YES.subn("", text)
-    shown, fingerprint = files.load(caller.owner, files.PREVIEW) or {}, None
+    record = session_record.load(caller.owner)
+    shown, fingerprint = record.preview or {}, None
     if is_its_own := shown.get("name") == name:
-        files.drop(caller.owner, files.PREVIEW)
+        record.preview = None
+        record.save()
     if is_confirmed and is_its_own:
         if not text or text in shown["options"]:
             text, fingerprint = (
@@ -45,8 +50,8 @@ def run(caller: Caller, name: str, text: str, command: Callable[[str], Reply | P
     if isinstance(found, Reply):
         return answered(found)
     added = {word: each.arguments for word, each in found.options.items()}
-    shown = {"name": name, "text": text, "fingerprint": found.fingerprint, "options": added}
-    files.save(caller.owner, files.PREVIEW, shown)
+    record.preview = {"name": name, "text": text, "fingerprint": found.fingerprint, "options": added}
+    record.save()
     ways = [caller.command(name, "yes"), *(caller.command(name, word, "yes") for word in found.options)]
     asking = f"{render(found.reply)}\nTo go on: {', or '.join(ways)}"
     if is_confirmed:

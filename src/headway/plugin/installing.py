@@ -17,7 +17,9 @@ from typing import Literal
 from headway import __version__
 from headway.context.locating import claude_home
 from headway.errors import HeadwayError
-from headway.memory import session_files
+from headway.memory import session_record
+from headway.plugin import brief_parts
+from headway.project import location
 from headway.project.checkpoints.turns import WRITING_TOOLS
 from headway.project.folder import parse_object, replace_file, to_text
 from headway.project.state.fields import dig
@@ -27,13 +29,13 @@ PLUGIN_ID = "headway@skills-dir"
 TEXTS = Path(__file__).with_name("texts")
 ENTRY = "from headway.cli import main; main()"
 HOOK_SECONDS = 60
-MOST_PARTS = 24
 OWN_TOOLS = "mcp__plugin_headway_headway__.*"
 EVENTS = (
     "SessionStart",
     "UserPromptSubmit",
     "SubagentStart",
     "PostToolUse",
+    "PostToolUseFailure",
     "PreCompact",
     "Stop",
     "StopFailure",
@@ -45,8 +47,8 @@ ANSWERED_BY_THE_HOOK = {
     "undo": ("[PATH] [all] [yes]", "Take back the file changes of this session's last turn"),
     "redo": ("[yes]", "Reverse this session's last undo"),
     "diff": ("[PATH]", "Show the file changes of this session's last turn"),
-    "recall": ("TEXT", "Search what was said and done in this repository's sessions"),
-    "why": ("FILE:LINE", "Show what was asked for when a line was written"),
+    "recall": ("[TEXT]", "Search what was said and done in this repository's sessions, or list them"),
+    "why": ("FILE:LINE | COMMIT", "Show the requests behind a line, a function or a commit"),
     "resume": ("[N]", "List the recent sessions, or pick up the work of one"),
     "pin": ("[TEXT]", "Pin a rule that survives every compaction, or list the pins"),
     "unpin": ("N", "Remove a pin"),
@@ -100,6 +102,7 @@ class Installer:
             if displaced:
                 _write(self._displaced, displaced)
             self._write_plugin()
+            self._keep_out_of_git()
             _write(self.settings, settings)
         return takes_line
 
@@ -122,7 +125,7 @@ class Installer:
                 _write(self._record, installs)
             elif self._record.exists():
                 shutil.rmtree(self.plugin)
-                shutil.rmtree(session_files.folder(), ignore_errors=True)
+                shutil.rmtree(session_record.folder(), ignore_errors=True)
         return settings != before
 
     def refresh(self) -> bool:
@@ -164,6 +167,22 @@ class Installer:
             and ENTRY in (command := dig(line, "command"))
             and command != _command("statusline")
         )
+
+    def _keep_out_of_git(self) -> None:
+        """They hold this machine's paths. Claude Code does this only once it has written the file itself."""
+        if len(self._layers) == 1 or not (
+            repository := location.repository_of(str(self.settings.parents[1]))
+        ):
+            return
+        exclude = Path(repository.common_dir, "info", "exclude")
+        lines = exclude.read_bytes().splitlines() if exclude.exists() else []
+        if missing := [
+            rule
+            for each in (self.settings, self._displaced)
+            if (rule := f"**/.claude/{each.name}".encode()) not in lines
+        ]:
+            exclude.parent.mkdir(exist_ok=True)
+            exclude.write_bytes(b"\n".join([*lines, *missing, b""]))
 
     def _write_or_remove(self, settings: Json) -> None:
         if settings or self.settings.is_symlink():
@@ -235,10 +254,9 @@ def _hooks() -> Json:
     hooks["PreToolUse"] = [
         {"matcher": each, "hooks": [run(_command("hook"))]} for each in (WRITING_TOOLS, OWN_TOOLS)
     ]
-    # Most sessions start with no long brief, and a shell learns that far sooner than Python would.
-    due = f"{shlex.quote(session_files.folder())}/*.{session_files.DUE}.json"
-    if_due = f'set -- {due}; [ -e "$1" ] || exit 0; exec '
-    parts = [run(if_due + _command("hook", "--part", str(number))) for number in range(2, MOST_PARTS + 1)]
+    numbers = range(2, brief_parts.MOST_PARTS + 1)
+    parts = [run(brief_parts.if_due(each, _command("hook", "--part", str(each)))) for each in numbers]
+    hooks["SessionStart"] = [{"hooks": [run(_command("hook", "--part", "1"))]}]
     hooks["SessionStart"].append({"matcher": "startup|clear|compact", "hooks": parts})
     return {"hooks": hooks}
 
@@ -250,7 +268,7 @@ def _command(*arguments: str) -> str:
 
 def _is_ours(line: object) -> bool:
     command = str(line.get("command")) if isinstance(line, dict) else ""
-    return ENTRY in command or command.endswith("headway statusline")
+    return ENTRY in command
 
 
 def _read(path: Path) -> Json:

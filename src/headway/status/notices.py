@@ -11,7 +11,7 @@ from headway.project.checkpoints.checkpoint import TurnChange
 from headway.project.checkpoints.restore_log import LoggedRestore
 from headway.replies import words
 from headway.replies.reply import Button, Code, Line, Moment, Mono, Reply, mono, say, say_lines
-from headway.store.record import short_tag
+from headway.replies.words import short_tag
 from headway.store.records import InboxMessage, host_of
 from headway.types import Json
 
@@ -202,6 +202,22 @@ def interrupted(messages: Sequence[InboxMessage]) -> Reply:
     )
 
 
+def stopped(unread: Sequence[InboxMessage], dropped: Sequence[InboxMessage], waiting: int) -> Reply:
+    line: Line = [f"⏹️ Stopped, and dropped {quoted(*dropped)}." if dropped else "⏹️ Stopped."]
+    if unread:
+        line += [f" The agent had not got {quoted(*unread)} yet. ", _how_to_retry(unread[0]), " sends it."]
+    if waiting:
+        line.append(f" Next in the queue: {words.plural(waiting, 'message')}.")
+    return say(*line, buttons=[_retry(each) for each in unread[:1]])
+
+
+def too_early(message: InboxMessage) -> Reply:
+    return say(
+        f"☝️ You began {quoted(message)} before the agent's question appeared, so it is not taken as the "
+        "answer. The agent reads it once the question is answered."
+    )
+
+
 def own_turn_interrupted() -> Reply:
     return say("⚠️ Headway was stopped while the agent was at work here. Ask it where things stand.")
 
@@ -278,13 +294,6 @@ def files_changed(changes: list[TurnChange]) -> Reply:
 def restored(news: LoggedRestore, title: str | None, is_on_own_page: bool) -> Reply:
     where = "on this conversation's page" if is_on_own_page else "outside this conversation"
     return say(f"⏪ {news.headline(title)}, {where}. {news.paths}".strip())
-
-
-def store_written_back() -> Reply:
-    return say(
-        "⚠️ Headway's store was deleted while it ran. It has been written back from the open connection, "
-        "with the sessions, pins and messages."
-    )
 
 
 def no_worker(message: InboxMessage) -> Reply:

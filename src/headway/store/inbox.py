@@ -4,6 +4,7 @@ from collections import defaultdict
 
 from sqlalchemy import Connection, Select, bindparam, func, select
 
+from headway.redaction import hide
 from headway.store.database import insert_new
 from headway.store.records import Address, InboxMessage, MessageKind, Status
 from headway.store.tables import inbox
@@ -72,8 +73,16 @@ def claim(db: Connection, key: str, by: str) -> bool:
 
 
 def settle(db: Connection, key: str, status: Status) -> None:
-    unclaimed = {"claimed_by": None} if status is Status.QUEUED else {}
-    db.execute(_UPDATE, {"wanted": key, "status": status, **unclaimed})
+    """A message that a turn puts back goes ahead of those that wait for a turn of their own.
+
+    Only one that the agent may yet get must stay exact, so the secrets in any other are hidden.
+    """
+    body, changes = db.scalar(select(inbox.c.body).filter_by(key=key)), {}
+    if body and status is Status.QUEUED:
+        changes = {"claimed_by": None, "body": body | {"goes_first": True}}
+    elif body and status is Status.DONE and (text := hide(body["text"])) != body["text"]:
+        changes = {"body": body | {"text": text}}
+    db.execute(_UPDATE, {"wanted": key, "status": status, **changes})
 
 
 def by_turn(db: Connection, conversation: str, status: Status) -> list[list[InboxMessage]]:

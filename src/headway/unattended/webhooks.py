@@ -14,9 +14,9 @@ from headway.commands import run_control
 from headway.commands.run_control import MAX_WAITING
 from headway.config.loader import Config
 from headway.config.settings import Agent
+from headway.history.sql import storable
 from headway.store import jobs, schedules
 from headway.store.database import Store, StoreUnavailable
-from headway.store.history import storable
 from headway.store.records import Trigger
 from headway.store.run_records import Job
 
@@ -112,7 +112,7 @@ def readable(body: bytes, content_type: str) -> str:
     if content_type != "application/x-www-form-urlencoded" or not is_form:
         return text
     match parse_qsl(text.rstrip(), keep_blank_values=True):
-        case [("payload", as_json)]:  # GitHub's.
+        case [("payload", as_json)]:  # GitHub's form encoding.
             return as_json
         case fields:
             return "\n".join(f"{name}: {value}" for name, value in fields)

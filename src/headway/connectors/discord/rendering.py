@@ -19,7 +19,7 @@ from headway.connectors.markup.pieces import (
 )
 from headway.context.usage import Level
 from headway.replies.reply import Button, Mention, Reply
-from headway.store.record import short_tag
+from headway.replies.words import short_tag
 
 LIMIT = 2000
 FIELD_LIMIT = 1024

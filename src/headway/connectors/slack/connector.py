@@ -13,6 +13,7 @@ from headway.config.settings import Agent
 from headway.connectors.chat import ChatConnector, Finding
 from headway.connectors.slack import checks, incoming, rendering
 from headway.connectors.slack.api import Api, ApiRefused, new_session
+from headway.connectors.slack.people import People
 from headway.connectors.slack.places import LOOK_UP_SECONDS, Places
 from headway.connectors.slack.rendering import SlackPiece
 from headway.connectors.slack.settings import Slack
@@ -29,7 +30,7 @@ from headway.gateway.connector import (
     Unclear,
 )
 from headway.replies.reply import Reply
-from headway.store.record import short_tag
+from headway.replies.words import short_tag
 from headway.store.records import Address, Attachment
 from headway.types import Json
 
@@ -37,6 +38,8 @@ log = logging.getLogger(__name__)
 
 CLOCK_SKEW_SECONDS = 60
 FILE_WAITS = (0, 0.5, 1, 2, 4)  # For a file that Slack is still processing.
+SESSION_STATUS_SECONDS = 1800  # It lasts for an hour.
+OLD_STATUS_SECONDS = 5  # For each busy thread. A post clears it, and the app has some 50 calls a minute.
 NOT_JOINED = ("not_in_channel", "channel_not_found")
 BAD_BLOCKS = (
     "invalid_blocks",
@@ -60,12 +63,12 @@ class SlackConnector(ChatConnector[SlackPiece, Slack]):
         self.api, self._app_api = Api(self._token, session), Api(app_token, session)
         self._socket = Socket(self._app_api, self._take, self._linked, self._lost)
         self._places = Places(self.api, self.channels)
+        self._people = People(self.api)
         self._recent: deque[tuple[str, str]] = deque(maxlen=200)  # The latest `message` events.
-        self._has_agent_sessions = True
+        self._is_agent: bool | None = None  # Known once a status has been set.
         self._at_work: dict[tuple[str, str | None], str] = {}  # By thread, the agent whose status it shows.
         self._user = ""
         self._site = "https://slack.com/"
-        self._names: dict[str, str] = {}
 
     @property
     def bot_id(self) -> str:
@@ -75,7 +78,7 @@ class SlackConnector(ChatConnector[SlackPiece, Slack]):
         self._reception = reception
         await self._log_in()
         if self.agents:
-            with self._blaming_app_token():
+            with self._naming_bad_app_token():
                 await self._socket.open()
         else:
             self.connected_since = time.time()
@@ -83,7 +86,7 @@ class SlackConnector(ChatConnector[SlackPiece, Slack]):
     async def check(self) -> AsyncIterator[Finding]:
         await self._log_in()
         if self.agents:
-            with self._blaming_app_token():  # It asks for an address, and opens no link to it.
+            with self._naming_bad_app_token():  # It asks for an address, and opens no link to it.
                 await self._app_api.read("apps.connections.open")
         works = "both tokens work" if self.agents else "the token works"
         yield Finding("ok", "Slack", f"{works}, for {self.bot_name}")
@@ -136,26 +139,30 @@ class SlackConnector(ChatConnector[SlackPiece, Slack]):
             with suppress(Refused):  # It may have gone with its file.
                 await self.delete(address, message["ts"])
 
-    async def show_working(self, address: Address, is_working: bool) -> None:
+    async def show_working(self, address: Address, is_working: bool) -> float:
         if not is_working:
             self._at_work.pop((address.channel, address.thread), None)
         await self._set_status(address.channel, address.thread, is_working)
         if is_working:
             self._at_work[address.channel, address.thread] = address.agent
+        return SESSION_STATUS_SECONDS if self._is_agent else OLD_STATUS_SECONDS * len(self._at_work)
 
     async def _set_status(self, channel: str, thread: str | None, is_working: bool) -> None:
         place = {"channel_id": channel, "thread_ts": thread}
-        if self._has_agent_sessions:
-            with suppress(Refused):
-                await self.api.write(
-                    "agents.sessions.setStatus", **place, status="processing" if is_working else "active"
-                )
+        if self._is_agent is not False:
+            try:
+                status = "processing" if is_working else "active"
+                await self.api.write("agents.sessions.setStatus", **place, status=status)
+                self._is_agent = True
                 return
+            except Refused:
+                if self._is_agent:
+                    raise
         # Only an app that is declared an agent has that method. Its deprecated predecessor takes any text.
         await self.api.write(
             "assistant.threads.setStatus", **place, status="is working…" if is_working else ""
         )
-        self._has_agent_sessions = False
+        self._is_agent = False
 
     async def delete(self, address: Address, reference: str) -> None:
         await self.api.write("chat.delete", channel=address.channel, ts=reference)
@@ -175,20 +182,13 @@ class SlackConnector(ChatConnector[SlackPiece, Slack]):
         return link + (f"?thread_ts={incoming.thread}&cid={incoming.channel}" if incoming.thread else "")
 
     def known_name(self, user: str) -> str | None:
-        return self._names.get(user)
+        return self._people.names.get(user)
 
     async def fetch_name(self, user: str) -> str:
-        if user not in self._names:
-            try:
-                found = (await self.api.read("users.info", user=user))["user"]
-            except Refused:
-                found = {}
-            except PlatformError:
-                return user
-            profile = found.get("profile", {})
-            names = (profile.get("display_name"), found.get("real_name"), found.get("name"), user)
-            self._names[user] = next(filter(None, names))
-        return self._names[user]
+        try:
+            return await self._people.name_of(user)
+        except PlatformError:
+            return user
 
     async def describe(self, attachment: Attachment) -> Attachment:
         for wait in FILE_WAITS:
@@ -254,8 +254,8 @@ class SlackConnector(ChatConnector[SlackPiece, Slack]):
 
     async def _log_in(self) -> None:
         expected = "the Bot User OAuth Token (xoxb-…), under OAuth & Permissions"
-        with _blaming(self.settings[0].bot_token_env, expected):
-            identity = await self.api.read("auth.test")
+        with _naming_bad_token(self.settings[0].bot_token_env, expected):
+            self._people.identity = identity = await self.api.read("auth.test")
         self._user, self.bot_name = identity["user_id"], identity.get("user")
         self._site = identity.get("url") or self._site
 
@@ -270,14 +270,23 @@ class SlackConnector(ChatConnector[SlackPiece, Slack]):
                 if error.code not in BAD_BLOCKS:
                     raise
                 log.info("Slack refused a heading or a table (%s), so it is sent as text.", error)
-        return await self.api.write(
-            method, **body, blocks=piece.blocks
-        )  # An edit keeps old blocks otherwise.
+        # The blocks are always given, because an edit without them would keep the old ones.
+        return await self.api.write(method, **body, blocks=piece.blocks)
 
     async def _heard(self, messages: list[Json], channel: str) -> list[Incoming]:
-        is_direct = await self._places.is_direct(channel)
-        heard = (incoming.from_message(each, channel, self._user, self._names) for each in messages)
-        return [replace(each, is_direct=is_direct) for each in heard if each]
+        return [
+            await self._placed(heard, each.get("user_team"))
+            for each in messages
+            if (heard := incoming.from_message(each, channel, self._user, self._people.names))
+        ]
+
+    async def _placed(self, heard: Incoming, user_team: str | None) -> Incoming:
+        """With what the message does not say: whether it is a DM, and whether its author is an outsider."""
+        heard = replace(heard, is_direct=await self._places.is_direct(heard.channel))
+        who = (self.platform, heard.author, heard.is_direct)
+        if heard.is_bot or not any(each.admits(*who) and not each.names(*who) for each in self.agents):
+            return heard
+        return replace(heard, is_outsider=await self._people.is_outsider(heard.author, user_team))
 
     async def _uploads(self, address: Address, name: str, since: float) -> list[Json]:
         recent = (each for each in await self._own_messages(address, since) if float(each["ts"]) >= since - 1)
@@ -302,7 +311,7 @@ class SlackConnector(ChatConnector[SlackPiece, Slack]):
                                 return mention | {
                                     key: each[key] for key in each.keys() & {"files", "attachments"}
                                 }
-                    await asyncio.sleep(LOOK_UP_SECONDS)  # So that the other is stored first.
+                    await asyncio.sleep(LOOK_UP_SECONDS)  # So that the `message` event is stored first.
         return mention
 
     async def _take(self, envelope: Json) -> Json | None:
@@ -313,9 +322,14 @@ class SlackConnector(ChatConnector[SlackPiece, Slack]):
                 self._places.learn(channel, kind)
             case {"type": "app_mention", "channel": str(), "ts": str()} if "files" not in event:
                 payload["event"] = await self._whole(event)
-        if (heard := incoming.from_envelope(envelope, self._user, self._names)) is None:
+        if (heard := incoming.from_envelope(envelope, self._user, self._people.names)) is None:
             return {}
-        heard = replace(heard, is_direct=await self._places.is_direct(heard.channel))
+        try:
+            heard = await self._placed(heard, event.get("user_team"))
+        except PlatformError as error:
+            log.warning("A message is read later, since Slack did not say who wrote it: %s", error)
+            self._reception.reconnected(self)  # The gateway then reads the missed messages.
+            return None
         owners = [
             each
             for each, own in zip(self.agents, self.settings, strict=True)
@@ -345,12 +359,14 @@ class SlackConnector(ChatConnector[SlackPiece, Slack]):
     def _lost(self) -> None:
         self.connected_since = None
 
-    def _blaming_app_token(self) -> AbstractContextManager[None]:
-        return _blaming(self.settings[0].app_token_env, "an app-level token (xapp-…) with connections:write")
+    def _naming_bad_app_token(self) -> AbstractContextManager[None]:
+        return _naming_bad_token(
+            self.settings[0].app_token_env, "an app-level token (xapp-…) with connections:write"
+        )
 
 
 @contextmanager
-def _blaming(variable: str, expected: str) -> Iterator[None]:
+def _naming_bad_token(variable: str, expected: str) -> Iterator[None]:
     try:
         yield
     except Refused as error:

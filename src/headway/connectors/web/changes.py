@@ -9,7 +9,7 @@ from headway.commands import restore as restoring
 from headway.commands.caller import Caller, Preview
 from headway.connectors.web.sources import Sources, Subject
 from headway.errors import HeadwayError, Outdated
-from headway.memory.plain_sessions import PlainSession
+from headway.memory.session_record import SessionRecord
 from headway.project.checkpoints.folder_lock import TurnIsRunning
 from headway.project.project import Project
 from headway.store import conversations
@@ -65,7 +65,7 @@ async def _look(sources: Sources, request: web.Request, action: str) -> Json:
 async def _change(sources: Sources, request: web.Request, action: str) -> Json:
     """It takes the fingerprint of the whole preview, and in its body the files that were chosen, if any."""
     subject = await sources.subject(request)
-    if isinstance(subject, PlainSession):
+    if isinstance(subject, SessionRecord):
         raise web.HTTPForbidden(
             text="The page only shows plain Claude Code's sessions. Use `headway undo` there."
         )
@@ -113,5 +113,5 @@ async def _named(sources: Sources, key: str, own: str) -> str:
 
 
 def _lacks_worktree(sources: Sources, subject: Subject) -> bool:
-    record = None if isinstance(subject, PlainSession) else subject.conversation
+    record = None if isinstance(subject, SessionRecord) else subject.conversation
     return bool(record and record.worktree and not (sources.workspace(subject).base or record.folder))

@@ -2,7 +2,6 @@
 
 import asyncio
 import errno
-import json
 import time
 from dataclasses import replace
 from pathlib import Path
@@ -11,7 +10,7 @@ from aiohttp import web
 from aiohttp.typedefs import Handler
 
 from headway.config.loader import Config
-from headway.config.secrets import Secrets
+from headway.config.secrets import Secrets, scrub_json
 from headway.config.settings import Agent
 from headway.connectors.web import changes, chat, details, guard, overview, rendering, search, work
 from headway.connectors.web.events import Events
@@ -85,6 +84,7 @@ class WebConnector(Connector[Json]):
                 web.get("/api/surroundings", view(search.surroundings)),
                 web.get("/api/work", view(work.work)),
                 web.get("/api/budgets", view(work.used_up)),
+                web.post("/api/budgets/lift", view(work.lift)),
                 web.post("/api/schedules/{action:run|pause|resume}", view(work.change_schedule)),
                 web.post("/api/runs/{job}/{action:stop|retry}", view(work.change_run)),
                 web.get(one, view(details.conversation)),
@@ -177,7 +177,7 @@ class WebConnector(Connector[Json]):
         return handle
 
     def _answer(self, data: Json) -> web.Response:
-        return web.json_response(text=self._secrets.scrub(json.dumps(data)))
+        return web.json_response(scrub_json(data, self._secrets.scrub))
 
     async def _page(self, _: web.Request) -> web.FileResponse:
         return web.FileResponse(STATIC / "index.html")

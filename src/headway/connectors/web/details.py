@@ -12,17 +12,19 @@ from headway.connectors.web import rendering, work
 from headway.connectors.web.sources import Sources, Subject, number
 from headway.context.entries import SYSTEM, Kind
 from headway.context.usage import breakdown, read
+from headway.history import passages
 from headway.memory import stored
 from headway.memory.access import Source
-from headway.memory.plain_sessions import PlainSession, running_ids
-from headway.plugin import session_start
+from headway.memory.plain_sessions import running_ids
+from headway.memory.session_record import SessionRecord
+from headway.plugin.briefs import own_brief
 from headway.project.checkpoints.catalog import Catalog
 from headway.project.folder import ProjectError
 from headway.project.git.worktrees import WorktreeFolder
 from headway.project.state import pin_file as project_pins
 from headway.status import plain_sessions
 from headway.status.workspace import Workspace
-from headway.store import channel_pins, conversations, history
+from headway.store import channel_pins, conversations
 from headway.store.records import UNATTENDED, Conversation, Session
 from headway.types import Json
 
@@ -36,7 +38,7 @@ async def conversation(sources: Sources, request: web.Request) -> Json:
     subject = await sources.subject(request)
     found: list[Session]
     related: Json = {}
-    if isinstance(subject, PlainSession):
+    if isinstance(subject, SessionRecord):
         facts = await asyncio.to_thread(plain_sessions.describe, subject, subject.id in running_ids())
         marks, found, pins = (await asyncio.to_thread(plain_sessions.marks, subject))[-MARKS:], [], []
     else:
@@ -45,7 +47,7 @@ async def conversation(sources: Sources, request: web.Request) -> Json:
         marks, found = await sources.store.run(
             lambda db: (conversations.marks_of(db, key, MARKS), conversations.sessions_of(db, key))
         )
-        related = await sources.read(_related, subject.conversation, request.query.get("run", ""))
+        related = await sources.read(_related, subject.conversation, request.query.get("run", ""), sources)
     parts = (
         breakdown(facts.session.categories, facts.reading)
         if facts.session and facts.session.categories and facts.reading
@@ -71,7 +73,7 @@ async def project(sources: Sources, request: web.Request) -> Json:
     return {
         "pins": await _part(_shared_pins(sources, subject, workspace)),
         "brief": await _part(_brief(sources, subject, workspace)),
-        "summary": await _part(sources.recall(subject, _latest_summary)),
+        "summary": await _part(sources.recall(subject, partial(_latest_summary, _current_session(subject)))),
         "checkpoints": await _part(asyncio.to_thread(_checkpoints, sources, subject, limit)),
     }
 
@@ -83,7 +85,7 @@ async def history_page(sources: Sources, request: web.Request) -> Json:
         subject, partial(_page, rendering.Wanted.of(request), number(request, "page"))
     )
     start, end = found.pop("period")
-    if isinstance(subject, PlainSession):
+    if isinstance(subject, SessionRecord):
         turns = await asyncio.to_thread(_plain_turns, sources.workspace(subject), subject.id)
         turns = [each for each in turns if start <= each["at"] < end]
     else:
@@ -92,12 +94,14 @@ async def history_page(sources: Sources, request: web.Request) -> Json:
     return found | {"entries": entries, "turns": await sources.turns(subject)}
 
 
-def _related(db: Connection, record: Conversation, run: str) -> Json:
+def _related(db: Connection, record: Conversation, run: str, sources: Sources) -> Json:
     origin = conversations.load(db, record.inherits[-1][0]) if record.inherits else None
     return {
         "origin": origin and origin[0].model_dump(include={"id", "title"}),
         "forks": [each.model_dump(include={"id", "title"}) for each in conversations.forks_of(db, record.id)],
-        "run": work.run_in(db, record.id, run) if record.id.split(":")[1] in UNATTENDED else None,
+        "run": work.run_in(db, record.id, run, sources.config.agents)
+        if record.id.split(":")[1] in UNATTENDED
+        else None,
         "pinned_by": record.pinned_by,
     }
 
@@ -111,35 +115,39 @@ async def _part(value: Awaitable[object]) -> Json:
 
 async def _shared_pins(sources: Sources, subject: Subject, workspace: Workspace) -> Json:
     scopes = {"project": project_pins.stored(workspace.folder), "channel": {}}
-    if not isinstance(subject, PlainSession):
+    if not isinstance(subject, SessionRecord):
         scopes["channel"] = await sources.store.run(channel_pins.get, subject.conversation.address.channel_id)
     pinned_by = {scope: each.get("pinned_by") or {} for scope, each in scopes.items()}
     return {scope: each.get("pins", []) for scope, each in scopes.items()} | {"pinned_by": pinned_by}
 
 
 async def _brief(sources: Sources, subject: Subject, workspace: Workspace) -> str:
-    if isinstance(subject, PlainSession):
-        return str(
-            await asyncio.to_thread(session_start.own_brief, workspace.folder, subject.id, subject.transcript)
-        )
+    if isinstance(subject, SessionRecord):
+        return str(await asyncio.to_thread(own_brief, workspace.folder, subject))
     record, folder = subject.conversation, workspace.folder
     owed, percent = (
         stored.owed_now(record, subject.session),
         sources.config.agents[record.address.agent].brief.max_percent,
     )
-    found = await asyncio.to_thread(stored.material, sources.store, folder, record, owed)
+    found = await asyncio.to_thread(stored.material, sources.store, folder, record)
     return str(await asyncio.to_thread(stored.brief, folder, found, owed, percent))
 
 
-def _latest_summary(source: Source, _: str) -> Json | None:
-    found = source.narrowed(kinds=[Kind.SUMMARY], speaker=SYSTEM).run(history.in_order, 1, 0, True)
+def _current_session(subject: Subject) -> str:
+    return subject.id if isinstance(subject, SessionRecord) else subject.conversation.session_id or ""
+
+
+def _latest_summary(session: str, source: Source, _: str) -> Json | None:
+    found = source.narrowed(session=session, kinds=[Kind.SUMMARY], speaker=SYSTEM).run(
+        passages.in_order, 1, 0, True
+    )
     return {"at": found[0].at, "text": found[0].text} if found else None
 
 
 def _checkpoints(sources: Sources, subject: Subject, limit: int) -> Json:
     """Its own, and those of its folder that are nobody's. Those that people took are never crowded out."""
     workspace, caller = sources.workspace(subject), sources.caller(subject)
-    own = None if isinstance(subject, PlainSession) else subject.conversation.worktree
+    own = None if isinstance(subject, SessionRecord) else subject.conversation.worktree
     worktree = workspace.folder.worktree
     if own and not worktree:  # It was removed, and this is the checkout.
         worktree = WorktreeFolder(workspace.path, Path(own.path)).name
@@ -157,11 +165,11 @@ def _checkpoints(sources: Sources, subject: Subject, limit: int) -> Json:
 
 
 def _page(wanted: rendering.Wanted, page: int | None, source: Source, key: str) -> Json:
-    pages = max(1, -(-(source.run(history.count) or 0) // PAGE))
-    before = source.run(history.count, wanted.id) if wanted.id else None
+    pages = max(1, -(-(source.run(passages.count) or 0) // PAGE))
+    before = source.run(passages.count, wanted.id) if wanted.id else None
     page = min(page or pages, pages) if before is None else before // PAGE + 1
-    found = source.run(history.in_order, PAGE + 1, (page - 1) * PAGE, False, rendering.CUT + 1)
-    whole = source.database.run_here(history.around, wanted.id, source.scope, 0) if wanted.id else None
+    found = source.run(passages.in_order, PAGE + 1, (page - 1) * PAGE, False, rendering.CUT + 1)
+    whole = source.database.run_here(passages.around, wanted.id, source.scope, 0) if wanted.id else None
     in_full = {(each.id, each.kind): each for each in whole.entries} if whole else {}
     said = [in_full.get((each.id, each.kind), each) for each in found[:PAGE]]
     return {

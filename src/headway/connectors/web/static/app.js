@@ -1,6 +1,6 @@
 // Choosing the view from the address, and showing the state of the connection.
 
-import { get, listen, setToken, signal, signals, takeTokenFromLink } from "./api.js";
+import { get, listen, setToken, signal, signals, takeTokenFromLink, UNREACHABLE } from "./api.js";
 import { conversation, surroundings } from "./conversation.js";
 import { announce, h, show, showChanged, throttled } from "./dom.js";
 import { linkTo, plural } from "./figures.js";
@@ -75,7 +75,7 @@ function askForToken() {
         { class: "muted" },
         "Open the link that ",
         h("code", {}, "headway start"),
-        " printed. The token is also in .headway/web-token, unless HEADWAY_WEB_TOKEN sets it.",
+        " printed. Unless HEADWAY_WEB_TOKEN sets it, the token is also in the file web-token, beside the store that headway doctor names.",
       ),
       h("label", { for: "token" }, "Or paste the token"),
       field,
@@ -91,6 +91,10 @@ signals.addEventListener("hello", async () => {
   document.getElementById("fleet").textContent = fleet.title ?? "";
   route();
   countWaiting();
+});
+signals.addEventListener("reached", () => {
+  if (document.getElementById("problem").textContent === UNREACHABLE) announce(null);
+  for (const note of document.querySelectorAll("[data-until-reached]")) note.remove();
 });
 signals.addEventListener("lost", () => setLink(false));
 signals.addEventListener("store", ({ detail: problem }) => {
