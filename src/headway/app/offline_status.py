@@ -61,7 +61,7 @@ def of_conversations(
 
 def of_this_folder(window: int | None, session_id: str | None) -> StatusReport:
     asked_at, folder = time.time(), Folder.find(".", or_repository=True)
-    access = Access(may_see=in_the_shell(Path.cwd(), session_id).may_see)
+    access = Access(may_see=in_the_shell(Path.cwd()).may_see)
     with closing(Workspace(Path.cwd())) as workspace:
         snapshot, project = asyncio.run(workspace.look(None, access))
     # Claude Code also leaves transcripts in which nothing was said.
