@@ -7,16 +7,15 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from headway.project.checkpoints import file_changes, folder_lock, triggers
+from headway.project.checkpoints import file_changes, folder_lock, open_turns, triggers
 from headway.project.checkpoints.catalog import Catalog
 from headway.project.checkpoints.checkpoint import Checkpoint, Snapshot, Turn, Undone
 from headway.project.checkpoints.file_changes import FileChanges
 from headway.project.checkpoints.objects import Differences
-from headway.project.checkpoints.open_turns import TurnFiles
 from headway.project.checkpoints.restoring import Plan, inside
 from headway.project.checkpoints.saving import Saver
 from headway.project.checkpoints.turn_changes import BOTH_CHANGED, differences_of, finish_locked
-from headway.project.folder import Folder, ProjectError
+from headway.project.folder import TURNS, Folder, ProjectError
 from headway.project.git import git_status
 from headway.project.git.process import first_few
 from headway.project.paths import is_under
@@ -61,12 +60,12 @@ def plan_undo(
 ) -> Plan:
     """The turn's unnamed files stay, unless `everything` or `only` asks for them."""
     only = [inside(folder, each) for each in only]
-    waiting = _candidates(saver, choice, only, everything)
+    chosen, waiting = set(only or ["."]), _candidates(saver, choice, only, everything)
     branch = git_status.head(folder.root)[0] if folder.repository else None
     for saved in waiting:
         turn, remaining = turn_of(saved), _left_to_undo(saver, saved)
         planner = _Planner(folder, saver, saved, remaining, turn.kept)
-        asked = {path for path in remaining if not only or is_under(path, only)}
+        asked = {path for path in remaining if is_under(path, chosen)}
         widest = planner.changes(asked)
         # After a switch the preview says how to go back, and what was lost must be told on any branch.
         if widest.differences or turn.git_moves or turn.lost or saved.branch in (None, branch):
@@ -121,17 +120,12 @@ def about_git(saved: Checkpoint) -> list[str]:
 
 def close_cut_turns(folder: Folder, choice: TurnChoice) -> None:
     """A turn that was killed or interrupted never said that it had ended, and can be undone all the same."""
-    if not TurnFiles.all_in(folder):
+    if not folder.store.list(TURNS):
         return
     with suppress(folder_lock.Occupied), folder_lock.alone(folder.root), folder.store.lock("history"):
         saver = Saver(folder)
-        for files in TurnFiles.all_in(folder):
-            turn = files.read()
-            if (
-                turn
-                and turn.worktree == folder.worktree
-                and (not choice.own_only or turn.owner in choice.owners)
-            ):
+        for files, turn in open_turns.all_in(folder):
+            if turn.worktree == folder.worktree and (not choice.own_only or turn.owner in choice.owners):
                 finish_locked(folder, saver, files, was_cut=True)
 
 
