@@ -9,12 +9,14 @@ import subprocess
 import pytest
 
 from headway.demo.model import Step
+from headway.plugin.installing import Installer
 from headway.project import Project
 from headway.project.folder import Folder
 from headway.project.state import pin_file
 from tests.conversation.test_memory import DECISIONS, LIST, NOTE, PINS, after_last_compaction, check_brief
+from tests.memory.support import Talk, result, uses
 from tests.plugin.in_process import Hooked, headway
-from tests.support import shell
+from tests.support import shell, transcripts
 from tests.support.interactive import NO_TOOLS, WAITS_FOR_TOOLS
 from tests.support.people import OnSlack
 from tests.support.shell import CLAUDE
@@ -284,3 +286,45 @@ async def test_only_the_chats_of_this_machine_can_be_picked_up_or_recalled(world
     assert json.loads(headway("status", "--json", cwd=world.repo).stdout)["total"] == 3
     (world.home / ".claude/sessions/1.json").write_text(json.dumps(record | {"sessionId": "second"}))
     assert headway("status", cwd=world.repo).stdout.count("Another session is running here") == 1
+
+
+def test_only_its_own_project_s_parts_are_due_after_a_handoff(repo, tmp_path):
+    def due(project):
+        hooks = json.loads((Installer(None).plugin / "hooks/hooks.json").read_text())["hooks"][
+            "SessionStart"
+        ][1]["hooks"]
+        commands = (re.sub(r"exec .*?--part (\d+)", r"exec echo \1", each["command"]) for each in hooks)
+        options = {
+            "shell": True,
+            "env": {"CLAUDE_PROJECT_DIR": str(project)},
+            "capture_output": True,
+            "text": True,
+            "check": True,
+        }
+        return "".join(subprocess.run(each, **options).stdout for each in commands).split()
+
+    Installer(repo).install(False)
+    (session := Hooked(repo)).turn("Limit the logins")
+    session.hook("UserPromptSubmit", prompt="/headway:handoff")
+    session.hook("Stop")
+    assert (due(repo), due(repo / "src"), due(tmp_path)) == (["2"], ["2"], [])
+    following = Hooked(repo, "next")
+    assert "handoff note" in following.start()
+    following.prompt("Go on")
+    assert due(repo) == []
+
+
+def test_the_noted_next_step_is_offered_and_a_stale_answer_is_not_in_the_brief(repo):
+    talk = Talk(repo, "s").ask("Is it done?").say("Nothing is written yet.").ask("Then write the limiter")
+    talk.use("mcp__headway__note", {"next_step": "Test the limiter"})
+    edit = {"file_path": str(repo / "by_a_subagent.py"), "content": "x"}
+    rows = (
+        uses("Write", edit, isSidechain=True, timestamp=talk.at.isoformat()),
+        result("Done", isSidechain=True, timestamp=talk.at.isoformat()),
+    )
+    transcripts.write(talk.path.with_suffix("") / "subagents/agent-1.jsonl", *rows)
+    Hooked(repo).turn("Then write the limiter")
+    brief = headway("brief", cwd=repo).stdout
+    assert "Your last answer" not in brief and "by_a_subagent.py" in brief
+    assert re.search("Next step: +Test the limiter", headway("resume", cwd=repo).stdout)
+    assert "the next step is “Test the limiter”" in Hooked(repo, "new").start()

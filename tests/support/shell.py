@@ -21,7 +21,7 @@ def headway(*arguments, cwd=".", env=os.environ, input="", status=0, prepare=Non
             path.write_bytes(text.encode())
         returncode = Forked(arguments, cwd, env, *streams, prepare).join()
         done = subprocess.CompletedProcess(arguments, returncode, *(each.read_text() for each in streams[1:]))
-    assert done.returncode == status, done.stdout + done.stderr
+    assert status in (None, done.returncode), done.stdout + done.stderr
     assert "Traceback" not in done.stderr, done.stderr
     return done
 

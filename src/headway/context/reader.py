@@ -58,7 +58,7 @@ RECALL_COMMAND = re.compile(
     re.M,
 )
 # A script can run Headway where no command line shows it. Its output has these headings, or these keys.
-RECALL_OUTPUT = re.compile(r' UTC · [^\n]{1,200} · session \w{8}\b|"outcome": "\w+",\s+"cause": ')
+RECALL_OUTPUT = re.compile(r' UTC · [^\n]{1,200} · session \w+|"outcome": "\w+",\s+"cause": ')
 UNREAD = ""  # In place of a tool's name: this call is recall's own, and so is its result.
 SHELL_MODE = "!"  # In place of a call's id, which shell mode does not have.
 ANSWERING = "?"  # In place of a call's id: the agent is answering one of OWN_REQUESTS.

@@ -53,5 +53,5 @@ def _give_owners(
                 by_name.get(each.name) or by_name.get(each.restore_of or "") or by_worktree.get(each.worktree)
             )
             if record and each.owner is None:
-                plain_copies.erase_label(folder, each.name)
+                plain_copies.amend(folder, each.name, label=None)
                 catalog.replace(each._replace(owner=record.id, place=place_for(record.address)))

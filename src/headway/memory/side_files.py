@@ -20,7 +20,6 @@ def convert(folder: str, records: str, digests: Path) -> None:
         session, topic, _ = path.name.split(".", 2)
         with suppress(ValueError):
             sessions[session][topic] = json.loads(path.read_bytes())
-            sessions[session][f"{topic} at"] = path.stat().st_mtime
     (unfinished := Path(f"{records}.new")).mkdir(exist_ok=True)
     if models := sessions.pop("models", {}).get("window"):
         Path(folder, "models.json").write_text(json.dumps(models))
@@ -41,7 +40,7 @@ def _record(topics: dict[str, Any]) -> Json:
     fields = {
         "root": turn.get("root"),
         "transcript": turn.get("transcript"),
-        "active_at": topics.get("turn at"),
+        "active_at": turn.get("at"),
         "turn_at": turn.get("at"),
         "is_working": turn.get("running"),
         "prompt_id": turn.get("prompt"),

@@ -38,6 +38,8 @@ def copies(viewer: Viewer, phrase: Phrase, may_change_the_project: bool) -> Iter
             yield Copy("A checkpoint's label", partial(catalog.erase_label, checkpoint), text=label)
     if folder.store.exists() and may_change_the_project:
         yield Copy("Checkpoints' pins", partial(catalog.erase_pins, is_in), is_notable=False)
+        without = partial(blanked, matches=is_in, keys=ERROR_TEXTS)
+        yield Copy("Checkpoints' errors", partial(catalog.erase_from_errors, without), is_notable=False)
     if folder.exists():
         names = _files_in(folder, "session", "local/session")
         yield Copy("The last action", partial(_blank, folder, names, phrase.is_in, ACTIONS), is_notable=False)

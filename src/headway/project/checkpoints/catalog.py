@@ -153,7 +153,7 @@ class Catalog:
         with self._store.lock("history"):
             if self._store.has(f"{DETAILS}/{checkpoint.name}"):
                 self.replace(self.load(checkpoint.name)._replace(label=None))
-            plain_copies.erase_label(self._folder, checkpoint.name)
+            plain_copies.amend(self._folder, checkpoint.name, label=None)
 
     def erase_pins(self, matches: Callable[[str], bool]) -> None:
         """From every checkpoint, so that no restore brings them back. This takes the lock itself."""
@@ -169,6 +169,19 @@ class Catalog:
                 )
                 if kept != saved:
                     self.replace(each._replace(project=kept))
+
+    def erase_from_errors(self, without: Callable[[Json], Json]) -> None:
+        """From every checkpoint's copy of an error's record. This takes the lock itself."""
+        with self._store.lock("history"):
+            for each in list(self.newest_first()):
+                saved = each.project
+                kept = saved._replace(
+                    errors=saved.errors and without(saved.errors),
+                    resolved_errors=without(saved.resolved_errors),
+                )
+                if kept != saved:
+                    self.replace(each._replace(project=kept))
+                    plain_copies.amend(self._folder, each.name, errors=kept.errors)
 
     def rename_branch(self, old: str, new: str) -> None:
         """Wherever a checkpoint has the name. It holds nothing that JSON escapes."""

@@ -36,9 +36,9 @@ def write(folder: Folder, checkpoint: Checkpoint, state: Json) -> None:
     folder.write(f"{COPIES}/{CHECKPOINTS}/{checkpoint.name}", state)
 
 
-def erase_label(folder: Folder, name: str) -> None:
-    if (details := folder.read_or_empty(copy := f"{COPIES}/{DETAILS}/{name}")).get("label"):
-        folder.write(copy, details | {"label": None})
+def amend(folder: Folder, name: str, **changes: object) -> None:
+    if details := folder.read_or_empty(copy := f"{COPIES}/{DETAILS}/{name}"):
+        folder.write(copy, details | changes)
 
 
 def read(name: str, details: Json, created_at: float) -> Checkpoint:
