@@ -159,6 +159,7 @@ def test_a_first_schema_gains_an_index_that_works(location):
             "history": [[5, "U2", "Hi"]],
         }
         old.run_here(inbox.add, message("v", status=Status.DONE))
+        old.run_here(inbox.add, message("c/!done idle/1", status=Status.INTERRUPTED))
         rows = metadata.tables["inbox"]
         old.run_here(lambda db: db.execute(rows.update().where(rows.c.key == "v").values(body=earlier)))
     with closing(open_store(location, verify=True)) as store:
@@ -166,6 +167,7 @@ def test_a_first_schema_gains_an_index_that_works(location):
         migrated = InboxMessage(
             **store.run_here(lambda db: db.scalar(select(rows.c.body).filter_by(key="v")))
         )
+        assert store.run_here(inbox.status_of, "c/!done idle/1") is Status.DONE
         assert (migrated.look_back.limit, migrated.quoted.quotes[0].text) == (10, "Hi")
         add(store, "A walrus")
         assert texts(store, "walrus") == ["A walrus"]

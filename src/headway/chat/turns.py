@@ -80,8 +80,7 @@ async def retry(call: Call) -> Reply:
     conversation = call.conversation
     if job := job_in(call.argument):
         return await _retry_run(call, job)
-    cut = await conversation.query(inbox.by_turn, conversation.record.id, Status.INTERRUPTED)
-    turns = [turn for turn in cut if not turn[0].is_internal]  # An earlier release left such.
+    turns = await conversation.query(inbox.by_turn, conversation.record.id, Status.INTERRUPTED)
     if call.argument:  # From a button, which says which.
         turns = [turn for turn in turns if call.argument in (short_tag(each.key) for each in turn)]
     else:

@@ -50,6 +50,9 @@ def upgrade() -> None:
             intake.add(db, record["id"], list(_kept_in_record(db, session, record)))
     rewrite_bodies(db, "sessions", "id", lambda body: _without(body, "activity", "latest_request"))
     rewrite_bodies(db, "notes", "name", _with_keyed_phrases)
+    # Headway's own commands were once left as interrupted by a crash, where `!retry` would find them.
+    is_own = "substr(key, 1, length(conversation) + 2) = conversation || '/!'"
+    run(db, f"UPDATE inbox SET status = 'done' WHERE status = 'interrupted' AND {is_own}")
     for table, only in {"inbox": "status = 'done'", "outbox": "1 = 1", "jobs": "1 = 1"}.items():
         rewrite_bodies(db, table, "id", _cleaned, only)
     run(db, "DELETE FROM notes WHERE substr(name, 1, 7) = 'erased/'")  # They have checksums of erased texts.
