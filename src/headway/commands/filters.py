@@ -5,11 +5,13 @@ import time
 from contextlib import suppress
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 from headway.errors import HeadwayError, NotUnderstood
-from headway.memory.access import View
+from headway.memory.access import Source, View
 from headway.memory.code.targets import repository_path
+
+Seen = TypeVar("Seen", View, Source)
 
 DAY = 86400
 AGO = re.compile(r"(\d{1,4}) ?([hdw])")
@@ -32,7 +34,7 @@ class Filters(NamedTuple):
     def narrows(self) -> bool:
         return any(self[:-1])
 
-    def applied(self, seen: View, folder: Path) -> View:
+    def applied(self, seen: Seen, folder: Path) -> Seen:
         return seen.narrowed(
             since=parse_time(self.after) or 0,
             until=parse_time(self.before),

@@ -11,7 +11,7 @@ from headway.errors import HeadwayError
 from headway.history import passages
 from headway.history.passages import NEWEST_FIRST, Passage
 from headway.memory import pins, ranking, search, showing
-from headway.memory.access import View
+from headway.memory.access import Source, View
 from headway.memory.code import authorship, checkout
 from headway.memory.code.states import Code
 from headway.memory.code.targets import repository_path
@@ -45,7 +45,7 @@ def recall(
     limit = filters.limit or HITS.get(caller.front, USUAL_HITS)
     with checkout.opened(caller.viewer.folder) as tree, caller.view() as seen:
         searched = filters.applied(seen, caller.viewer.folder).narrowed(kinds=kinds, speaker=speaker)
-        found = find(caller, searched, tree, query, limit)
+        found = find(caller, searched.sources, tree, query, limit)
         absent = showing.about_absent(searched.sources, query) if found else None
         is_narrowed = filters.narrows or bool(kinds or speaker)
         nothing = None if found else _why_nothing(caller, seen, query, filters.file, is_narrowed)
@@ -75,14 +75,14 @@ def recall(
     )
 
 
-def find(caller: Caller, seen: View, tree: checkout.Checkout, query: str, limit: int) -> Found:
+def find(caller: Caller, sources: Sequence[Source], tree: checkout.Checker, query: str, limit: int) -> Found:
     """Of two hits that match about equally, the one whose code landed comes first."""
     if query:
-        hits = search.search(seen.sources, query, limit, _in_context(caller, seen))
+        hits = search.search(sources, query, limit, _in_context(caller, sources))
     else:
         requests = (
             (source, each)
-            for source in seen.sources
+            for source in sources
             for each in source.database.run_here(
                 passages.select,
                 source.scope,
@@ -188,9 +188,9 @@ def _goes_before(later: tuple[Hit, Code | None], earlier: tuple[Hit, Code | None
     return has_the_edge and hit.rank == other.rank and hit.score > other.score * ranking.NEVER_LANDED
 
 
-def _in_context(caller: Caller, seen: View) -> Callable[[Passage], bool]:
+def _in_context(caller: Caller, sources: Sequence[Source]) -> Callable[[Passage], bool]:
     """What the agent still has at hand: its own session, since that was last compacted."""
-    for source in seen.sources if caller.front is Front.TOOL and caller.owner else ():
+    for source in sources if caller.front is Front.TOOL and caller.owner else ():
         own = source.scope.unfiltered()._replace(conversation=caller.owner)
         for latest in source.database.run_here(passages.in_order, own, 1, 0, True, 1):
             summaries = own._replace(session=latest.session, kinds=[Kind.SUMMARY])

@@ -118,8 +118,8 @@ def about_the_rest(caller: Caller, target: Target, answer: Answer) -> list[Line]
     )
 
 
-def _section(caller: Caller, target: Target, reason: Reason, code: Code | None) -> Section:
-    """For a change it is a list in Markdown's form, which can be pasted into a pull request."""
+def described(target: Target, reason: Reason) -> list[str]:
+    """What was said, and how much of the target it accounts for."""
     share, texts = reason.share, said(reason)
     if isinstance(target, Change):
         counts = {"written": share.lines, "removed": share.removed}
@@ -134,10 +134,19 @@ def _section(caller: Caller, target: Target, reason: Reason, code: Code | None) 
         )
     elif share.files != [target.path]:
         texts.append(f"It changed {first_few(share.files, FILES_NAMED)}.")
+    return texts
+
+
+def entry_to_read(reason: Reason) -> str:
+    """The id of the edit's tool call. A colleague's history has none, so there it is the request's."""
+    edit = reason.share.edit.entry
+    return reason.request.id if edit.place == TEAM and reason.request else edit.id
+
+
+def _section(caller: Caller, target: Target, reason: Reason, code: Code | None) -> Section:
+    """For a change it is a list in Markdown's form, which can be pasted into a pull request."""
+    share, texts, key = reason.share, described(target, reason), entry_to_read(reason)
     if not (headings.is_chat(caller) or isinstance(target, Change)):
-        key = (
-            share.edit.entry.id if share.edit.entry.place != TEAM or not reason.request else reason.request.id
-        )
         texts.append(
             f"id {key}" if caller.front is Front.TOOL else f"More: {caller.command('recall', '--read', key)}"
         )

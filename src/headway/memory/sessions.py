@@ -44,16 +44,19 @@ class Session(NamedTuple):
 
     @property
     def title(self) -> str:
-        """The one that Claude Code recorded, or else the first request that says something."""
-        named = {each.speaker: each.text for each in self.entries if each.kind is Kind.TITLE}
-        asked = [each.request.text for each in self.live if each.request]
+        return as_title(self.title_entry)
+
+    @property
+    def title_entry(self) -> HistoryEntry:
+        """The title that Claude Code recorded, or else the first request that says something."""
+        named = {each.speaker: each for each in self.entries if each.kind is Kind.TITLE}
+        asked = [each.request for each in self.live if each.request]
         choices = [
             *(named[each] for each in reversed(TITLE_ROWS) if each in named),
-            *filter(says_something, asked),
+            *(each for each in asked if says_something(each.text)),
             *asked,
         ]
-        title = next((each for each in choices if each != ERASED), self.requests[0].text)
-        return one_line(title.lstrip("# "), TITLE_CHARACTERS)
+        return next((each for each in choices if each.text != ERASED), self.requests[0])
 
     @property
     def person(self) -> str:
@@ -90,6 +93,10 @@ class Session(NamedTuple):
     @property
     def was_cut(self) -> bool:
         return bool(self.live) and self.live[-1].outcome is Outcome.INTERRUPTED
+
+
+def as_title(entry: HistoryEntry) -> str:
+    return one_line(entry.text.lstrip("# "), TITLE_CHARACTERS)
 
 
 def newest_first(sources: Sequence[Source]) -> Iterator[Session]:

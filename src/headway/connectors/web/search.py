@@ -57,7 +57,9 @@ async def search(sources: Sources, request: web.Request) -> Json:
                     "remark": seen.remark,
                     "unknown": why.UNKNOWN,
                 }
-            found = recalling.find(Caller(Front.PAGE, Viewer(folders[0])), searched, tree, query, limit + 1)
+            found = recalling.find(
+                Caller(Front.PAGE, Viewer(folders[0])), searched.sources, tree, query, limit + 1
+            )
             codes = {id(hit): code for hit, code in found}
             hits = [
                 _hit_json(sources, each, codes[id(each)], query) | {"asked": _asked(group, query)}

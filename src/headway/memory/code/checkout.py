@@ -6,6 +6,7 @@ import stat
 from collections.abc import Iterator, Sequence, Set
 from contextlib import contextmanager, suppress
 from functools import cached_property, partial
+from typing import Protocol
 
 from headway.context import edits, fingerprints
 from headway.context.entries import HistoryEntry, Kind
@@ -37,6 +38,12 @@ def opened(folder: StrPath) -> Iterator["Checkout"]:
         yield checkout
     finally:
         checkout.close()
+
+
+class Checker(Protocol):
+    """One checkout, or several that each answer for their own repository."""
+
+    def of_exchange(self, source: Source, conversation: str, exchange: Exchange) -> Code | None: ...
 
 
 class Checkout:
