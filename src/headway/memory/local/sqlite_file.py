@@ -51,7 +51,10 @@ class SqliteFile:
         self._db.close()
 
     def _connect(self) -> str | None:
-        self._db = sqlite3.connect(self.location, timeout=30, isolation_level="IMMEDIATE")
+        try:
+            self._db = sqlite3.connect(self.location, timeout=30, isolation_level="IMMEDIATE")
+        except sqlite3.OperationalError as error:
+            raise HeadwayError(f"Cannot use {self.location}: {error}.") from error
         return SqliteFile.run_here(self, _revision)
 
 
