@@ -19,7 +19,6 @@ GUARDED = [
             "/api/file",
             "/api/conversations",
             "/api/search",
-            "/api/surroundings",
             "/api/work",
             "/api/budgets",
             "/api/waiting",

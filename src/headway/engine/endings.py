@@ -101,11 +101,12 @@ def end_run(live: LiveConversation) -> None:
 
 def report_files(live: LiveConversation, place: Address, was_cut: bool = False) -> None:
     """For a turn that ended with no result, and so with no answer to carry the line."""
+    ended_at = time.time()  # The next message may arrive while the files are compared.
 
     def post(_: None) -> None:
         if changes := live.files.take_changes():
-            live.work.post(notices.files_changed(changes), place)
-            live.work.mark(Mark(kind="turn", changes=[each._asdict() for each in changes]))
+            live.work.post(notices.files_changed(changes), place, created_at=ended_at)
+            live.work.mark(Mark(kind="turn", at=ended_at, changes=[each._asdict() for each in changes]))
 
     live.aside(partial(turn_files.finish, live, was_cut), post)
 

@@ -215,6 +215,8 @@ class RecordWriter:
         self._change(session_id=None, pending_brief=owed)
 
     def reset(self, asked_at: float) -> None:
+        if self._session is None:  # Otherwise the end of the session is marked.
+            self._work.mark(Mark(kind="reset", label="a reset"))
         self._start_clean("a reset")
         self._change(reset_at=asked_at)
 

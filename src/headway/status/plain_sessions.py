@@ -8,14 +8,12 @@ from itertools import islice
 from headway.context.events import decode
 from headway.context.meter import Meter, fold
 from headway.context.transcript import measure, rows
-from headway.errors import HeadwayError
 from headway.history.terms import is_named
-from headway.memory import plain_sessions, sessions
-from headway.memory.access import Source
-from headway.memory.local.history import LocalHistory
+from headway.memory import plain_sessions
 from headway.memory.session_record import SessionRecord
 from headway.plugin import context_window
 from headway.replies import words
+from headway.status.plain_titles import Titles
 from headway.status.report import StatusReport
 from headway.store.git_records import GitSnapshot
 from headway.store.records import Mark, Session
@@ -27,18 +25,13 @@ MOST = 50
 
 
 def find(key: str) -> SessionRecord | None:
-    return (
-        plain_sessions.find(key.removeprefix(PREFIX)) if key.startswith(PREFIX) and "\0" not in key else None
-    )
-
-
-def latest() -> list[SessionRecord]:
-    return list(islice(plain_sessions.everywhere(), MOST))
+    """A colleague's conversation is a path that ends in a session's id, and has no record here."""
+    is_an_id = key.startswith(PREFIX) and not {"\0", "/"}.intersection(key)
+    return plain_sessions.find(key.removeprefix(PREFIX)) if is_an_id else None
 
 
 def described(matching: str = "") -> list[StatusReport]:
-    running = plain_sessions.running_ids()
-    found = [describe(each, each.id in running) for each in latest()]
+    found = describe(list(islice(plain_sessions.everywhere(), MOST)))
     return [
         each
         for each in found
@@ -46,14 +39,24 @@ def described(matching: str = "") -> list[StatusReport]:
     ]
 
 
-def describe(session: SessionRecord, is_running: bool) -> StatusReport:
+def describe(records: list[SessionRecord]) -> list[StatusReport]:
+    running = plain_sessions.running_ids()
+    with closing(Titles()) as titles:
+        return [_report(each, each.id in running, titles) for each in records]
+
+
+def marks(session: SessionRecord) -> list[Json]:
+    return _marks(transcript := plain_sessions.transcript_of(session), _size(transcript))
+
+
+def _report(session: SessionRecord, is_running: bool, titles: Titles) -> StatusReport:
     transcript = plain_sessions.transcript_of(session)
-    meter = _measured(transcript, _size(transcript))
+    meter = _measured(transcript, size := _size(transcript))
     meter = meter._replace(
         model_window=meter.model_window or context_window.known(meter._replace(session_id=session.id))
     )
     title, is_working = (
-        words.one_line(_title(session, transcript) or session.request or session.id[:8], 60),
+        words.one_line(titles.of(session, transcript, size) or session.request or session.id[:8], 60),
         is_running and session.is_working,
     )
     activity = (
@@ -80,17 +83,6 @@ def describe(session: SessionRecord, is_running: bool) -> StatusReport:
         workspace=GitSnapshot(path=session.root),
         plain=plain,
     )
-
-
-def marks(session: SessionRecord) -> list[Json]:
-    return _marks(transcript := plain_sessions.transcript_of(session), _size(transcript))
-
-
-def _title(record: SessionRecord, transcript: str) -> str | None:
-    with suppress(HeadwayError), closing(LocalHistory(record.root)) as history:
-        history.read(record.id, transcript)
-        return (found := sessions.read(Source(history), record.id, record.id)) and found.title
-    return None
 
 
 @lru_cache(2 * MOST)

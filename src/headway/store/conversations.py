@@ -127,13 +127,20 @@ def marks_of(db: Connection, key: str, limit: int) -> list[Json]:
     return list(db.scalars(query.order_by(marks.c.at.desc()).limit(limit)))[::-1]
 
 
-def turns_between(db: Connection, key: str, start: float, end: float) -> list[Json]:
-    query = (
-        select(marks.c.body)
-        .filter_by(conversation=key, kind="turn")
-        .where(marks.c.at >= start, marks.c.at < end)
+def endings_between(db: Connection, key: str, start: float, end: float) -> list[Json]:
+    """The marks of the turns and the sessions that ended then."""
+    query = select(marks.c.body).where(
+        marks.c.conversation == key,
+        marks.c.kind.in_(["turn", "reset"]),
+        marks.c.at >= start,
+        marks.c.at < end,
     )
     return list(db.scalars(query))
+
+
+def agents(db: Connection) -> list[str]:
+    """All that have a conversation, whether or not the config still has them."""
+    return list(db.scalars(select(conversations.c.agent).distinct()))
 
 
 def costs(db: Connection, keys: list[str]) -> dict[str, float]:

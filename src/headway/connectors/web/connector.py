@@ -12,7 +12,7 @@ from aiohttp.typedefs import Handler
 from headway.config.loader import Config
 from headway.config.secrets import Secrets, scrub_json
 from headway.config.settings import Agent
-from headway.connectors.web import changes, chat, details, guard, overview, rendering, search, work
+from headway.connectors.web import changes, chat, details, guard, overview, reading, rendering, search, work
 from headway.connectors.web.events import Events
 from headway.connectors.web.metrics import Metrics
 from headway.connectors.web.sources import Sources, View
@@ -81,7 +81,6 @@ class WebConnector(Connector[Json]):
                 web.get("/api/conversations", view(overview.conversation_list)),
                 web.get("/api/waiting", view(overview.waiting)),
                 web.get("/api/search", view(search.search)),
-                web.get("/api/surroundings", view(search.surroundings)),
                 web.get("/api/work", view(work.work)),
                 web.get("/api/budgets", view(work.used_up)),
                 web.post("/api/budgets/lift", view(work.lift)),
@@ -89,7 +88,7 @@ class WebConnector(Connector[Json]):
                 web.post("/api/runs/{job}/{action:stop|retry}", view(work.change_run)),
                 web.get(one, view(details.conversation)),
                 web.get(f"{one}/project", view(details.project)),
-                web.get(f"{one}/history", view(details.history_page)),
+                web.get(f"{one}/history", view(reading.history_page)),
                 web.get(f"{one}/checkpoints/{{name}}", view(changes.checkpoint)),
                 web.post(f"{one}/checkpoints/{{name}}/restore", view(changes.restore)),
                 web.get(f"{one}/turns/{{name}}", view(changes.turn)),

@@ -2,20 +2,18 @@
 
 import asyncio
 from collections.abc import Awaitable
-from functools import partial
 from pathlib import Path
 
 from aiohttp import web
 from sqlalchemy import Connection
 
-from headway.connectors.web import rendering, work
-from headway.connectors.web.sources import Sources, Subject, number
+from headway.connectors.web import histories, work
+from headway.connectors.web.histories import Histories
+from headway.connectors.web.sources import Sources, Subject, number, owner_of
 from headway.context.entries import SYSTEM, Kind
 from headway.context.usage import breakdown, read
 from headway.history import passages
 from headway.memory import stored
-from headway.memory.access import Source
-from headway.memory.plain_sessions import running_ids
 from headway.memory.session_record import SessionRecord
 from headway.plugin.briefs import own_brief
 from headway.project.checkpoints.catalog import Catalog
@@ -31,7 +29,6 @@ from headway.types import Json
 MARKS = 1000
 CHECKPOINTS = 50
 SESSIONS = 50
-PAGE = 100
 
 
 async def conversation(sources: Sources, request: web.Request) -> Json:
@@ -39,7 +36,7 @@ async def conversation(sources: Sources, request: web.Request) -> Json:
     found: list[Session]
     related: Json = {}
     if isinstance(subject, SessionRecord):
-        facts = await asyncio.to_thread(plain_sessions.describe, subject, subject.id in running_ids())
+        [facts] = await asyncio.to_thread(plain_sessions.describe, [subject])
         marks, found, pins = (await asyncio.to_thread(plain_sessions.marks, subject))[-MARKS:], [], []
     else:
         [facts] = await sources.describe([subject])
@@ -73,25 +70,9 @@ async def project(sources: Sources, request: web.Request) -> Json:
     return {
         "pins": await _part(_shared_pins(sources, subject, workspace)),
         "brief": await _part(_brief(sources, subject, workspace)),
-        "summary": await _part(sources.recall(subject, partial(_latest_summary, _current_session(subject)))),
+        "summary": await _part(_summary(sources, subject)),
         "checkpoints": await _part(asyncio.to_thread(_checkpoints, sources, subject, limit)),
     }
-
-
-async def history_page(sources: Sources, request: web.Request) -> Json:
-    """The page with the message `at`, or the given `page`, or else the last."""
-    subject = await sources.subject(request)
-    found = await sources.recall(
-        subject, partial(_page, rendering.Wanted.of(request), number(request, "page"))
-    )
-    start, end = found.pop("period")
-    if isinstance(subject, SessionRecord):
-        turns = await asyncio.to_thread(_plain_turns, sources.workspace(subject), subject.id)
-        turns = [each for each in turns if start <= each["at"] < end]
-    else:
-        turns = await sources.store.run(conversations.turns_between, subject.conversation.id, start, end)
-    entries = sorted([*found["entries"], *turns], key=lambda each: each["at"])
-    return found | {"entries": entries, "turns": await sources.turns(subject)}
 
 
 def _related(db: Connection, record: Conversation, run: str, sources: Sources) -> Json:
@@ -133,15 +114,17 @@ async def _brief(sources: Sources, subject: Subject, workspace: Workspace) -> st
     return str(await asyncio.to_thread(stored.brief, folder, found, owed, percent))
 
 
-def _current_session(subject: Subject) -> str:
-    return subject.id if isinstance(subject, SessionRecord) else subject.conversation.session_id or ""
+async def _summary(sources: Sources, subject: Subject) -> Json | None:
+    """Claude Code's latest, of the session that is in use. The agent no longer has an earlier one."""
+    session = subject.id if isinstance(subject, SessionRecord) else subject.conversation.session_id
 
+    def latest(every: Histories) -> Json | None:
+        own = every.holding(owner_of(subject))
+        summaries = own and own.narrowed(session=session, kinds=[Kind.SUMMARY], speaker=SYSTEM)
+        found = summaries and summaries.run(passages.in_order, 1, 0, True)
+        return {"at": found[0].at, "text": found[0].text} if found else None
 
-def _latest_summary(session: str, source: Source, _: str) -> Json | None:
-    found = source.narrowed(session=session, kinds=[Kind.SUMMARY], speaker=SYSTEM).run(
-        passages.in_order, 1, 0, True
-    )
-    return {"at": found[0].at, "text": found[0].text} if found else None
+    return await histories.read(sources, latest) if session else None
 
 
 def _checkpoints(sources: Sources, subject: Subject, limit: int) -> Json:
@@ -162,32 +145,6 @@ def _checkpoints(sources: Sources, subject: Subject, limit: int) -> Json:
         for each in shown
     ]
     return {"listed": listed, "total": len(saved)}
-
-
-def _page(wanted: rendering.Wanted, page: int | None, source: Source, key: str) -> Json:
-    pages = max(1, -(-(source.run(passages.count) or 0) // PAGE))
-    before = source.run(passages.count, wanted.id) if wanted.id else None
-    page = min(page or pages, pages) if before is None else before // PAGE + 1
-    found = source.run(passages.in_order, PAGE + 1, (page - 1) * PAGE, False, rendering.CUT + 1)
-    whole = source.database.run_here(passages.around, wanted.id, source.scope, 0) if wanted.id else None
-    in_full = {(each.id, each.kind): each for each in whole.entries} if whole else {}
-    said = [in_full.get((each.id, each.kind), each) for each in found[:PAGE]]
-    return {
-        "page": page,
-        "pages": pages,
-        "is_gone": bool(wanted.id) and before is None,
-        "entries": rendering.entries(source, key, said, wanted),
-        "period": (found[0].at if page > 1 else 0, found[PAGE].at if len(found) > PAGE else float("inf")),
-    }
-
-
-def _plain_turns(workspace: Workspace, session: str) -> list[Json]:
-    """Only a turn that changed files leaves a record, and a transcript has no costs."""
-    return [
-        {"kind": "turn", "at": turn.ended_at or each.created_at, "changes": [turn.change._asdict()]}
-        for each in Catalog(workspace.folder).newest_first()
-        if each.owner == session and (turn := each.turn) and turn.change
-    ]
 
 
 def _session_json(session: Session) -> Json:

@@ -18,7 +18,8 @@ async def agents(sources: Sources, _: web.Request) -> Json:
         for each in sources.config.agents.values()
     ]
     limits = {"files": RULES.max_files_per_message, "mebibytes": RULES.max_file_size_mb}
-    return {"title": sources.config.title, "agents": listed, "limits": limits}
+    has_config = sources.config.file is not None
+    return {"title": sources.config.title, "agents": listed, "limits": limits, "has_config": has_config}
 
 
 async def conversation_list(sources: Sources, request: web.Request) -> Json:

@@ -1,16 +1,20 @@
 """Replies and history as data for the page. Markdown becomes a tree of tags, so no HTML is sent."""
 
+from collections import defaultdict
 from typing import NamedTuple
 
 from aiohttp import web
 from markdown_it.tree import SyntaxTreeNode
 
+from headway.commands.headings import NAME_CHARACTERS
 from headway.connectors.markup.markdown import SAFE_LINK, parse, plain
 from headway.connectors.web.sources import number
-from headway.context.entries import ExchangeStatus, HistoryEntry, Kind
+from headway.context.entries import TEAM, ExchangeStatus, HistoryEntry, Kind
 from headway.history.passages import Passage
 from headway.memory import showing
 from headway.memory.access import Source
+from headway.memory.code.checkout import Checker
+from headway.memory.code.states import Code
 from headway.memory.exchanges import Outcome
 from headway.memory.search import as_hits, statuses_of
 from headway.replies.reply import Reply
@@ -60,30 +64,45 @@ def spans(text: str, query: str) -> list[Node]:
     return [each if isinstance(each, str) else {"tag": "mark", "children": [each.mono]} for each in found]
 
 
-def entries(source: Source, conversation: str, said: list[HistoryEntry], wanted: Wanted) -> list[Json]:
-    """The first of each exchange tells its outcome, if that was not the usual one."""
+def entries(
+    source: Source, conversation: str, said: list[HistoryEntry], wanted: Wanted, tree: Checker
+) -> list[Json]:
+    """The first of each exchange tells an unusual outcome, and what became of any code that it wrote."""
     first = {each.exchange: each for each in reversed(said) if each.exchange}
     hits = as_hits([(source, Passage(each, conversation, 0, 0, 0)) for each in first.values()])
-    statuses, outcomes = source.database.run_here(statuses_of, {*first}), {}
+    statuses, about = source.database.run_here(statuses_of, {*first}), defaultdict[HistoryEntry, Json](dict)
     for hit in hits:
         if statuses.get((conversation, hit.entry.exchange)) == ExchangeStatus.BLOCKED:
-            outcomes[hit.entry] = BLOCKED
+            about[hit.entry]["outcome"] = BLOCKED
         elif hit.exchange.outcome not in (Outcome.ANSWERED, Outcome.OPEN):
-            outcomes[hit.entry] = hit.exchange.outcome_in_words
-    return [_entry(each, wanted) | {"outcome": outcomes.get(each)} for each in said]
+            about[hit.entry]["outcome"] = showing.one_line(hit.exchange.outcome_in_words)
+        code = tree.of_exchange(source, conversation, hit.exchange) if hit.exchange.edits else None
+        if code and code.of == "exchange":
+            about[hit.entry] |= code_json(code)
+    return [_entry(each, wanted) | about[each] for each in said]
+
+
+def code_json(code: Code | None) -> Json:
+    return {"code": code and code.to_json(), "code_in_words": code and showing.one_line(code.in_words())}
+
+
+def name_of(entry: HistoryEntry) -> str:
+    return showing.one_line(entry.speaker)[:NAME_CHARACTERS]
 
 
 def _entry(entry: HistoryEntry, wanted: Wanted) -> Json:
     is_wanted = entry.id == wanted.id
     cut = CUT_OF_HIT if is_wanted else CUT
     begin = max(wanted.start - cut // 2, 0) if is_wanted and len(entry.text) > cut else 0
-    text = entry.text[begin : begin + cut]
+    text = showing.CONTROL.sub("", entry.text[begin : begin + cut])
     tree, marked = markdown(text) if entry.kind is Kind.AGENT else None, None
     if is_wanted and wanted.query and tree:
         tree = _with_marks(tree, wanted.query)
     elif is_wanted and wanted.query:
         marked = _with_best_line(text, wanted.query, wanted.start - begin)
     return entry._asdict() | {
+        "speaker": name_of(entry),
+        "link": None if entry.place == TEAM else entry.link,  # A colleague's could lead anywhere.
         "text": text,
         "markdown": tree,
         "marked": marked,

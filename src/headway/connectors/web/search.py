@@ -1,168 +1,126 @@
-"""The search box. It reaches everything of every repository that this Headway knows, as the shell does."""
+"""The search box: `log` with no words, `why` for what names some code, and `recall` for anything else."""
 
-import asyncio
-import os
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from collections import Counter
+from functools import partial
+from itertools import groupby, islice
 from pathlib import Path
 
 from aiohttp import web
 
-from headway.commands import recall as recalling
-from headway.commands import why
+from headway.commands import headings, recall
 from headway.commands.caller import Caller, Front
-from headway.commands.filters import Filters
-from headway.connectors.web import rendering
+from headway.commands.filters import MOST, Filters
+from headway.connectors.web import explaining, histories, rendering
+from headway.connectors.web.headings import Headings
+from headway.connectors.web.histories import Histories
 from headway.connectors.web.sources import Sources, number
-from headway.errors import HeadwayError
-from headway.memory import search as recall
-from headway.memory import sessions, showing
-from headway.memory.access import INDEXING_SECONDS, Source, View, Viewer, view
-from headway.memory.code import checkout
-from headway.memory.code import targets as target_forms
-from headway.memory.code.states import Code
-from headway.memory.code.why import Reason
+from headway.context.entries import Kind
+from headway.history.sql import storable
+from headway.memory import ranking, sessions, showing
+from headway.memory import search as searching
+from headway.memory.access import Viewer
 from headway.memory.search import Hit
-from headway.replies import words
-from headway.status import plain_sessions
-from headway.store import conversations
 from headway.types import Json
 
-HITS = 20
+LISTED = 20
 EXCERPT = 260
-NEIGHBOURS = 10
+OF_TOOLS = (Kind.TOOL_CALL, Kind.TOOL_OUTPUT)
+FILTERS_UNUSED = "The filters do not apply to why."
 
 
 async def search(sources: Sources, request: web.Request) -> Json:
-    query, person, file = (
-        request.query.get(name, "").strip()[: rendering.QUERY_CHARACTERS] for name in ("q", "person", "file")
+    query, after, before, branch, person, file = (
+        storable(request.query.get(name, "").strip()[: rendering.QUERY_CHARACTERS])
+        for name in ("q", "after", "before", "branch", "person", "file")
     )
-    filters = Filters(request.query.get("after"), request.query.get("before"), None, person, file)
-    limit = min(number(request, "limit") or HITS, recall.MOST_HITS)
-
-    def find() -> Json:
-        folders = _folders(sources)
-        with _everything(sources, folders) as seen, checkout.opened(folders[0]) as tree:
-            searched = filters.applied(seen, folders[0])
-            if targets := _lines_meant(sources, folders, query):
-                reasons = (
-                    each for target in targets for each in why.explain(searched, tree, target, limit)[1]
-                )
-                distinct = {
-                    each.share.edit.entry.id: _reason_json(sources, each, code) for each, code in reasons
-                }
-                return {
-                    "hits": list(distinct.values()),
-                    "is_why": True,
-                    "remark": seen.remark,
-                    "unknown": why.UNKNOWN,
-                }
-            found = recalling.find(
-                Caller(Front.PAGE, Viewer(folders[0])), searched.sources, tree, query, limit + 1
-            )
-            codes = {id(hit): code for hit, code in found}
-            hits = [
-                _hit_json(sources, each, codes[id(each)], query) | {"asked": _asked(group, query)}
-                for group in recall.by_exchange(hit for hit, _ in found[:limit])
-                for each in group
-            ]
-            absent = showing.about_absent(searched.sources, query) if hits else None
-            remark = " ".join(filter(None, [absent, seen.remark])) or None
-            return {"hits": hits, "has_more": len(found) > limit, "remark": remark}
-
-    return await asyncio.to_thread(find)
-
-
-def _asked(group: list[Hit], query: str) -> list[rendering.Node]:
-    request = group[0].exchange.request
-    is_shown = request is None or any(each.entry.id == request.id for each in group)
-    return (
-        rendering.spans(showing.excerpt(request.text, query, 200), query) if request and not is_shown else []
+    filters, limit = (
+        Filters(after, before, branch, person, file),
+        min(number(request, "limit") or LISTED, MOST),
     )
+    return await histories.read(sources, partial(_answer, query, filters, limit))
 
 
-async def surroundings(sources: Sources, request: web.Request) -> Json:
-    """A hit whose conversation has no page here, in the form of a page of history."""
-
-    def read() -> Json:
-        with _everything(sources, _folders(sources)) as seen:
-            key = request.query.get("at", "")
-            if (found := recall.read(seen.sources, key, NEIGHBOURS, rendering.CUT + 1)) is None:
-                raise web.HTTPNotFound(text="That message is no longer kept.")
-            hit, around = found
-            said = [*around.before, *around.entries, *around.after]
-            entries = rendering.entries(hit.source, hit.conversation, said, rendering.Wanted.of(request))
-            return {"page": 1, "pages": 1, "entries": entries, "place": showing.place_in_words(hit)}
-
-    return await asyncio.to_thread(read)
+def _answer(query: str, filters: Filters, limit: int, every: Histories) -> Json:
+    if not query:
+        found = _sessions(every, filters, limit)
+    elif explained := explaining.explain(every, query, limit):
+        found = explained | {"remark": FILTERS_UNUSED if filters.narrows else None}
+    else:
+        found = _hits(every, query, filters, limit) | {"why_offer": explaining.offer(every, query)}
+    return found | {"remark": headings.sentences(found.get("remark"), every.remark)}
 
 
-def _folders(sources: Sources) -> list[Path]:
-    own = [each.folder for each in sources.config.agents.values()]
-    plain = [Path(each.root) for each in plain_sessions.latest()]
-    return [each for each in dict.fromkeys([*own, *plain]) if each.is_dir()]
-
-
-@contextmanager
-def _everything(sources: Sources, folders: list[Path]) -> Iterator[View]:
-    """An index that several folders share is searched once, and knows what was undone in each."""
-    with ExitStack() as stack:
-        viewers = [Viewer(each, store=sources.store, scrub=sources.scrub) for each in folders]
-        views = [stack.enter_context(view(each, INDEXING_SECONDS / len(viewers))) for each in viewers]
-        found = {sources.store.location: Source(sources.store)}
-        for each in (each for seen in views for each in seen.sources):
-            first = found.get(each.database.location, each._replace(undone=()))
-            found[each.database.location] = first._replace(undone=[*first.undone, *each.undone])
-        yield View(list(found.values()), views[0].repository, sum(each.not_indexed for each in views))
-
-
-def _lines_meant(sources: Sources, folders: list[Path], query: str) -> list[target_forms.Target]:
-    """Only a file that exists counts, because `localhost:8080` is a word to search for."""
-    if not (match := target_forms.LINES.fullmatch(query.strip("`"))):
-        return []
-    having = [each for each in folders if os.path.isfile(each / match[1])]
-    if not having:
-        records = sources.store.run_here(conversations.with_worktrees)
-        worktrees = (Path(each.worktree.path) for each in records if each.worktree)
-        having = [each for each in worktrees if os.path.isfile(each / match[1])]
-    inside = [each for each in having if (each / match[1]).resolve().is_relative_to(each.resolve())]
-    targets, problems = [], []
-    for folder in inside:  # Another repository's file of that name may be shorter.
-        try:
-            targets.append(target_forms.target_of(query, folder))
-        except HeadwayError as error:
-            problems.append(error)
-    if problems and not targets:
-        raise problems[0]
-    return targets
-
-
-def _reason_json(sources: Sources, reason: Reason, code: Code | None) -> Json:
-    request = reason.telling_request
-    return _hit_json(sources, reason.share.edit, code, "") | {
-        "asked": [showing.excerpt(request.text, "", why.QUOTED)] if request else [],
-        "spans": [reason.explanation or f"It edited {reason.share.files[0]}."],
-        "speaker": "assistant",
-        "kind": "explanation" if reason.explanation else "edit",
+def _sessions(every: Histories, filters: Filters, limit: int) -> Json:
+    found = list(islice(sessions.newest_first(every.sources(filters)), limit + 1))
+    is_hidden = not found and filters.narrows and any(sessions.newest_first(every.sources()))
+    return {
+        "sessions": list(map(Headings(every).of_session, found[:limit])),
+        "has_more": len(found) > limit,
+        "filtered": recall.FILTERED if is_hidden else None,
     }
 
 
-def _hit_json(sources: Sources, hit: Hit, code: Code | None, query: str) -> Json:
-    if hit.source.database is sources.store:
-        loaded = sources.store.run_here(conversations.load, key := hit.conversation)
-        title, has_page = loaded and loaded[0].title, loaded is not None
-    else:
-        session = sessions.read(hit.source, hit.conversation, hit.entry.session)
-        key, title = plain_sessions.PREFIX + hit.conversation, session and session.title
-        has_page = plain_sessions.find(key) is not None
-    excerpt = showing.excerpt(hit.entry.text, query, EXCERPT)
-    return showing.to_json(hit, code) | {
-        "conversation": key,
-        "has_page": has_page,
-        "title": title and words.one_line(title, 60),
-        "person": (hit.exchange.request or hit.entry).speaker,
-        "outcome_in_words": hit.exchange.outcome_in_words,
-        "text": excerpt,
-        "spans": rendering.spans(excerpt, query),
+def _hits(every: Histories, query: str, filters: Filters, limit: int) -> Json:
+    searched, named = every.sources(filters), Headings(every)
+    found = recall.find(Caller(Front.PAGE, Viewer(Path())), searched, every, query, limit + 1)
+    codes = {id(hit): code for hit, code in found}
+    is_hidden = not found and filters.narrows and searching.search(every.sources(), query, 1)
+    return {
+        "exchanges": [
+            named.of_exchange(group[0], codes[id(group[0])]) | _exchange(group, query)
+            for group in _repeated_calls_last(searching.by_exchange(hit for hit, _ in found[:limit]))
+        ],
+        "has_more": len(found) > limit,
+        "filtered": recall.FILTERED if is_hidden else None,
+        "remark": showing.about_absent(searched, query) if found else None,
+    }
+
+
+def _repeated_calls_last(groups: list[list[Hit]]) -> list[list[Hit]]:
+    """An agent calls some tools again and again in much the same words, such as the one for its task list.
+
+    An exchange that has nothing but such calls gives way to the others of its rank.
+    """
+    calls = Counter(_tool_of(hit) for group in groups for hit in group if hit.entry.kind is Kind.TOOL_CALL)
+
+    def only_repeats(group: list[Hit]) -> bool:
+        return all(hit.entry.kind is Kind.TOOL_CALL and calls[_tool_of(hit)] > 1 for hit in group)
+
+    ranks = groupby(groups, lambda group: max(group, key=lambda hit: hit.score).rank)
+    return [group for _, equals in ranks for group in sorted(equals, key=only_repeats)]
+
+
+def _exchange(group: list[Hit], query: str) -> Json:
+    """What was said comes first. Then each tool has its best hit, and its other ones are `repeats`."""
+    said = [each for each in group if each.entry.kind not in OF_TOOLS]
+    of_tools = sorted((each for each in group if each.entry.kind in OF_TOOLS), key=lambda each: -each.score)
+    best = {(each.entry.kind, _tool_of(each)): each for each in reversed(of_tools)}
+    shown, repeats = (
+        [each for each in of_tools if (each in best.values()) is flag] for flag in (True, False)
+    )
+    request = group[0].exchange.request
+    is_shown = request is None or any(each.entry.id == request.id for each in said)
+    asked = showing.excerpt(request.text, query, recall.REQUEST) if request and not is_shown else ""
+    return {
+        "asked": rendering.spans(asked, query),
+        "hits": [_hit(each, query) for each in (*said, *shown)],
+        "repeats": [_hit(each, query) for each in repeats],
+    }
+
+
+def _tool_of(hit: Hit) -> str:
+    """A call names it on its first line, which a hit further down in a long call does not have."""
+    if hit.entry.kind is Kind.TOOL_OUTPUT:
+        return hit.entry.speaker
+    return "" if hit.start else hit.entry.text.partition("\n")[0]
+
+
+def _hit(hit: Hit, query: str) -> Json:
+    entry = hit.entry
+    return {
+        "id": entry.id,
         "start": hit.start,
+        "speaker": rendering.name_of(entry),
+        "kind": entry.kind,
+        "spans": rendering.spans(showing.excerpt(entry.text[: ranking.WINDOW], query, EXCERPT), query),
     }

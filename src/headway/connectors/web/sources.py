@@ -15,10 +15,8 @@ from sqlalchemy import Connection
 from headway.commands.caller import Caller, Front
 from headway.config.loader import Config
 from headway.history.intake import Scrub
-from headway.history.scope import Scope
-from headway.memory.access import INDEXING_SECONDS, Source, Viewer, in_plain_session, view
+from headway.memory.access import Viewer
 from headway.memory.session_record import SessionRecord
-from headway.project.checkpoints import undone_log
 from headway.project.checkpoints.catalog import Catalog
 from headway.project.folder import ProjectError
 from headway.project.git.process import git_text
@@ -128,25 +126,6 @@ class Sources:
         with suppress(web.HTTPConflict, ProjectError):
             return await asyncio.to_thread(find)
         return None
-
-    async def recall(self, subject: Subject, work: Callable[[Source, str], T]) -> T:
-        """`work` gets the index that has the subject's messages, and its name there. It runs in a thread."""
-        key = owner_of(subject)
-
-        def of_conversation() -> T:
-            undone = []
-            with suppress(web.HTTPConflict, ProjectError):
-                undone = undone_log.read(self.workspace(subject).folder)
-            return work(Source(self.store, Scope([key]), undone), key)
-
-        def of_session(root: str) -> T:
-            viewer = in_plain_session(Path(root), key)._replace(places=(), scrub=self.scrub)
-            with view(viewer, INDEXING_SECONDS) as seen:
-                return work(seen.sources[-1]._replace(scope=Scope([key])), key)
-
-        if isinstance(subject, SessionRecord):
-            return await asyncio.to_thread(of_session, subject.root)
-        return await asyncio.to_thread(of_conversation)
 
 
 View = Callable[[Sources, web.Request], Awaitable[Json]]

@@ -10,7 +10,7 @@ export function takeTokenFromLink() {
   const token = /^#token=(.+)/.exec(location.hash)?.[1];
   if (token) {
     setToken(decodeURIComponent(token));
-    history.replaceState(null, "", "#/");
+    history.replaceState(null, "", location.pathname);
   }
   return Boolean(token);
 }

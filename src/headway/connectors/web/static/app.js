@@ -1,11 +1,12 @@
 // Choosing the view from the address, and showing the state of the connection.
 
 import { get, listen, setToken, signal, signals, takeTokenFromLink, UNREACHABLE } from "./api.js";
-import { conversation, surroundings } from "./conversation.js";
+import { conversation } from "./conversation.js";
 import { announce, h, show, showChanged, throttled } from "./dom.js";
 import { linkTo, plural } from "./figures.js";
 import { unsent } from "./outbox.js";
-import { overview } from "./overview.js";
+import { browsing, overview } from "./overview.js";
+import { session } from "./session.js";
 import { countInTab, nameTab } from "./tab.js";
 import { work } from "./work.js";
 
@@ -16,6 +17,8 @@ let [fleet, openChat, isRetryDue] = [null, null, false];
 function route() {
   if (takeTokenFromLink()) return location.reload();
   if (!fleet) return;
+  // Someone with no config most likely uses only the plugin, and comes for their history.
+  if (!location.hash) window.history.replaceState(null, "", fleet.has_config ? "#/" : "#/history");
   leaving.abort();
   leaving = new AbortController();
   const { signal: left } = leaving;
@@ -30,8 +33,10 @@ function route() {
   nameTab(null);
   announce(null);
   openChat = screen === "c" && names[0];
-  if (openChat) show(view, conversation(openChat, { ...options, ...(names[1] && { at: names[1] }) }, fleet.limits, on));
-  else if (screen === "m") show(view, surroundings({ ...options, at: names[0] }, on));
+  const wanted = { ...options, ...(names[1] && { at: names[1] }) };
+  if (openChat) show(view, conversation(openChat, wanted, fleet.limits, on));
+  else if (screen === "s") show(view, session(names[0], wanted, on));
+  else if (screen === "history") show(view, browsing(view, on));
   else show(view, screen === "work" ? work(options, on) : overview(fleet, view, on));
   showUnsent();
   if (screen) view.scrollTop = 0;

@@ -23,6 +23,8 @@ import {
   whereIs,
 } from "./figures.js";
 import { history } from "./history.js";
+import { backLink } from "./overview.js";
+import { aboutSession } from "./results.js";
 import { nameTab } from "./tab.js";
 import { runCard } from "./work.js";
 
@@ -33,12 +35,6 @@ const PARTS = ["pins", "brief", "summary", "checkpoints"];
 const loaded = (part, build) =>
   !part ? muted("Loading…") : part.problem ? h("p", { class: "error" }, part.problem) : build(part.value);
 
-/** A message whose conversation has no page, with what surrounds it. */
-export function surroundings(wanted, on) {
-  nameTab("Search");
-  return h("div", { class: "surroundings" }, h("a", { href: "#/" }, "← Back to the search"), history(null, wanted, true, on));
-}
-
 /** `wanted` may have a message to open `at`, with the search that found it, or which `run` to show. */
 export function conversation(id, { run = "", ...wanted }, limits, on) {
   const platform = id.split(":")[1];
@@ -46,13 +42,13 @@ export function conversation(id, { run = "", ...wanted }, limits, on) {
   const hasChat = ["web", "job", "schedule"].includes(platform);
   const job = h("div", { class: "run" });
   const [header, graph, filling, pins, kept, sessions, saved] = Array.from({ length: 7 }, () => h("div"));
-  let [facts, project, checkpoints] = [null, {}, CHECKPOINTS];
+  let [facts, heading, project, checkpoints] = [null, null, {}, CHECKPOINTS];
 
   function draw() {
-    if (!page.isConnected) return;
+    if (!(page.isConnected && facts)) return;
     const context = liveContext(facts);
     nameTab(`${nameOf(facts)} · ${facts.agent}`);
-    showChanged(header, { ...facts, marks: null, run: null }, summary);
+    showChanged(header, { ...facts, heading, marks: null, run: null }, summary);
     showChanged(job, facts.run ?? null, runCard);
     showChanged(graph, { marks: facts.marks, checkpoints: project.checkpoints?.value?.listed ?? [], context }, chart);
     showChanged(filling, [context ? facts.breakdown : [], context?.estimated], breakdown);
@@ -83,6 +79,11 @@ export function conversation(id, { run = "", ...wanted }, limits, on) {
     draw();
   }, 1500);
 
+  function drawHeading(found) {
+    heading = found;
+    draw();
+  }
+
   function moreCheckpoints() {
     checkpoints += CHECKPOINTS;
     refreshProject();
@@ -104,7 +105,7 @@ export function conversation(id, { run = "", ...wanted }, limits, on) {
   );
   const names = [hasChat && "Chat", "History", "Details"].filter(Boolean);
   const page = h("div", { class: `conversation ${hasChat ? "with-chat" : ""}` });
-  const panes = [hasChat && chat(id, limits, on), history(id, wanted, isReadOnly, on), details];
+  const panes = [hasChat && chat(id, limits, on), history(id, wanted, isReadOnly, on, drawHeading), details];
   const hidesRun = run && matchMedia("(max-width: 900px)").matches; // Details is then a tab, and not beside the chat.
   show(page, header, tabs(page, names, wanted.at ? "History" : hidesRun ? "Details" : names[0]), panes);
   refresh();
@@ -149,7 +150,7 @@ function summary(facts) {
       h(
         "h1",
         { class: "clip" },
-        h("a", { href: "#/", "aria-label": "All conversations", "data-key": "back" }, "←"),
+        backLink(),
         " ",
         nameOf(facts),
       ),
@@ -159,6 +160,7 @@ function summary(facts) {
     ),
     gauge(facts),
     h("div", { class: "badges" }, levelBadge(facts), stateBadge(facts)),
+    facts.heading && h("div", { class: "of-session" }, aboutSession(facts.heading)),
   );
 }
 

@@ -7,7 +7,9 @@ const LEVELS = { ok: "✓ OK", filling: "◑ Filling up", warning: "▲ Warning"
 export const number = (value) => value.toLocaleString("en-US");
 export const dollars = (cost) => (cost == null ? "" : cost > 0 && cost < 0.005 ? "under $0.01" : `$${cost.toFixed(2)}`);
 export const dateOf = (at) => new Date(typeof at === "number" ? at * 1000 : at);
-export const moment = (at) => dateOf(at).toLocaleString([], { dateStyle: "medium", timeStyle: "short" });
+const TIME = { dateStyle: "medium", timeStyle: "short" };
+export const moment = (at) => dateOf(at).toLocaleString([], TIME);
+export const period = (from, to) => new Intl.DateTimeFormat([], TIME).formatRange(dateOf(from), dateOf(to));
 export const plural = (count, noun) => `${number(count)} ${noun}${count === 1 ? "" : "s"}`;
 export const capitalised = (text) => text[0].toUpperCase() + text.slice(1);
 export const nameOf = ({ id, title, platform }) =>
@@ -22,15 +24,19 @@ export const whoSaid = (speaker, kind) => (["prompt", "agent"].includes(kind) ? 
 export const withCode = (text) => text.split(/`([^`]+)`/).map((part, index) => (index % 2 ? code(part) : part));
 export const liveContext = (facts) => (facts.session?.expired ? null : facts.context);
 
-/** To a conversation, or to the message `at` in it. With no conversation, to what surrounds that message. */
-export function linkTo(id, at, options = {}) {
-  const path = (id ? ["c", id, at] : ["m", at]).filter(Boolean).map(encodeURIComponent).join("/");
+/** To a conversation, or to the message `at` in it. One that has no details opens as its history alone. */
+export function linkTo(id, at, options = {}, hasDetails = true) {
+  const path = [hasDetails ? "c" : "s", id, at].filter(Boolean).map(encodeURIComponent).join("/");
   const query = new URLSearchParams(Object.entries(options).filter(([, value]) => value)).toString();
   return `#/${path}${query && `?${query}`}`;
 }
 
 export const outcomeBadge = (words, outcome) =>
   h("span", { class: ["answered", "open"].includes(outcome) ? null : "outcome" }, capitalised(words));
+
+/** What became of the code that an exchange or a session wrote. */
+export const codeBadge = ({ code: found, code_in_words: words }) =>
+  found && h("span", { class: `code-state ${found.state}` }, capitalised(words));
 
 export function sized(element, property, share) {
   element.style[property] = `${Math.min(100, share * 100)}%`; // The policy forbids a style attribute.

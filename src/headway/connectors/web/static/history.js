@@ -1,21 +1,21 @@
-// A conversation's whole history, in pages, from the index that recall uses.
+// The whole history of a conversation or a session, in pages.
 
 import { get, pathOf } from "./api.js";
 import { turnButtons } from "./checkpoints.js";
 import { button, h, showChanged, throttled } from "./dom.js";
-import { dollars, moment, muted, outcomeBadge, plural, whoSaid } from "./figures.js";
+import { codeBadge, dollars, moment, muted, outcomeBadge, plural, whoSaid } from "./figures.js";
 import { markdown, nodes } from "./replies.js";
 
 const PEOPLES = ["prompt", "steering", "answer", "denial", "plan"];
 const TOOLS = ["tool_call", "tool_output", "subagent", "shell", "notification"];
 const FOLDED = { summary: "Summary", handoff: "Handoff note", note: "The agent's note" };
 
-/** `wanted` has the message to open `at`, and the search that found it. With no `id`, it shows what surrounds that. */
-export function history(id, wanted, isReadOnly, on) {
-  const path = id ? `${pathOf(id)}/history` : "surroundings";
+/** `wanted` has the message to open `at`, and the search that found it. `onSession` gets a session's heading. */
+export function history(id, wanted, isReadOnly, on, onSession) {
+  const path = `${pathOf(id)}/history`;
   let isNewPlace = true;
   const log = h("div", { class: "log", tabindex: 0 });
-  const pager = h("div", { class: "pager" });
+  const [request, pager] = [h("div", { class: "request" }), h("div", { class: "pager" })];
 
   const go = (place) => {
     [wanted, isNewPlace] = [place, true];
@@ -30,14 +30,19 @@ export function history(id, wanted, isReadOnly, on) {
     if (asked !== wanted) return;
     const follows = !asked.at && !asked.page && log.scrollHeight - log.scrollTop - log.clientHeight < 40;
     showChanged(pager, [found.page, found.pages], (pages) => pageButtons(...pages, go));
+    if (found.session) onSession(found.session);
+    showChanged(request, found.request ?? null, requestLink);
     showChanged(log, [found, asked], () => [
-      found.place && muted(`Part of ${found.place}, which has no page of its own here.`),
       found.is_gone && muted("That message is no longer kept."),
       found.entries.length ? grouped(found.entries).map((group) => block(group, found.turns)) : muted("Nothing has been said here yet."),
     ]);
     if (isNewPlace || follows) reveal();
     isNewPlace = false;
   }, 300);
+
+  /** The request that the opened message, or the top of the page, follows from. */
+  const requestLink = (found) =>
+    found && button([h("span", { class: "muted" }, "Asked: "), found.text], () => go({ at: found.id }), { class: "quiet clip" });
 
   function reveal() {
     const hit = log.querySelector("[data-key=found]");
@@ -50,6 +55,7 @@ export function history(id, wanted, isReadOnly, on) {
   function block(group, turns) {
     const [first] = group;
     if (first.kind === "turn") return turnEnd(first, id, turns, isReadOnly);
+    if (first.kind === "reset") return h("div", { class: "reset muted" }, `Session ended by ${first.label} · ${moment(first.at)}`);
     if (!TOOLS.includes(first.kind) && !FOLDED[first.kind]) return [message(first), outcomeOf(first)];
     const calls = group.filter((each) => each.kind === "tool_call").map((each) => each.text.split("\n")[0]);
     const title = calls.length ? `${plural(calls.length, "tool call")}: ${[...new Set(calls)].join(", ")}` : "Output";
@@ -79,15 +85,19 @@ export function history(id, wanted, isReadOnly, on) {
     return element;
   }
 
-  const element = h("section", { class: "card chat history", "aria-label": "History" }, log, pager);
+  const element = h("section", { class: "card chat history", "aria-label": "History" }, request, log, pager);
   const refreshIfShown = () => element.checkVisibility() && refresh();
-  on("changed", (event) => (!id || event.conversation === id) && refreshIfShown());
+  on("changed", (event) => event.conversation === id && refreshIfShown());
   on("hello tick", refreshIfShown);
   new ResizeObserver(refreshIfShown).observe(element); // It also fires when its tab is chosen.
   return element;
 }
 
-const outcomeOf = ({ outcome, kind }) => outcome && h("div", { class: PEOPLES.includes(kind) && "beside-own" }, outcomeBadge(outcome));
+function outcomeOf(entry) {
+  const badges = [entry.outcome && outcomeBadge(entry.outcome), codeBadge(entry)].filter(Boolean);
+  const line = badges.map((each, index) => [index > 0 && " · ", each]);
+  return badges.length > 0 && h("div", { class: PEOPLES.includes(entry.kind) && "beside-own" }, line);
+}
 
 /** Tool calls and their output that follow one another are one group. Anything else is a group alone. */
 function grouped(entries) {
