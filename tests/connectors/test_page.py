@@ -397,7 +397,7 @@ async def test_the_figures_agree_after_a_compaction_a_handoff_and_a_reset(world,
     await say(page, "!reset")
     await expect(page.locator(".chart")).to_have_attribute("aria-label", re.compile("now no active session"))
     await button(page, "History").click()
-    await expect(page.locator(".reset")).to_contain_text("Session ended by a reset")
+    await expect(page.locator(".session-end")).to_contain_text("Session ended by a reset")
     await page.get_by_role("link", name="Runs and spend").click()
     await expect(page.locator(".parts").first).to_contain_text(f"TodayNo budget${spent:.2f}")
 

@@ -55,7 +55,7 @@ export function history(id, wanted, isReadOnly, on, onSession) {
   function block(group, turns) {
     const [first] = group;
     if (first.kind === "turn") return turnEnd(first, id, turns, isReadOnly);
-    if (first.kind === "reset") return h("div", { class: "reset muted" }, `Session ended by ${first.label} · ${moment(first.at)}`);
+    if (first.kind === "reset") return h("div", { class: "session-end muted" }, `Session ended by ${first.label} · ${moment(first.at)}`);
     if (!TOOLS.includes(first.kind) && !FOLDED[first.kind]) return [message(first), outcomeOf(first)];
     const calls = group.filter((each) => each.kind === "tool_call").map((each) => each.text.split("\n")[0]);
     const title = calls.length ? `${plural(calls.length, "tool call")}: ${[...new Set(calls)].join(", ")}` : "Output";
