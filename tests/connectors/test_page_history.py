@@ -1,6 +1,7 @@
 """The history through the page's routes: its sessions, its hits, `why`, and each one's pages."""
 
 import asyncio
+import json
 import re
 import shutil
 from pathlib import Path
@@ -14,6 +15,7 @@ from headway.demo.model import Step
 from headway.memory import sessions
 from headway.memory.access import Viewer
 from headway.memory.local.identity import Repository
+from headway.project.folder import Folder
 from tests.memory.support import forget
 from tests.support.history import Transcript, add_colleague_s, lines_about
 from tests.support.people import OnWeb
@@ -251,15 +253,24 @@ async def test_a_reset_has_a_row_and_takes_the_summary_away(world, person):
 
 
 async def test_a_killed_turn_s_files_stand_before_the_next_message(world):
+    async def chat():
+        return json.dumps((await get(world, f"conversations/{CHAT}/messages"))["messages"])
+
+    async def has_said(text):
+        return text in await chat()
+
     world.configure("web")
     gateway = await world.spawn("start")
     world.url = re.search(r"Open (http://\S+)", gateway.output)[1]
     person = await OnWeb(world).listen()
     world.model.plan(write(world.repo / "a.py", "1"), Step("Half a thought", hold=asyncio.Event()))
     await person.ask("Think", "Half a thought", in_draft=True)
-    await person.say("!later Go on")
     await gateway.kill()
-    await world.start("web")
+    with Folder.find(world.repo).store.lock("history"):  # Its files cannot be compared before the next turn.
+        person = await world.start("web")
+        await until(lambda: has_said("interrupted"))
+        await person.say("Go on")
+        await until(lambda: "Go on" in world.sent())
 
     async def rows():
         entries = (await history(world, CHAT))["entries"]
@@ -269,6 +280,7 @@ async def test_a_killed_turn_s_files_stand_before_the_next_message(world):
         return len(found) == 4 and found
 
     assert await until(rows) == ["Think", 1, "Go on", 0]
+    assert re.search("!diff.*Go on", await chat())
 
 
 async def test_the_overview_chooses_a_title_once_and_keeps_none_that_was_forgotten(

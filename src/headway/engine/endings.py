@@ -99,16 +99,16 @@ def end_run(live: LiveConversation) -> None:
         live.work.stage(jobs.change_while_active, run.job, outcome=outcome)
 
 
-def report_files(live: LiveConversation, place: Address, was_cut: bool = False) -> None:
+def report_files(live: LiveConversation, place: Address, cut_at: float | None = None) -> None:
     """For a turn that ended with no result, and so with no answer to carry the line."""
-    ended_at = time.time()  # The next message may arrive while the files are compared.
+    ended_at = cut_at or time.time()  # The next message may arrive while the files are compared.
 
     def post(_: None) -> None:
         if changes := live.files.take_changes():
             live.work.post(notices.files_changed(changes), place, created_at=ended_at)
             live.work.mark(Mark(kind="turn", at=ended_at, changes=[each._asdict() for each in changes]))
 
-    live.aside(partial(turn_files.finish, live, was_cut), post)
+    live.aside(partial(turn_files.finish, live, cut_at is not None), post)
 
 
 def report_lost_tasks(live: LiveConversation, places: list[Address]) -> None:
@@ -261,6 +261,6 @@ async def recover(live: LiveConversation) -> bool:
     return bool(cut or record.background_tasks or record.job or was_busy)
 
 
-def report_files_of_cut_turn(live: LiveConversation) -> None:
+def report_files_of_cut_turn(live: LiveConversation, cut_at: float) -> None:
     live.files.watched = [live.workspace]
-    report_files(live, live.record.address, was_cut=True)
+    report_files(live, live.record.address, cut_at)

@@ -49,9 +49,10 @@ class ConversationLoop:
         live, steps = self._live, self._live.steps
         try:
             if await endings.recover(live):
+                cut_at = time.time()
                 await self._run(live.work.hurry)
                 await live.process.end_leftovers(live.agent)
-                await self._run(partial(endings.report_files_of_cut_turn, live))
+                await self._run(partial(endings.report_files_of_cut_turn, live, cut_at))
             while True:
                 if steps.inbox_changed:
                     steps.inbox_changed = False
