@@ -1,20 +1,22 @@
-"""The web page on the scripted model, with a few conversations under way."""
+"""The web page on the scripted model, with some earlier sessions and a few conversations under way."""
 
 import asyncio
 import os
 import subprocess
 import sys
 import uuid
+from pathlib import Path
 
 import click
 
 from headway.app.services import until_stopped
 from headway.app.start import serving
 from headway.connectors.terminal.piped import settled
-from headway.demo.model import Step
-from headway.demo.stage import NOTICE, staged
+from headway.demo.model import ScriptedModel, Step
+from headway.demo.stage import NOTICE, earlier_session, staged
 from headway.demo.tour import LIMITED, RULE
 from headway.gateway.connector import Incoming
+from headway.project.git.process import git
 from headway.replies.words import short_tag
 from headway.store.records import conversation_id
 
@@ -31,6 +33,16 @@ I would start with the **password reset**:
 def reset_password(user):
     limiter.admit(user)
 ```"""
+IN_REDIS = """def load_basket(customer):
+    stored = redis.get(f"basket:{customer.id}")
+    items = json.loads(stored) if stored else []
+    return Basket(customer, items)
+"""
+IN_THE_DATABASE = """def basket_of(customer):
+    rows = database.select("basket_items", owner=customer.id)
+    rows.sort(key=lambda row: row.added_at)
+    return Basket.from_rows(customer, rows)
+"""
 
 
 async def run(port: int) -> None:
@@ -49,6 +61,7 @@ async def run(port: int) -> None:
             await settled(store, conversation_id(agent, page.platform, chat))
 
         async def play() -> None:
+            await _earlier_sessions(shop, model)
             edit = [("Read", {"file_path": login}), ("Write", {"file_path": login, "content": LIMITED})]
             steps = [
                 Step(tools=[tool], tokens=size) for tool, size in zip(edit, (24_410, 48_950), strict=True)
@@ -83,6 +96,25 @@ async def run(port: int) -> None:
             await asyncio.Future()
 
         await until_stopped(play)
+
+
+async def _earlier_sessions(shop: Path, model: ScriptedModel) -> None:
+    """Two attempts at one thing. The first is thrown away, and the second is committed."""
+    basket = shop / "basket.py"
+
+    async def attempt(request: str, content: str, answer: str) -> None:
+        basket.unlink(missing_ok=True)
+        model.plan(Step(tools=[("Write", {"file_path": str(basket), "content": content})]), Step(answer))
+        await earlier_session(shop, request, days_ago=12)
+
+    await attempt("Keep each customer's basket in Redis.", IN_REDIS, "Done! Baskets are kept in Redis now.")
+    await attempt(
+        "Keep baskets in the database. Redis lost them at each restart.",
+        IN_THE_DATABASE,
+        "A basket is now read from the database, so it survives a restart.",
+    )
+    git(shop, "add", basket.name)
+    git(shop, "-c", "user.name=Headway", "-c", "user.email=", "commit", "--quiet", "--message=Store baskets")
 
 
 def _open_browser(link: str, environment: dict[str, str]) -> None:
