@@ -67,7 +67,9 @@ class Session:
         changes = [change for each in self.recorders() if (change := each.finish(was_cut))]
         self.record.folders = ()
         what = "back all but git's" if any(each.by_git for each in changes) else "that back"
-        return f"Headway: {' · '.join(map(str, changes))}. /headway:undo takes {what}." if changes else None
+        is_whole = not any(each.lost or each.unnamed for each in changes)
+        offer = f"takes {what}" if is_whole else "shows what it can take back"
+        return f"Headway: {' · '.join(map(str, changes))}. /headway:undo {offer}." if changes else None
 
     def pin_news(self) -> str | None:
         """What went with a prompt is gone once that is rewound or cancelled, and is then told again."""
