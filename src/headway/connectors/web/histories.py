@@ -133,13 +133,12 @@ class Histories:
         def candidates() -> Iterator[Source]:
             """The store comes first, since it is open already."""
             stored, whole = (each.stored for each in self.listed), (each.sources() for each in self.listed)
-            return (
-                each.narrowed(conversation=conversation) for some in chain(stored, whole) for each in some
-            )
+            for source in chain.from_iterable(chain(stored, whole)):
+                if (own := source.narrowed(conversation=conversation)).run(passages.in_order, 1):
+                    yield own
 
         with_entry = (each for each in candidates() if each.run(passages.count, entry) is not None)
-        with_any = (each for each in candidates() if each.run(passages.count))
-        return next(chain(with_entry if entry else (), with_any), None)
+        return next(chain(with_entry if entry else (), candidates()), None)
 
 
 async def read(sources: Sources, work: Callable[[Histories], T], also: str | None = None) -> T:
