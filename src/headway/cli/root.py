@@ -14,6 +14,7 @@ GROUPS = {
     "Begin here": {
         "plugin": ["install"],
         "recall": ["recall", "why", "log"],
+        "sync": ["sync"],
         "checkpoints": ["undo"],
         "status": ["status"],
         "doctor": ["doctor"],

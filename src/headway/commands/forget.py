@@ -1,18 +1,23 @@
 """Erasing some text from all that Headway keeps."""
 
+from collections.abc import Iterator
 from hashlib import blake2s
 
 from headway.commands import headings, recall
 from headway.commands.caller import Caller, Front, Preview
+from headway.context.entries import LOCAL, TEAM
 from headway.errors import HeadwayError, Outdated
 from headway.history import terms
 from headway.history.sql import storable
 from headway.memory.forgetting import erasing, places
 from headway.memory.forgetting.places import Found
 from headway.memory.forgetting.project_files import ONLY_AN_APPROVER
+from headway.memory.local.history import LocalHistory
 from headway.replies.reply import Button, File, Line, Reply, Section, mono, say_lines
 from headway.replies.text import render
 from headway.replies.words import plural
+from headway.sync import settings
+from headway.sync.sharing import MAY_REMAIN
 
 SHOWN_IN_CHAT = 6
 
@@ -26,6 +31,7 @@ def forget(caller: Caller, text: str, may_change_the_project: bool = True) -> Re
         lines: list[Line] = [
             [f"No message in {recall.reach(caller)} holds that text."],
             *_about_longer_words(found),
+            *_about_expired(found),
         ]
         return say_lines(
             *lines, *_bulleted([each for each in found.out_of_reach if each.endswith(ONLY_AN_APPROVER)])
@@ -73,11 +79,38 @@ def _done(caller: Caller, found: Found) -> Reply:
         *_bulleted(kinds),
         ["Headway cannot erase these copies:"],
         *_bulleted(found.out_of_reach),
+        *_about_the_remote(found),
+        *_about_expired(found),
     ]
     if not headings.is_chat(caller):
         return say_lines(*lines)
     reset = Button(label="Reset", command="!reset ask", danger=True)
     return say_lines(*lines, [mono("!reset"), " starts a session that has not read it."], buttons=[reset])
+
+
+def _about_the_remote(found: Found) -> Iterator[Line]:
+    """A chat's messages are never sent, so they get no word of this."""
+    places = {each.entry.place for each in found.hits}
+    if not settings.load(found.seen.repository).remote:
+        return
+    if any(each == LOCAL or each.endswith(f":{LOCAL}") for each in places):
+        yield [
+            "If it was sent, it leaves the remote at your next `headway sync`, and colleagues' histories at "
+            f"theirs. {MAY_REMAIN}"
+        ]
+    if TEAM in places:
+        yield [
+            "What came through `headway sync` is hidden on this machine, and does not come back. It stays on "
+            "the remote, and in Headway's copy of that, until the machine that sent it forgets it and syncs."
+        ]
+
+
+def _about_expired(found: Found) -> list[Line]:
+    """`history_days` withdraws nothing, so the remote can have text that no search here finds."""
+    expiring = (each.database for each in found.seen.sources if isinstance(each.database, LocalHistory))
+    if not (settings.load(found.seen.repository).remote and any(each.kept_since for each in expiring)):
+        return []
+    return [["Expired sessions were not searched. `headway sync --exclude` withdraws one from the remote."]]
 
 
 def _fingerprint(found: Found) -> str:

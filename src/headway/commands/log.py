@@ -19,6 +19,7 @@ from headway.memory.sessions import Session
 from headway.project.folder import timestamp
 from headway.replies.reply import Line, Link, Reply, Section, mono, say
 from headway.replies.words import one_line, plural
+from headway.sync import sent
 from headway.types import Json
 
 LISTED = {Front.CHAT: 10, Front.TOOL: 15}
@@ -59,7 +60,7 @@ def log(caller: Caller, filters: Filters = NO_FILTERS) -> Reply:
             Section(heading=heading(caller, *each), lines=about(*each))
             for each in zip(found, codes, strict=False)
         ],
-        footer=headings.sentences(more, how, seen.remark),
+        footer=headings.sentences(more, how, seen.remark, _about_unsent(caller)),
         data=[to_json(*each) for each in zip(found, codes, strict=False)],
     )
 
@@ -129,6 +130,14 @@ def to_json(session: Session, code: Code | None) -> Json:
         "code": code and code.to_json(),
         "unfinished": unfinished(session, code),
     }
+
+
+def _about_unsent(caller: Caller) -> str | None:
+    """For the person at the machine, who alone can send them."""
+    is_a_person_here = caller.front is Front.PLUGIN or caller.viewer.own is None
+    if not (is_a_person_here and (count := sent.unsent(caller.viewer.folder))):
+        return None
+    return f"{plural(count, 'session')} {'is' if count == 1 else 'are'} not sent yet. Run `headway sync`."
 
 
 def _as_document(

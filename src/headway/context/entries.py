@@ -27,6 +27,8 @@ class Kind(StrEnum):
     TITLE = "title"  # What Claude Code, or a person, named the session.
     CONTINUES = "continues"  # The session took earlier work over. Its text is a JSON list of `Span`.
     STATUS = "fate"  # What happened to its exchange later. Its text is an `ExchangeStatus`.
+    # How a colleague's exchange ended, since its tool calls are not shared. A second line gives any cause.
+    OUTCOME = "outcome"
 
 
 class ExchangeStatus(StrEnum):
@@ -54,7 +56,7 @@ class HistoryEntry(NamedTuple):
 
 
 PEOPLES_WORDS = frozenset({Kind.PROMPT, Kind.STEERING, Kind.ANSWER, Kind.DENIAL, Kind.PLAN, Kind.COMMAND})
-UNSAID = frozenset({Kind.EDIT, Kind.TASKS, Kind.TITLE, Kind.CONTINUES, Kind.STATUS})
+UNSAID = frozenset({Kind.EDIT, Kind.TASKS, Kind.TITLE, Kind.CONTINUES, Kind.STATUS, Kind.OUTCOME})
 Span = tuple[str, float, float]  # A conversation, between two times.
 FOR_EVER = 1e12
 USER, ASSISTANT, SYSTEM = "user", "assistant", "system"

@@ -6,7 +6,7 @@ from functools import lru_cache
 from hashlib import blake2s
 from typing import NamedTuple
 
-from headway.context.entries import PEOPLES_WORDS, Kind, Span
+from headway.context.entries import PEOPLES_WORDS, TEAM, Kind, Span
 from headway.history.sql import marks, storable
 
 TAG = "§"  # No text gives a term with this sign.
@@ -49,10 +49,12 @@ class Scope(NamedTuple):
 
     def _reach(self) -> Iterator[Clause]:
         if self.conversations is not None:
-            lists = {"session": self.sessions, "place": self.places}
+            # A colleague chooses a session's id, so that alone gives no reach.
+            own_sessions = _joined(" AND ", [_among("session", self.sessions), ("place != ?", [TEAM])])
             any_of: list[Clause] = [
                 _among("conversation", self.conversations),
-                *(_among(column, values) for column, values in lists.items() if values),
+                *([own_sessions] if self.sessions else []),
+                *([_among("place", self.places)] if self.places else []),
                 *(("(conversation = ? AND at >= ? AND at < ?)", each) for each in self.spans),
                 *(("substr(conversation, 1, ?) = ?", (len(each) + 1, f"{each}:")) for each in self.agents),
             ]

@@ -27,6 +27,7 @@ RELEVANT = frozenset(
         Kind.NOTE,
         Kind.HANDOFF,
         Kind.STATUS,
+        Kind.OUTCOME,
         Kind.EDIT,
         Kind.TASKS,
     }
@@ -120,8 +121,11 @@ class Notes(NamedTuple):
 def exchanges(entries: Iterable[HistoryEntry], undos: Iterable[tuple[float, bool]] = ()) -> list[Exchange]:
     """`undos` has, oldest first, the time of each turn that people undid or redid, and which of the two."""
     found: dict[str | None, Exchange] = {}
-    current, is_over = None, False
+    current, is_over, outcomes = None, False, {}
     for entry in entries:
+        if entry.kind is Kind.OUTCOME:
+            outcomes[entry.exchange] = entry.text
+            continue
         if entry.kind is Kind.STATUS:
             if exchange := found.get(entry.exchange):
                 _apply(exchange, entry.text)
@@ -150,6 +154,8 @@ def exchanges(entries: Iterable[HistoryEntry], undos: Iterable[tuple[float, bool
             if not is_over:
                 current.has_begun, current.is_answered = True, entry.kind is Kind.AGENT
                 current.cause = entry.text if entry.kind is Kind.INTERRUPTION else None
+    for ended in outcomes.keys() & found.keys():
+        _end(found[ended], outcomes[ended])
     every, before = list(found.values()), None
     for exchange in every:  # A request follows the last exchange that is still part of the conversation.
         if before and exchange.words:
@@ -218,6 +224,12 @@ def _apply(exchange: Exchange, status: str) -> None:
         exchange.is_blocked = True
     elif status in (ExchangeStatus.REWOUND, ExchangeStatus.RESUMED):
         exchange.is_rewound = status == ExchangeStatus.REWOUND
+
+
+def _end(exchange: Exchange, text: str) -> None:
+    outcome, _, cause = text.partition("\n")
+    exchange.cause, exchange.is_undone = cause or None, outcome == Outcome.UNDONE
+    exchange.is_answered = not cause and outcome != Outcome.OPEN
 
 
 def _settle(exchange: Exchange, following: Exchange | None) -> None:

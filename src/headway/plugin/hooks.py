@@ -65,6 +65,7 @@ def handle(given: Json, part: int | None = None) -> Json | None:
 
 def _started(session: Session, has_later_parts: bool) -> Json:
     from headway.plugin import brief_parts, session_start
+    from headway.sync import settings_copy
 
     # An undo can come before the first prompt.
     session.record.restores_told_at = session.record.restores_told_at or time.time()
@@ -76,6 +77,10 @@ def _started(session: Session, has_later_parts: bool) -> Json:
             brief_parts.hand_over(session.id, parts)
     if told == session_start.PLAN_GOES_ON:  # No hook hears of the prompt that follows.
         session.begin_turn("Carry out the approved plan")
+    if session.given.get("source") != "compact" and settings_copy.read(session.folder.repository).get(
+        "remote"
+    ):
+        background.start(session.fetch_from_the_team)
     return _answer(session, next(iter(parts), None), told)
 
 

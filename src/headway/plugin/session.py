@@ -110,3 +110,11 @@ class Session:
         with closing(LocalHistory(self.folder.root)) as history:
             history.read(self.id, self.transcript)
             history.refresh()
+
+    def fetch_from_the_team(self) -> None:
+        from pathlib import Path
+
+        from headway.sync.syncing import fetch_in_background
+
+        os.nice(10)
+        fetch_in_background(Path(self.folder.root))

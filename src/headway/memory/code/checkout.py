@@ -26,7 +26,7 @@ READING_SECONDS = 1.0  # For commits that have not been read yet.
 SAMPLE = 200  # Lines.
 LARGEST_FILE = 2 << 20
 MOST_NEW_FILES = 50
-OF_CODE = (Kind.PROMPT, Kind.PLAN, Kind.EDIT, Kind.STATUS)
+OF_CODE = (Kind.PROMPT, Kind.PLAN, Kind.EDIT, Kind.STATUS, Kind.OUTCOME)
 
 
 @contextmanager

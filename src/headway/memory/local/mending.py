@@ -9,6 +9,7 @@ from itertools import groupby
 from pathlib import Path
 from typing import Protocol
 
+from headway.context.entries import TEAM
 from headway.context.locating import find_transcript
 from headway.history import intake
 from headway.history.passages import COLUMNS, Passage
@@ -100,7 +101,9 @@ def _listed(sessions: list[str]) -> str:
 
 
 def _sessions_in(history: Database) -> set[str]:
-    return {key for (key,) in history.run_here(run, "SELECT DISTINCT conversation FROM passages")}
+    """Without colleagues', which the next sync brings back."""
+    found = history.run_here(run, "SELECT DISTINCT conversation FROM passages")
+    return {key for (key,) in found if not key.startswith(f"{TEAM}/")}
 
 
 def _readable_rows(db: sqlite3.Connection, most: int, gaps: list[int]) -> Iterator[Passage]:

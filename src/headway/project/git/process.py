@@ -40,7 +40,9 @@ class Git:
         *arguments: str,
         env: Mapping[str, str] | None = None,
         settings: Mapping[str, str] | None = None,
+        may_ask: bool = False,
     ) -> None:
+        """With `may_ask` it keeps the terminal, where it can ask for a password and gets a Ctrl-C."""
         self.warnings = ""
         self._folder, self._name = folder, arguments[0]
         pairs = {"core.fsmonitor": "false", **(settings or {})}.items()
@@ -49,11 +51,11 @@ class Git:
             self._process = subprocess.Popen(
                 ["git", "--no-optional-locks", *options, *arguments],
                 cwd=folder,
-                env={**environment(), "LC_ALL": "C", **(env or {})},
+                env={**environment(may_ask), "LC_ALL": "C", **(env or {})},
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
                 stderr=subprocess.PIPE,
-                start_new_session=True,
+                start_new_session=not may_ask,
                 pass_fds=_shared_locks.get(),
             )
         except (FileNotFoundError, NotADirectoryError) as error:
@@ -94,8 +96,9 @@ def git_text(folder: StrPath, *arguments: str, succeeds_with: tuple[int, ...] = 
     return os.fsdecode(git(folder, *arguments, succeeds_with=succeeds_with)).strip()
 
 
-def environment() -> dict[str, str]:
-    return {name: value for name, value in os.environ.items() if name not in INHERITED} | NO_PROMPTS
+def environment(may_ask: bool = False) -> dict[str, str]:
+    own = {name: value for name, value in os.environ.items() if name not in INHERITED}
+    return own if may_ask else own | NO_PROMPTS
 
 
 def end(process: "subprocess.Popen[bytes]") -> None:
