@@ -6,11 +6,12 @@ import sys
 import tempfile
 from pathlib import Path
 
-from bench import checkpoints, commands, history, local, recall, retention, turns
+from bench import checkpoints, commands, history, local, recall, retention, sync, turns
 from tests.support.world import World
 
 BENCHMARKS = [
     history.real_history,
+    sync.team_history,
     recall.search_time,
     turns.worktree_turn,
     commands.small_status,

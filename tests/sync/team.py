@@ -18,9 +18,10 @@ SECONDS = count()
 
 
 class Team:
-    def __init__(self, root):
+    def __init__(self, root, first=None):
+        root.mkdir()
         self.root, self.remote = root, root / "shop.git"
-        first = sandbox.repository(
+        first = first or sandbox.repository(
             root / "first", "main", {"app.py": "print('hello')\n", ".gitignore": ".env\n"}
         )
         git(root, "clone", "--quiet", "--bare", first, self.remote)

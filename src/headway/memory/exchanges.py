@@ -154,15 +154,13 @@ def exchanges(entries: Iterable[HistoryEntry], undos: Iterable[tuple[float, bool
             if not is_over:
                 current.has_begun, current.is_answered = True, entry.kind is Kind.AGENT
                 current.cause = entry.text if entry.kind is Kind.INTERRUPTION else None
-    for ended in outcomes.keys() & found.keys():
-        _end(found[ended], outcomes[ended])
     every, before = list(found.values()), None
     for exchange in every:  # A request follows the last exchange that is still part of the conversation.
         if before and exchange.words:
             exchange.words[0] = Words(exchange.words[0].entry, before.last_text)
         before = exchange if exchange.is_live else before
     for exchange, following in reversed(list(zip(every, [*every[1:], None], strict=False))):
-        _settle(exchange, following)
+        _settle(exchange, following, outcomes.get(exchange.id))
     for turn_at, is_undone in undos:
         if exchange := next((each for each in reversed(every) if each.at <= turn_at), None):
             exchange.is_undone = is_undone
@@ -226,14 +224,12 @@ def _apply(exchange: Exchange, status: str) -> None:
         exchange.is_rewound = status == ExchangeStatus.REWOUND
 
 
-def _end(exchange: Exchange, text: str) -> None:
-    outcome, _, cause = text.partition("\n")
-    exchange.cause, exchange.is_undone = cause or None, outcome == Outcome.UNDONE
-    exchange.is_answered = not cause and outcome != Outcome.OPEN
-
-
-def _settle(exchange: Exchange, following: Exchange | None) -> None:
-    if exchange.is_rewound and not exchange.has_begun:
+def _settle(exchange: Exchange, following: Exchange | None, shared_outcome: str | None) -> None:
+    if shared_outcome:
+        outcome, _, cause = shared_outcome.partition("\n")
+        exchange.cause, exchange.is_undone = cause or None, outcome == Outcome.UNDONE
+        exchange.is_answered = not cause and outcome != Outcome.OPEN
+    elif exchange.is_rewound and not exchange.has_begun:
         exchange.cause = CANCELLED
     elif following and not (exchange.is_answered or exchange.cause):
         if not exchange.has_begun and following.at - exchange.at <= SENT_TOGETHER_SECONDS:
