@@ -110,7 +110,7 @@ class Outgoing:
     def _share_of(self, key: str) -> Share:
         if not (own := self.sessions.get(key)) or key in self._settings.excluded:
             return Share()
-        share = sharing.share_of(own.entries(), own.undos(), self._history.person)
+        share = sharing.share_of(own.entries(), own.undos, self._history.person)
         if own.started < self._settings.after:
             return Share(dropped=share.dropped)
         # An upgraded store's edits have this machine's paths, and a file may have been ignored since.

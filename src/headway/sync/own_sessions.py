@@ -1,13 +1,14 @@
 """The sessions that may be shared: plain Claude Code's, the terminal's and the page's."""
 
-from collections.abc import Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-from headway.context.entries import LOCAL, HistoryEntry, Kind
+from headway.context.entries import FOR_EVER, LOCAL, HistoryEntry, Kind
 from headway.history import passages
 from headway.history.scope import Scope
-from headway.history.sql import Db, run
+from headway.history.sql import Db, in_batches, marks, run
 from headway.memory.access import Source
 from headway.memory.local import stores
 from headway.memory.local.history import LocalHistory
@@ -24,15 +25,22 @@ class OwnSession(NamedTuple):
     conversation: str
     started: float
     ended: float
+    undos: list[tuple[float, bool]]
     version: str  # It changes with whatever is shared of the session.
 
     def entries(self) -> list[HistoryEntry]:
         scope = self.source.scope._replace(conversation=self.conversation, session=self.id)
         return self.source.database.run_here(_entries, scope)
 
-    def undos(self) -> list[tuple[float, bool]]:
-        """A conversation's log also has the turns of its other sessions."""
-        return [each for each in self.source.undos(self.conversation) if each[0] <= self.ended + 1]
+
+class Requests(NamedTuple):
+    """One session's, with the times of the first and the last."""
+
+    conversation: str
+    session: str
+    number: int
+    first: float
+    last: float
 
 
 @contextmanager
@@ -53,23 +61,47 @@ def listed(own: Sequence[Source]) -> dict[str, OwnSession]:
     """A later session's transcript can repeat an earlier one's rows. Each is taken where it is at home."""
     found = {}
     for source in own:
-        rows = sorted(source.run(_outline), key=lambda row: (row[0] == row[1], row[2]))
-        for conversation, key, _, started, ended, *changing in rows:
-            version = repr((ended, *changing, source.undos(conversation)))
-            found[key] = OwnSession(key, source, conversation, started, ended, version)
+        asked = source.run(_requests)
+        states = source.database.run_here(_states, {each.conversation for each in asked})
+        starts = defaultdict(list)
+        for requests in asked:
+            starts[requests.conversation].append(requests.first)
+        for conversation, key, count, first, last in sorted(
+            asked, key=lambda row: (row[0] == row[1], row[2])
+        ):
+            until = min((each for each in starts[conversation] if each > last), default=FOR_EVER)
+            # A conversation's log also has the turns of its later sessions.
+            undos = [each for each in source.undos(conversation) if each[0] < until]
+            ended = states[conversation][0] if until == FOR_EVER else last
+            version = repr((count, states[conversation], undos))
+            found[key] = OwnSession(key, source, conversation, first, ended, undos, version)
     return found
 
 
-def _outline(
-    db: Db, scope: Scope
-) -> Sequence[tuple[str, str, int, float, float, int, str | None, str | None]]:
-    """A title is replaced under the same key, so the titles' own text is a part of the version."""
-    allowed, values = scope._replace(kinds=[*KINDS, *ENDING_AN_EXCHANGE]).where()
-    asked, title = "CASE WHEN id = exchange THEN at END", "CASE WHEN kind = 'title' THEN text END"
-    query = f"""SELECT conversation, session, count(*), min({asked}), max(at), max(key),
-        min({title}), max({title}) FROM passages WHERE {allowed}
-        GROUP BY conversation, session HAVING min({asked}) IS NOT NULL"""
-    return run(db, query, *values)
+def _requests(db: Db, scope: Scope) -> list[Requests]:
+    allowed, values = scope._replace(kinds=[Kind.PROMPT, Kind.PLAN]).where()
+    query = f"""SELECT conversation, session, count(*), min(at), max(at) FROM passages
+        WHERE {allowed} AND id = exchange GROUP BY conversation, session"""
+    return [Requests(*row) for row in run(db, query, *values)]
+
+
+def _states(db: Db, conversations: Collection[str]) -> dict[str, list[Any]]:
+    """For each, the time of its last entry, and then more that changes with it. An index has all but titles.
+
+    A title can be replaced under the same key, so only its text tells.
+    """
+    query = """SELECT conversation, max(at), max(key), count(*) FROM passages
+        WHERE conversation IN {} GROUP BY conversation"""
+    states = {
+        row[0]: list(row[1:])
+        for some in in_batches(conversations)
+        for row in run(db, query.format(marks(some)), *some)
+    }
+    for conversation, title in run(
+        db, "SELECT conversation, text FROM passages WHERE kind = 'title' ORDER BY key"
+    ):
+        states.get(conversation, []).append(title)
+    return states
 
 
 def _entries(db: Db, scope: Scope) -> list[HistoryEntry]:
