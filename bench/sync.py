@@ -3,7 +3,6 @@
 The remote is a folder, so no time here has any network in it.
 """
 
-import json
 import os
 import re
 import shutil
@@ -11,9 +10,9 @@ import subprocess
 from collections import defaultdict
 from contextlib import closing, contextmanager
 from functools import partial
-from pathlib import Path
 from unittest.mock import patch
 
+from bench.history import CLONE, COMMIT, LABELS, labels
 from bench.timing import alone, compared, medians, share
 from headway.history.sql import run
 from headway.memory import access
@@ -24,9 +23,6 @@ from tests.peers import history
 from tests.support.shell import HEADWAY, git
 from tests.sync.team import Machine, Transcript
 
-CLONE = os.environ.get("HISTORY") and os.path.abspath(os.environ["HISTORY"])
-LABELS = Path(__file__).parents[2] / "shared/samples/history"
-COMMIT = "f446dcfc09fd"  # The lines are numbered as in this one.
 TIMES = 10
 
 
@@ -34,9 +30,7 @@ async def team_history(world):
     if not (CLONE and LABELS.is_dir()):
         yield "| Sync | skipped: it needs HISTORY and the labels beside this checkout | | | |"
         return
-    sessions, questions, lines = (
-        json.loads((LABELS / f"{name}.json").read_bytes()) for name in ("sessions", "questions", "lines")
-    )
+    sessions, questions, lines = map(labels, ("sessions", "questions", "lines"))
     transcripts, by_author = list(history.transcripts(CLONE, sessions)), defaultdict(list)
     for session, rows in transcripts:
         by_author[tuple(_checkout_in(rows).split(b"/")[:3])].append((session, rows))

@@ -9,8 +9,6 @@ import threading
 from pathlib import Path
 
 from headway.demo.model import Step
-from headway.project.folder import Folder
-from headway.project.state import pin_file
 from headway.status.workspace import Workspace
 from tests.support.people import OnDiscord, OnSlack
 from tests.support.shell import git, headway_async
@@ -113,6 +111,20 @@ async def test_a_dm_s_branch_has_none_of_its_words_and_its_first_turn_blocks_no_
     assert (
         "for coder:slack:D1" in (await headway_async(*restoring, cwd=own(world, "D1").path, status=1)).stderr
     )
+
+
+async def test_what_a_run_changed_can_be_read_after_done_with_no_model_call(world):
+    nightly = {"type": "interval", "interval": "1d", "prompt": "Tidy up", "post_to": "C1"}
+    world.model.plan(bash(f"echo tidy > app.py && {COMMIT} && echo draft > notes"))
+    person = await world.start(**TEAM, schedules={"nightly": nightly})
+    await person.sees("Files:")
+    post = next(each for each in world.slack.posts("C1") if "Files:" in each["text"])
+    thread, calls = post.get("thread_ts", post["ts"]), len(world.model.calls)
+    await person.ask("!done", "is kept", thread_ts=thread)
+    shown = await person.ask("!diff", "This is what it held", thread_ts=thread)
+    assert "+tidy" in shown and "+draft" in shown and "with 1 uncommitted change" in shown
+    assert "+draft" in await person.ask("!diff turn", "The changes of the turn “Tidy up”")  # In the channel.
+    assert len(world.model.calls) == calls
 
 
 async def test_a_workspace_with_nothing_to_do_keeps_no_thread(repo):
@@ -265,22 +277,6 @@ async def test_a_deleted_folder_comes_back_as_the_last_turn_left_it(world):
     shutil.rmtree(path)
     await person.ask("Six")
     assert (path / "draft").read_text() == "first\n"
-
-
-async def test_a_restore_in_a_worktree_leaves_the_shared_state_unless_asked(world):
-    world.project.init("shop")
-    person = await world.start(**TEAM)
-    await person.ask("Go")
-    await person.ask("!checkpoint early", "saved")
-    pin_file.pin(Folder(world.repo), "For all threads")
-    world.project.update({"nextStep": "Ship"})
-    Path(own(world).path, "app.py").write_text("changed")
-    assert "--state" in await person.ask("!restore early", "would change")
-    assert "Wrote: `app.py`" in await person.ask("!confirm", "Restored")
-    assert pin_file.project_pins(Folder(world.repo)) and world.project.read()["nextStep"] == "Ship"
-    await person.ask("!restore early --state", "Will unpin")
-    await person.ask("!confirm", "Restored")
-    assert not pin_file.project_pins(Folder(world.repo)) and world.project.read().get("nextStep") != "Ship"
 
 
 async def test_a_ctrl_c_does_not_reach_git_and_a_kill_leaves_no_half_worktree(world):

@@ -167,6 +167,15 @@ def test_a_push_that_another_comes_before_is_planned_again_and_overwrites_nothin
     assert len(team.files_of(ref)) == 4
 
 
+def test_a_push_leaves_out_the_sessions_that_have_not_changed(team):
+    ada = team.join("Ada")
+    ada.session(os.urandom(20_000).hex())
+    ada.sync("--to", "origin")
+    git(team.remote, "config", "receive.maxInputSize", "10000")
+    ada.session("The otter")
+    assert "Sent 1 session" in ada.sync()
+
+
 def test_an_unreachable_remote_a_refused_push_and_a_kill_lose_nothing(team):
     ada, ben = team.join("Ada"), team.join("Ben")
     ada.session("The otter")

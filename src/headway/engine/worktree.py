@@ -48,6 +48,11 @@ def is_private(address: Address) -> bool:
     return address.is_direct or address.is_private_thread
 
 
+def place_for(address: Address) -> str:
+    """For a checkpoint that no message asked for. With no place, only its own conversation sees it."""
+    return "" if is_private(address) else address.channel_id
+
+
 class OwnWorktree:
     """Its methods are called beside the loop."""
 
@@ -84,6 +89,7 @@ class OwnWorktree:
             await live.process.stop()  # Its folder is gone.
             if live.record.worktree is None:
                 title = (live.record.title if message.job else None) or message.text
+                title = "" if message.is_in_private_thread else title
                 await self._store(await self._plan(title, live.record.id))
             await self._bring(place)
         if (own := live.record.worktree) and not own.is_set_up:
@@ -126,7 +132,7 @@ class OwnWorktree:
         else:  # To learn of a merge. If this fails, the branch is kept.
             await asyncio.to_thread(branches.fetch, self._live.agent.folder, own.base_branch)
         await self._live.process.stop()
-        access = Access(self._live.record.id)
+        access = Access(self._live.record.id, place_for(self._live.record.address))
         removal = await self._workspaces[path].write(
             lambda _: worktrees.remove(self._folder(own), own.branch, base, not only_if_untouched, access)
         )
