@@ -27,6 +27,7 @@ RELEVANT = frozenset(
         Kind.NOTE,
         Kind.HANDOFF,
         Kind.STATUS,
+        Kind.OUTCOME,
         Kind.EDIT,
         Kind.TASKS,
     }
@@ -120,8 +121,11 @@ class Notes(NamedTuple):
 def exchanges(entries: Iterable[HistoryEntry], undos: Iterable[tuple[float, bool]] = ()) -> list[Exchange]:
     """`undos` has, oldest first, the time of each turn that people undid or redid, and which of the two."""
     found: dict[str | None, Exchange] = {}
-    current, is_over = None, False
+    current, is_over, outcomes = None, False, {}
     for entry in entries:
+        if entry.kind is Kind.OUTCOME:
+            outcomes[entry.exchange] = entry.text
+            continue
         if entry.kind is Kind.STATUS:
             if exchange := found.get(entry.exchange):
                 _apply(exchange, entry.text)
@@ -156,7 +160,7 @@ def exchanges(entries: Iterable[HistoryEntry], undos: Iterable[tuple[float, bool
             exchange.words[0] = Words(exchange.words[0].entry, before.last_text)
         before = exchange if exchange.is_live else before
     for exchange, following in reversed(list(zip(every, [*every[1:], None], strict=False))):
-        _settle(exchange, following)
+        _settle(exchange, following, outcomes.get(exchange.id))
     for turn_at, is_undone in undos:
         if exchange := next((each for each in reversed(every) if each.at <= turn_at), None):
             exchange.is_undone = is_undone
@@ -220,8 +224,12 @@ def _apply(exchange: Exchange, status: str) -> None:
         exchange.is_rewound = status == ExchangeStatus.REWOUND
 
 
-def _settle(exchange: Exchange, following: Exchange | None) -> None:
-    if exchange.is_rewound and not exchange.has_begun:
+def _settle(exchange: Exchange, following: Exchange | None, shared_outcome: str | None) -> None:
+    if shared_outcome:
+        outcome, _, cause = shared_outcome.partition("\n")
+        exchange.cause, exchange.is_undone = cause or None, outcome == Outcome.UNDONE
+        exchange.is_answered = not cause and outcome != Outcome.OPEN
+    elif exchange.is_rewound and not exchange.has_begun:
         exchange.cause = CANCELLED
     elif following and not (exchange.is_answered or exchange.cause):
         if not exchange.has_begun and following.at - exchange.at <= SENT_TOGETHER_SECONDS:
