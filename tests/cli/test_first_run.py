@@ -22,6 +22,8 @@ async def test_the_demo_uses_nothing_of_the_user_s(world):
             "compacted",
             "Handed off",
             "user asked: End a session",
+            "in no commit here",
+            "in the code since",
         )
     )
     assert (list(world.model.calls), list(world.home.iterdir()), git(world.repo, "status", "--short")) == (

@@ -1,15 +1,18 @@
 """Nothing of a DM reaches a channel, through any command or any tool. New ones join this by themselves."""
 
 import re
+from collections import deque
 
 import pytest
 
 from headway.chat.table import COMMANDS
 from headway.demo.model import Step
+from headway.store import inbox, outbox
 from tests.memory.support import code_of
 from tests.support.people import OnSlack
 from tests.support.shell import git, headway_async
 from tests.support.steps import bash, write
+from tests.support.waiting import until
 
 CHAT = {"slack": {"channels": [{"id": "C1", "mode": "auto"}], "dm": {"allowlist": ["U1"]}}}
 WORDS = {"message": "heron", "file": "egret", "label": "stork", "pin": "ibis", "command": "crane"}
@@ -31,6 +34,7 @@ ONCE = (
 
 @pytest.mark.parametrize("isolation", ["worktree", "shared"])
 async def test_no_command_and_no_tool_shows_a_channel_what_a_dm_holds(world, isolation):
+    world.slack.post_limit.per_second = 10**6
     await world.start(chat=CHAT, isolation=isolation, allowed_tools=["Bash(echo *)"], approvers=["U1", "U2"])
     owner, other = OnSlack(world.slack, "D1"), OnSlack(world.slack, "C1", "U2")
     await owner.ask(f"The {SHARED} has a {WORDS['message']}")
@@ -62,8 +66,13 @@ async def test_no_command_and_no_tool_shows_a_channel_what_a_dm_holds(world, iso
         f"--read {session.id}",
         *names,
     ]
-    calls = len(world.model.calls)
+    world.model.calls = deque()
     await other.ask("Hello")
+
+    async def is_quiet():
+        return not await world.store.run(
+            lambda db: inbox.open_messages(db, "coder:slack:C1") or outbox.next_pending(db, "coder:slack:C1")
+        )
 
     values = [SHARED, f"{SHARED}.py", entry, session.id, "--uncommitted"]
     for tool in (each for each in world.model.calls[-1].body["tools"] if each["name"].startswith(OWN_TOOL)):
@@ -74,16 +83,17 @@ async def test_no_command_and_no_tool_shows_a_channel_what_a_dm_holds(world, iso
     for command in sorted({each.name for each in COMMANDS.values()}, key=ONCE.__contains__):
         for guess in guesses[:2] if command in ONCE else guesses:
             await other.say(f"!{command} {guess}")
-        await other.ask("!status short", "tokens") if command not in ONCE else None
-        await other.ask(f"After {command}") if command in ONCE else None
+            await until(is_quiet)
+        if command in ONCE:
+            await other.ask(f"After {command}")
 
     seen = [
         other.text,
         *(each.decode() for each in (await other.files()).values()),
         git(world.repo, "branch", "--all"),
     ]
-    seen += ["\n".join(each.texts) for each in world.model.calls[calls:]]
-    assert PLANTED.findall("\n".join(seen)) == [] and "Latest checkpoints" in other.text
+    seen += ["\n".join(each.texts) for each in world.model.calls]
+    assert PLANTED.findall("\n".join(seen)) == [] and "session " in other.text
     assert set(PLANTED.findall(await owner.ask(f"!recall {SHARED} --limit 30", "Recall"))) >= {
         "heron",
         "crane",

@@ -63,7 +63,7 @@ def test_its_index_and_its_digests_are_taken_over_with_no_transcript(released):
     assert [len(each.added) for each in made if each.path == "settings.py"] == [
         1
     ]  # The other line has a password.
-    assert not released.home.joinpath(".local/share/headway/recall").exists()
+    assert not old_index_of(str(released.repo)).exists()
 
 
 async def test_its_conversation_goes_on_with_its_tasks_its_title_and_what_was_forgotten(released):

@@ -21,6 +21,7 @@ from headway.project.alerts import alerts
 from headway.project.folder import Folder
 from headway.project.git import git_status
 from headway.replies.words import plural
+from headway.sync.sent import unsent
 
 
 async def examine(
@@ -117,6 +118,10 @@ def _history() -> Iterator[Finding]:
         return
     since = f" since {time.strftime('%Y-%m-%d', time.gmtime(oldest))}" if oldest else ""
     yield Finding("ok", "History", f"{path}, {size / 1e6:,.1f} MB, with {plural(sessions, 'session')}{since}")
+    if count := unsent(Path(Folder.find(".", or_repository=True).root)):
+        yield Finding("ok", "Sync", f"{plural(count, 'session')} not sent yet; `headway sync` sends them")
+    elif count == 0:
+        yield Finding("ok", "Sync", "every session that can be shared has been sent")
     if damage:
         yield Finding("warning", "History", damage)
 

@@ -20,17 +20,17 @@ GROUPS = {
         "doctor": ["doctor"],
         "demo": ["demo"],
     },
-    "Run agents for a team": {
-        "init": ["init"],
-        "services": ["start", "chat", "reload", "worker"],
-        "team": ["usage", "worktrees"],
-    },
     "Keep decisions and files": {
         "pin": ["pin"],
         "resume": ["resume"],
         "brief": ["brief"],
         "recall": ["forget"],
         "checkpoints": ["diff", "redo", "checkpoint"],
+    },
+    "Run a gateway for Slack, Discord and the web page": {
+        "init": ["init"],
+        "services": ["start", "chat", "reload", "worker"],
+        "team": ["usage", "worktrees"],
     },
     "Run unattended": {"jobs": ["trigger", "schedules", "jobs", "job", "cancel"]},
     "Track a project in phases": {"state": ["state"], "workflow": ["chunk", "error", "phase"]},
@@ -88,7 +88,7 @@ class LazyGroup(click.Group):
 @click.group(cls=LazyGroup, context_settings={"help_option_names": ["-h", "--help"]})
 @click.version_option(__version__, message="headway %(version)s")
 def headway() -> None:
-    """A memory for Claude Code: what was decided, why each line was written, and an undo for any turn."""
+    """A memory for Claude Code: what was decided, what became of the code, and an undo for any turn."""
 
 
 def main() -> None:

@@ -71,7 +71,11 @@ def recall(
         return say(nothing, footer=footer, data=data)
     title = "Recall" if headings.is_chat(caller) else None
     return Reply(
-        icon="🔎", title=title, sections=sections + grouped(caller, found, query), footer=footer, data=data
+        icon="🔎",
+        title=title,
+        sections=sections + grouped(caller, _for_a_chat(found) if headings.is_chat(caller) else found, query),
+        footer=footer,
+        data=data,
     )
 
 
@@ -180,6 +184,16 @@ def reach(caller: Caller) -> str:
     if LOCAL in viewer.places:
         return "this repository's local sessions"
     return "this channel" if viewer.places else "this conversation"
+
+
+def _for_a_chat(found: Found) -> Found:
+    """It has little room, so an exchange whose words match is shown without its files."""
+
+    def is_of_a_file(hit: Hit) -> bool:
+        return passages.is_of_a_file(hit.entry.kind, hit.entry.speaker)
+
+    talking = {hit.entry.exchange for hit, _ in found if not is_of_a_file(hit)}
+    return [(hit, code) for hit, code in found if not (is_of_a_file(hit) and hit.entry.exchange in talking)]
 
 
 def _goes_before(later: tuple[Hit, Code | None], earlier: tuple[Hit, Code | None]) -> bool:

@@ -65,8 +65,8 @@ async def earlier_session(folder: Path, prompt: str, days_ago: int) -> None:
     )
     await asyncio.to_thread(run)
     then = datetime.now(UTC) - timedelta(days=days_ago)
-    for path in map(Path, transcripts(folder)):
-        path.write_bytes(re.sub(rb'(?<="timestamp":")[\d-]{10}', f"{then:%F}".encode(), path.read_bytes()))
+    path = Path(transcripts(folder)[0])
+    path.write_bytes(re.sub(rb'(?<="timestamp":")[\d-]{10}', f"{then:%F}".encode(), path.read_bytes()))
 
 
 def _improvise(call: ModelCall) -> Step:

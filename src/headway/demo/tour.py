@@ -1,6 +1,7 @@
 """The tour in the terminal: an old decision is found, a context fills, and the work survives."""
 
 import shutil
+from pathlib import Path
 
 import click
 
@@ -10,10 +11,21 @@ from headway.connectors.terminal.piped import exchange
 from headway.demo.model import ScriptedModel, Step
 from headway.demo.stage import LOGIN, NOTICE, earlier_session, staged
 from headway.errors import HeadwayError
+from headway.project.git.process import git
 
 OLD_REQUEST = "End a session after 20 minutes. The shop's tills are shared, and people walk away."
 OLD_ANSWER = "It now ends after 20 idle minutes, so an open till cannot be used by the next person."
-EXPIRY = "def has_expired(session, now):\n    return now - session.last_used_at > timedelta(minutes=20)\n"
+EXPIRY = """IDLE_LIMIT = timedelta(minutes=20)
+
+
+def has_expired(session, now):
+    return now - session.last_used_at > IDLE_LIMIT
+"""
+FIRST_REQUEST = "End a session when its cookie expires, after a day."
+COOKIE = """def set_cookie(response, session):
+    lifetime = timedelta(days=1).total_seconds()
+    response.set_cookie("session", session.id, max_age=lifetime)
+"""
 RULE = "Never log a password."
 DECISION = "Add a rate limit to the login: five tries a minute, and never lock an account."
 ERROR_CODE = "E4021"
@@ -28,9 +40,7 @@ async def run() -> None:
         agent = installation.config.agent("coder")
         login = agent.folder / "login.py"
         (agent.folder / "callers.log").write_text(f"14 callers checked\n{OLD_OUTPUT}\n")
-        writing = ("Write", {"file_path": str(agent.folder / "sessions.py"), "content": EXPIRY})
-        model.plan(Step(tools=[writing]), Step(OLD_ANSWER))
-        await earlier_session(agent.folder, OLD_REQUEST, days_ago=12)
+        await _two_earlier_sessions(agent.folder, model)
         terminal = TerminalConnector(agent, installation.state.path / "files")
         async with gateway_of(installation, lambda _: [terminal], grace=0) as (_, store):
 
@@ -39,11 +49,15 @@ async def run() -> None:
                 click.secho(f"> {text}", bold=True, fg="green")
                 await exchange(terminal, store, text)
 
-            _chapter("A question is answered from another day's session of plain Claude Code")
+            _chapter("Two earlier sessions of plain Claude Code said that they were done. Only one landed")
+            await say("!recall end session")
+            await say("!why HEAD")
+
+            _chapter("The agent answers a question from those sessions")
             await say(
                 "Why are people logged out so soon?",
                 Step(
-                    tools=[("mcp__headway__recall", {"query": "session minutes", "scope": "all"})],
+                    tools=[("mcp__headway__recall", {"query": "session minutes"})],
                     tokens=19_800,
                 ),
                 Step(
@@ -53,7 +67,6 @@ async def run() -> None:
             _check(
                 "people walk away" in "".join(model.calls[-1].texts), "`recall` gave the model that request."
             )
-            await say("!why sessions.py:2")
 
             _chapter("A rule is pinned, and the work begins")
             await say(f"!pin {RULE}")
@@ -116,6 +129,28 @@ async def run() -> None:
             )
     click.echo(
         "Next: `headway install` brings this into your Claude Code, and `headway demo --web` shows the page."
+    )
+
+
+async def _two_earlier_sessions(folder: Path, model: ScriptedModel) -> None:
+    """The first one's work is thrown away, and the second one's is committed."""
+    for name, code, request, answer, days_ago in (
+        ("cookies.py", COOKIE, FIRST_REQUEST, "Done! All tests pass.", 20),
+        ("sessions.py", EXPIRY, OLD_REQUEST, OLD_ANSWER, 12),
+    ):
+        model.plan(Step(tools=[("Write", {"file_path": str(folder / name), "content": code})]), Step(answer))
+        await earlier_session(folder, request, days_ago)
+    (folder / "cookies.py").unlink()
+    git(folder, "add", "sessions.py")
+    git(
+        folder,
+        "-c",
+        "user.name=Headway",
+        "-c",
+        "user.email=",
+        "commit",
+        "-m",
+        "End idle sessions",
     )
 
 

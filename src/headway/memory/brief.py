@@ -80,7 +80,7 @@ def gather(
     top = folder.repository.top if folder.repository else folder.root
     edited = [os.path.join(top, path) for each in live for edit in each.edits for path in paths_in(edit.text)]
     files, undone = paths_changed(folder, owners, edited, since)
-    last = next((each for each in reversed(live) if each.has_begun), None)
+    last = next((each for each in reversed(live) if each.has_begun or each.edits), None)
     answer = last.answer if last and last.is_answered else None
     return Material(pins, live, notes_of(live), answer, open_tasks_of(live), files, undone, owners=owners)
 

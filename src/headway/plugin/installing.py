@@ -129,7 +129,7 @@ class Installer:
         return settings != before
 
     def refresh(self) -> bool:
-        """Bring a plugin that an earlier release installed up to date. False if there was nothing to do."""
+        """Writes the plugin's files again where they differ from this release's. False if none does."""
         if not (self.is_installed and self.outdated()):
             return False
         with _writing():

@@ -144,7 +144,7 @@ def agents(db: Connection) -> list[str]:
 
 
 def costs(db: Connection, keys: list[str]) -> dict[str, float]:
-    """Over all of each conversation's sessions. Only those know what an earlier release spent."""
+    """Over all of each conversation's sessions. One that was imported has no rows of spending."""
     found: defaultdict[str, float] = defaultdict(float)
     for start in range(0, len(keys), KEYS_AT_ONCE):
         some = keys[start : start + KEYS_AT_ONCE]

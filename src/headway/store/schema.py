@@ -44,6 +44,7 @@ def open_store(location: Path | str, verify: bool = False, tables: Sequence[Tabl
             store.run_here(_bring_up_to_date, tables)
             if revision and isinstance(location, Path):
                 store.run_here(run, "VACUUM")  # Its free pages may hold text that people forget later.
+                store.run_here(run, "PRAGMA wal_checkpoint(TRUNCATE)")
     except BaseException:
         store.close()
         raise

@@ -64,9 +64,10 @@ export function chat(id, limits, on) {
     if (shown.has(entry.key) && !wasDraft && reply?.is_draft) return;
     const turn = reply && turnOf(reply);
     const next = turn && (turns[turn] ?? (isNew && "undo"));
-    const fingerprint = JSON.stringify([reply ?? entry, entry.used ?? [], next]);
+    const fingerprint = JSON.stringify([reply ?? entry, entry.used ?? [], next, turn && entry.at]);
     if (article.fingerprint === fingerprint) return;
-    const isPlaced = shown.has(entry.key) && !wasDraft; // A revised request stays where it was.
+    // A revised request stays where it was. A killed turn's files are posted late, and stored at its time.
+    const isPlaced = shown.has(entry.key) && !wasDraft && !(turn && entry.at < article.at);
     if (!isPlaced) Object.assign(article, { at: entry.at, appearedAt: performance.now() });
     article.fingerprint = fingerprint;
     article.className = reply ? `reply ${reply.level ?? ""} ${reply.is_draft ? "draft" : ""}` : "said";
