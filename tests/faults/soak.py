@@ -13,6 +13,7 @@ import time
 import uuid
 from collections import Counter
 from contextlib import closing, suppress
+from functools import partial
 from itertools import pairwise
 from operator import itemgetter
 from pathlib import Path
@@ -26,6 +27,8 @@ from headway.store import conversations as stored_conversations
 from headway.store import tables
 from headway.store.schema import open_store
 from headway.unattended.runs import FAILURES_REPORTED
+from tests.faults.history_soak import forget_soak, upgrade_soak
+from tests.faults.sync_soak import sync_soak
 from tests.peers.discord import CHANNELS
 from tests.support.people import OnDiscord, OnSlack
 from tests.support.shell import git
@@ -282,25 +285,20 @@ async def _trouble(world, chance):
 
 
 async def main():
-    with tempfile.TemporaryDirectory() as folder:
-        async with World(Path(folder).resolve()) as world:
-            result = await soak(world, messages=3000, conversations=50, kills=15, tick_seconds=20)
-    with tempfile.TemporaryDirectory() as folder:
-        async with World(Path(folder).resolve()) as world:
-            result |= await worktree_soak(world, rounds=5)
+    result = {}
+    for part in (
+        partial(soak, messages=3000, conversations=50, kills=15, tick_seconds=20),
+        partial(worktree_soak, rounds=5),
+        partial(forget_soak, rounds=10),
+        lambda world: asyncio.to_thread(sync_soak, world.root / "team", rounds=20),
+        upgrade_soak,
+    ):
+        with tempfile.TemporaryDirectory() as folder:
+            async with World(Path(folder).resolve()) as world:
+                result |= await part(world)
     print(json.dumps(result))
-    return any(
-        result[key]
-        for key in (
-            "lost",
-            "doubled",
-            "out_of_order",
-            "runs_missed",
-            "runs_doubled",
-            "stray_processes",
-            "worktree_faults",
-        )
-    )
+    troubles = ("lost", "doubled", "out_of_order", "runs_missed", "runs_doubled", "stray_processes")
+    return any(found for key, found in result.items() if key in troubles or key.endswith("_faults"))
 
 
 if __name__ == "__main__":

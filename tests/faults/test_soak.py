@@ -1,5 +1,6 @@
 import pytest
 
+from tests.faults.history_soak import forget_soak
 from tests.faults.soak import missed, soak, worktree_soak
 
 
@@ -26,3 +27,7 @@ def test_the_soak_notices_a_due_time_that_had_no_run_and_no_reason(statuses, out
 
 async def test_kills_in_a_worktree_s_life(world):
     assert await worktree_soak(world, rounds=1) == {"worktree_kills": 4, "worktree_faults": []}
+
+
+async def test_the_next_start_finishes_a_killed_forget(world):
+    assert (await forget_soak(world, rounds=1))["forget_faults"] == []

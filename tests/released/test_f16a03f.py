@@ -18,15 +18,13 @@ from headway.store import conversations, erasing
 from headway.store.database import Store
 from headway.store.schema import migrate, open_store
 from tests.plugin.in_process import headway
-from tests.released.test_f16a03f_files import released as with_its_files  # noqa: F401
+from tests.released.test_f16a03f_files import unpack
 from tests.support.people import OnSlack
 
 
 @pytest.fixture
-def released(with_its_files):  # noqa: F811
-    (index,) = with_its_files.home.glob(".local/share/headway/recall/*.db")
-    index.rename(old_index_of(str(with_its_files.repo)))
-    return with_its_files
+def released(world):
+    return unpack(world)
 
 
 def ask(released, *arguments):

@@ -10,6 +10,7 @@ from pathlib import Path
 
 import pytest
 
+from headway.memory.local.upgrading import old_index_of
 from headway.project.checkpoints import restore_log, undone_log
 from tests.support.people import OnSlack
 from tests.support.shell import git, headway
@@ -21,6 +22,10 @@ KEY = "ghp_" + "a1B2" * 9
 
 @pytest.fixture
 def released(world):
+    return unpack(world)
+
+
+def unpack(world):
     """As if it had been written in this folder."""
     shutil.rmtree(world.repo)
     with tarfile.open(Path(__file__).with_name("f16a03f.tar.gz")) as archive:
@@ -34,6 +39,8 @@ def released(world):
         for table in ("conversations", "sessions"):
             db.execute(f"UPDATE {table} SET body = replace(body, ?, ?)", (WRITTEN_IN, str(world.root)))
     os.environ.update(world.env)
+    (index,) = world.home.glob(".local/share/headway/recall/*.db")
+    index.rename(old_index_of(str(world.repo)))
     return world
 
 
