@@ -70,7 +70,7 @@ async def test_every_kind_of_session_is_listed_filtered_and_opened(world, person
         ("Plan the feeding", True, False),
         ("Add the puffin", False, False),
     ]
-    unfinished = [[], [], ["the task “Buy herring” is open"], ["its code never landed here"]]
+    unfinished = [[], [], ["it left the task “Buy herring” open"], ["its code never landed here"]]
     assert [each["unfinished"] for each in listed] == unfinished
     for each in listed:
         page = await history(world, each["conversation"], at=each["id"])

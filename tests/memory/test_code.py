@@ -83,6 +83,8 @@ def test_nothing_is_absent_while_commits_are_unread(repo, talk, monkeypatch):
         patch.setattr(checkout, "READING_SECONDS", 0)
         patch.setattr(commits, "start_detached", lambda *given: started.append(given))
         assert state(repo) is None and started == [("headway.memory.code", str(repo))]
+        assert "still being read" in render(log.log(shell(repo)))
+    assert "still being read" not in render(log.log(shell(repo)))
     assert state(repo)[0] == "absent"
     (repo / ".git/headway" / commits.FILE).write_text("A damaged cache is made again. " * 100)
     assert state(repo)[0] == "absent"
@@ -131,3 +133,17 @@ def test_of_two_like_hits_the_one_that_landed_comes_first(repo):
         "present",
         "absent",
     ]
+
+
+def test_a_copy_of_an_older_file_did_not_land_with_that_file(repo):
+    (repo / "original.py").write_text(CODE)
+    commit(repo)
+    Talk(repo, at="2099-01-01T10:00:00+00:00").ask("Add the limiter").write("limits.py", CODE, is_kept=False)
+    assert state(repo)[0] == "absent"
+
+
+def test_a_long_scratch_file_does_not_make_a_session_abandoned(repo, talk):
+    talk.ask("Review it").write("review.md", code_of("finding", 60), is_kept=False)
+    commit(repo)
+    (session,) = log.log(shell(repo)).data
+    assert (session["code"]["state"], session["unfinished"]) == ("partly", [])

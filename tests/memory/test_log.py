@@ -59,7 +59,7 @@ def test_it_lists_the_newest_first_and_marks_what_is_unfinished(repo, talks):
     }
     assert (new["title"], new["code"]) == ("Password reset", None)
     assert new["unfinished"] == [
-        "the task “Test the reset” is open",
+        "it left the task “Test the reset” open",
         "its last turn was cut short",
         "the next step is “Ask about mail”",
     ]

@@ -148,3 +148,19 @@ def test_what_is_not_understood_is_a_usage_error(repo, target):
 )
 def test_a_definition_is_found_in_the_usual_languages(source, name, lines):
     assert lines_defining(source.split("\n"), name) == range(*lines)
+
+
+def test_a_commit_that_repeats_some_lines_of_an_edit_that_had_landed_is_not_put_down_to_it(repo):
+    Talk(repo).ask("Add the limiter").write("limits.py", first := code_of("limit", 11))
+    commit(repo)
+    copied = "".join(first.splitlines(keepends=True)[1:7])
+    (repo / "limits.py").write_text(f"{first}\ndef copied_by_a_person():\n{copied}")
+    assert why(shell(repo), "--uncommitted").data == why(shell(repo), commit(repo)).data == []
+    assert [each["request"] for each in why(shell(repo), "HEAD^").data] == ["Add the limiter"]
+
+
+def test_a_line_that_landed_is_not_said_to_be_in_no_commit(repo):
+    Talk(repo).ask("Add the limiter").write("limits.py", code := code_of("limit", 30))
+    (repo / "limits.py").write_text("".join(code.splitlines(keepends=True)[:4]))
+    commit(repo)
+    assert "otherwise in no commit here" in render(why(shell(repo), "limits.py:2"))

@@ -65,7 +65,7 @@ def uninstall(user: bool) -> None:
 def _read_transcripts(of_all_projects: bool) -> None:
     """Now, because Claude Code deletes a transcript after 30 days, and may do so at its next start."""
     from headway.cli.adapter import show_progress
-    from headway.memory.local import finding, mending
+    from headway.memory.local import finding, upkeep
     from headway.memory.local.history import LocalHistory
     from headway.replies.words import plural
 
@@ -73,7 +73,7 @@ def _read_transcripts(of_all_projects: bool) -> None:
     for folder in finding.projects() if of_all_projects else [Folder.find(".", or_repository=True).root]:
         with closing(LocalHistory(folder)) as history:
             history.refresh(progress=show_progress)
-            counts[history.repository.id] = len(mending.held(history.repository))
+            counts[history.repository.id] = upkeep.sessions_in(history)
     if total := sum(counts.values()):
         click.echo(f"The history holds {plural(total, 'session')}. `headway log` lists a repository's.")
 

@@ -46,7 +46,9 @@ def with_filters(command: Decorated) -> Decorated:
 @click.command(context_settings=ANY_TEXT)
 @click.argument("text", nargs=-1)
 @with_filters
-@click.option("--read", "key", metavar="ID", help="Show one hit in full, with what surrounds it.")
+@click.option(
+    "--read", "key", metavar="ID", help="Show one hit in full with what surrounds it, or a session."
+)
 @as_json
 @where_to_look
 def recall(text: tuple[str, ...], key: str | None, as_json: bool, **options: Any) -> None:
@@ -62,7 +64,7 @@ def recall(text: tuple[str, ...], key: str | None, as_json: bool, **options: Any
         raise click.UsageError("Say what to search for. `headway log` lists the sessions.")
     with _caller(**options) as caller:
         adapter.run(
-            lambda: command.read(caller, key) if key else command.recall(caller, query, filters),
+            lambda: command.read_any(caller, key) if key else command.recall(caller, query, filters),
             as_json=as_json,
         )
 
@@ -90,11 +92,11 @@ def log(session: str | None, tools: bool, as_json: bool, **options: Any) -> None
 
 
 @click.command()
-@click.argument("target", required=False)
+@click.argument("target", nargs=-1, metavar="[TARGET]")
 @click.option("--uncommitted", is_flag=True, help="Explain the changes that are not committed yet.")
 @as_json
 @where_to_look
-def why(target: str | None, uncommitted: bool, as_json: bool, **options: Any) -> None:
+def why(target: tuple[str, ...], uncommitted: bool, as_json: bool, **options: Any) -> None:
     """Say what was asked for when some code was written.
 
     TARGET is FILE:LINE, FILE:FIRST-LAST, FILE:NAME for a function or a class, a file, a folder, a commit,
@@ -108,7 +110,7 @@ def why(target: str | None, uncommitted: bool, as_json: bool, **options: Any) ->
         raise click.UsageError("Give a TARGET or --uncommitted, and not both.")
     with _caller(**options) as caller:
         adapter.run(
-            lambda: command.why(caller, UNCOMMITTED if uncommitted else target or ""), as_json=as_json
+            lambda: command.why(caller, UNCOMMITTED if uncommitted else " ".join(target)), as_json=as_json
         )
 
 

@@ -12,11 +12,13 @@ from headway.context.entries import ARROW, HistoryEntry, Kind
 from headway.errors import HeadwayError
 from headway.history import passages
 from headway.memory import search, sessions, showing
+from headway.memory.access import View
 from headway.memory.code import checkout
 from headway.memory.code.states import Code, State
 from headway.memory.exchanges import Exchange
 from headway.memory.sessions import Session
 from headway.project.folder import timestamp
+from headway.project.git.process import first_few
 from headway.replies.reply import Line, Link, Reply, Section, mono, say
 from headway.replies.words import one_line, plural
 from headway.sync import sent
@@ -25,6 +27,7 @@ from headway.types import Json
 LISTED = {Front.CHAT: 10, Front.TOOL: 15}
 USUALLY_LISTED = 20
 CALL_CHARACTERS = 300
+BRANCHES_NAMED, TASKS_NAMED = 3, 50
 ADDED = {
     Kind.STEERING: "added",
     Kind.ANSWER: "answered",
@@ -40,12 +43,9 @@ def log(caller: Caller, filters: Filters = NO_FILTERS) -> Reply:
         found = list(
             islice(sessions.newest_first(filters.applied(seen, caller.viewer.folder).sources), limit + 1)
         )
+        if not found:
+            return say(_why_nothing(seen, filters), footer=seen.remark, data=[])
         codes = [code_of(tree, each) for each in found[:limit]]
-    if not found:
-        nothing = (
-            "No session matches these filters." if filters.narrows else "No session has been found here yet."
-        )
-        return say(nothing, footer=seen.remark, data=[])
     more = (
         "There are older sessions. A larger limit or an earlier date shows them." if found[limit:] else None
     )
@@ -60,7 +60,7 @@ def log(caller: Caller, filters: Filters = NO_FILTERS) -> Reply:
             Section(heading=heading(caller, *each), lines=about(*each))
             for each in zip(found, codes, strict=False)
         ],
-        footer=headings.sentences(more, how, seen.remark, _about_unsent(caller)),
+        footer=headings.sentences(more, how, seen.remark, tree.remark, _about_unsent(caller)),
         data=[to_json(*each) for each in zip(found, codes, strict=False)],
     )
 
@@ -69,7 +69,8 @@ def read(caller: Caller, start_of_id: str, with_tools: bool = False) -> Reply:
     """One session, as Markdown."""
     with checkout.opened(caller.viewer.folder) as tree, caller.view() as seen:
         session = sessions.find(seen.sources, start_of_id)
-        return _as_document(tree, session, session.exchanges, with_tools).changed(footer=seen.remark)
+        document = _as_document(tree, session, session.exchanges, with_tools)
+        return document.changed(footer=headings.sentences(seen.remark, tree.remark))
 
 
 def read_around(caller: Caller, key: str, is_whole: bool, with_tools: bool = False) -> Reply:
@@ -88,12 +89,16 @@ def code_of(tree: checkout.Checkout, session: Session) -> Code | None:
 
 
 def heading(caller: Caller, session: Session, code: Code | None) -> Line:
+    """It begins with the time that the list is ordered by."""
     first, name = session.requests[0], f"session {session.id[:8]}"
+    began, ended = (headings.in_utc(each)[:10] for each in (session.started, session.ended))
+    branches = ", ".join(session.branches[-BRANCHES_NAMED:])
     return headings.joined(
-        headings.when(caller, session.started),
+        headings.when(caller, session.ended),
+        f"begun {began}" if began != ended else None,
         headings.name(first),
         Link(url=first.link, label=name) if first.link and headings.is_chat(caller) else name,
-        session.branch and mono(showing.one_line(session.branch)),
+        branches and mono(showing.one_line(branches)),
         plural(len(session.exchanges), "request"),
         code and showing.one_line(code._replace(of="exchange").in_words()),
     )
@@ -104,11 +109,13 @@ def about(session: Session, code: Code | None) -> list[Line]:
     return [[session.title], [f"Unfinished: {'; '.join(marks)}"]] if marks else [[session.title]]
 
 
-def unfinished(session: Session, code: Code | None) -> list[str]:
+def unfinished(session: Session, code: Code | None, tasks_named: int = 1) -> list[str]:
+    """A task may have been done since, or without being ticked off."""
     tasks, step = session.open_tasks, session.next_step
-    more = f", and {len(tasks) - 1} more" if tasks[1:] else ""
+    named = ", ".join(f"“{one_line(each, 60)}”" for each in tasks[:tasks_named])
+    more = f" and {len(tasks) - tasks_named} more" if tasks[tasks_named:] else ""
     marks = [
-        tasks and f"the task “{one_line(tasks[0], 60)}” is open{more}",
+        tasks and f"it left the {'tasks' if tasks[1:] else 'task'} {named}{more} open",
         session.was_cut and "its last turn was cut short",
         step and f"the next step is “{one_line(step, 100)}”",
         code
@@ -130,6 +137,14 @@ def to_json(session: Session, code: Code | None) -> Json:
         "code": code and code.to_json(),
         "unfinished": unfinished(session, code),
     }
+
+
+def _why_nothing(seen: View, filters: Filters) -> str:
+    if not filters.narrows:
+        return "No session has been found here yet."
+    like = sessions.branches_like(seen.sources, filters.branch) if filters.branch else []
+    hint = f" Branches with that in their name: {showing.one_line(first_few(like))}." if like else ""
+    return f"No session matches these filters.{hint}"
 
 
 def _about_unsent(caller: Caller) -> str | None:
@@ -154,7 +169,9 @@ def _as_document(
         f"# {session.title}",
         showing.one_line(" · ".join(filter(None, [headings.in_utc(session.started), *facts]))),
     ]
-    blocks += [f"Unfinished: {'; '.join(marks)}."] if (marks := unfinished(session, code)) else []
+    blocks += (
+        [f"Unfinished: {'; '.join(marks)}."] if (marks := unfinished(session, code, TASKS_NAMED)) else []
+    )
     for exchange in chosen:
         own = tree.of_exchange(session.source, session.conversation, exchange)
         calls = _calls(session, exchange) if with_tools else []
@@ -180,7 +197,8 @@ def _blocks(number: int, exchange: Exchange, code: Code | None, calls: list[Hist
             f"- {_as_code(one_line(each.text, CALL_CHARACTERS))}" for each in calls
         )
     if exchange.answer:
-        yield f"The agent answered:\n\n{_quoted(exchange.answer.text)}"
+        verb = "answered" if exchange.is_answered else "last wrote"
+        yield f"The agent {verb}:\n\n{_quoted(exchange.answer.text)}"
     if exchange.files:
         yield f"Files: {', '.join(map(_as_code, exchange.files))}"
     is_own = code and code.of == "exchange"

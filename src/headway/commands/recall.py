@@ -10,7 +10,7 @@ from headway.context.entries import LOCAL, HistoryEntry, Kind
 from headway.errors import HeadwayError
 from headway.history import passages
 from headway.history.passages import NEWEST_FIRST, Passage
-from headway.memory import pins, ranking, search, showing
+from headway.memory import pins, ranking, search, sessions, showing
 from headway.memory.access import Source, View
 from headway.memory.code import authorship, checkout
 from headway.memory.code.states import Code
@@ -66,7 +66,10 @@ def recall(
         if matching
         else []
     )
-    data, footer = [showing.to_json(*each) for each in found], headings.sentences(absent, seen.remark)
+    data, footer = (
+        [showing.to_json(*each) for each in found],
+        headings.sentences(absent, seen.remark, tree.remark),
+    )
     if nothing and not matching:
         return say(nothing, footer=footer, data=data)
     title = "Recall" if headings.is_chat(caller) else None
@@ -110,7 +113,7 @@ def read(caller: Caller, key: str, page: int | None = None) -> Reply:
     with checkout.opened(caller.viewer.folder) as tree, caller.view() as seen:
         if (found := search.read(seen.sources, key, 2 if page else 3, NEIGHBOUR + 1)) is None:
             raise HeadwayError(
-                f"There is no message with the id {key[:80]} within reach. `recall` gives ids."
+                f"There is no message with the id {key[:80]} here. Give a whole id from `recall`."
             )
         hit, around = found
         code = tree.of_exchange(hit.source, hit.conversation, hit.exchange)
@@ -136,13 +139,16 @@ def read(caller: Caller, key: str, page: int | None = None) -> Reply:
 
 
 def typed(caller: Caller, text: str, pinned: Sequence[Pin] | None = None) -> Reply:
-    """For a front that has one line of text. `--read` takes an entry's id, or the start of a session's."""
+    """For a front that has one line of text."""
     query, filters, key = parse(text)
-    if key is None:
-        return recall(caller, query, filters, pinned=pinned)
+    return recall(caller, query, filters, pinned=pinned) if key is None else read_any(caller, key)
+
+
+def read_any(caller: Caller, key: str) -> Reply:
+    """`key` is an entry's id, or the start of a session's."""
     with caller.view() as seen:
-        is_an_entry = search.read(seen.sources, key, 0) is not None
-    return read(caller, key) if is_an_entry else log.read(caller, key)
+        is_a_session = search.read(seen.sources, key, 0) is None and sessions.any_begins(seen.sources, key)
+    return log.read(caller, key) if is_a_session else read(caller, key)
 
 
 def grouped(caller: Caller, found: Found, query: str) -> list[Section]:

@@ -12,7 +12,7 @@ from headway.memory.code import checkout, targets
 from headway.memory.code import why as reasons
 from headway.memory.code.states import SHORT_ID, Code, State
 from headway.memory.code.targets import Change, Files, Lines, Target
-from headway.memory.code.why import CHARACTERS, Answer, Reason
+from headway.memory.code.why import CHARACTERS, Answer, Reason, Share
 from headway.project.git.process import first_few
 from headway.replies.reply import Line, Reply, Section
 from headway.replies.words import one_line, plural
@@ -37,7 +37,7 @@ def why(caller: Caller, given: str) -> Reply:
         target.exists or found or targets.was_committed(target.path, folder)
     ):
         problem = f"{one_line(given, 100)} is no file, folder or commit here, and no edit of it is known."
-        raise NotUnderstood(f"{problem} Give {targets.FORMS}.")
+        raise NotUnderstood(f"{problem} Give {targets.FORMS}. To search by words, use `recall`.")
     sections = [_section(caller, target, *each) for each in found]
     more = f"There are {plural(left, 'more request')}." if (left := len(answer.shares) - len(found)) else None
     about = target.title if isinstance(target, Change) else one_line(given, 100)
@@ -46,7 +46,7 @@ def why(caller: Caller, given: str) -> Reply:
         title=f"Why {about}" if headings.is_chat(caller) or isinstance(target, Change) else None,
         sections=sections
         + ([Section(lines=rest)] if (rest := about_the_rest(caller, target, answer)) else []),
-        footer=headings.sentences(more, seen.remark),
+        footer=headings.sentences(more, seen.remark, tree.remark),
         data=[to_json(*each) for each in found],
     )
 
@@ -55,13 +55,12 @@ def explain(
     seen: View, tree: checkout.Checkout, target: Target, limit: int
 ) -> tuple[Answer, list[tuple[Reason, Code | None]]]:
     answer = reasons.answer(seen.sources, target)
-    return answer, [
-        (
-            reasons.explained(each),
-            tree.of_exchange(each.edit.source, each.edit.conversation, each.edit.exchange),
-        )
-        for each in answer.shares[:limit]
-    ]
+
+    def code_of(share: Share) -> Code | None:
+        code = tree.of_exchange(share.edit.source, share.edit.conversation, share.edit.exchange)
+        return code and code._replace(is_of_the_rest=share.lines is not None)
+
+    return answer, [(reasons.explained(each), code_of(each)) for each in answer.shares[:limit]]
 
 
 def to_json(reason: Reason, code: Code | None) -> Json:

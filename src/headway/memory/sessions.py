@@ -72,7 +72,12 @@ class Session(NamedTuple):
 
     @property
     def branch(self) -> str | None:
-        return next((each.branch for each in reversed(self.entries) if each.branch), None)
+        return next(reversed(self.branches), None)
+
+    @property
+    def branches(self) -> list[str]:
+        """In the order of their last use."""
+        return list(dict.fromkeys(each.branch for each in reversed(self.entries) if each.branch))[::-1]
 
     @property
     def started(self) -> float:
@@ -119,6 +124,10 @@ def find(sources: Sequence[Source], start_of_id: str) -> Session:
     return found
 
 
+def any_begins(sources: Sequence[Source], start_of_id: str) -> bool:
+    return bool(start_of_id and _listed(sources, start_of_id))
+
+
 def read(source: Source, conversation: str, key: str) -> Session | None:
     """None if nobody asked for anything in it."""
     scope = source.scope.unfiltered()._replace(
@@ -128,6 +137,18 @@ def read(source: Source, conversation: str, key: str) -> Session | None:
     found = exchanges((each for each in entries if each.kind is not Kind.TITLE), source.undos(conversation))
     asked = [each for each in found if each.request]
     return Session(key, conversation, source, entries, asked) if asked else None
+
+
+def branches_like(sources: Sequence[Source], part: str) -> list[str]:
+    every = {name for source in sources for name in source.run(_branches)}
+    return sorted(each for each in every if part.casefold() in each.casefold() and each != part)
+
+
+def _branches(db: Db, scope: Scope) -> list[str]:
+    allowed, values = scope.unfiltered()._replace(kinds=OF_ACTIVITY).where()
+    return [
+        name for (name,) in run(db, f"SELECT DISTINCT branch FROM passages WHERE {allowed}", *values) if name
+    ]
 
 
 def _with_titles(kinds: list[str]) -> list[int]:

@@ -107,7 +107,8 @@ class Histories:
         views = [each.seen for each in self.listed if each.seen]
         unread = sum(each.not_indexed for each in views)
         waiting = views[0]._replace(not_indexed=unread).remark if views else None
-        return " ".join(filter(None, [waiting, *(each.problem for each in self.listed)])) or None
+        unjudged = {each.tree.remark for each in self.listed if "tree" in vars(each)}
+        return " ".join(filter(None, [waiting, *unjudged, *(each.problem for each in self.listed)])) or None
 
     def sources(self, filters: Filters = NO_FILTERS) -> list[Source]:
         return [source for each in self.listed for source in each.sources(filters)]

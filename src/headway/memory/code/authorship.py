@@ -1,7 +1,7 @@
 """Which edit wrote each line. It goes by the line's text and its neighbours', and not by its number."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Sequence, Set
 from dataclasses import dataclass
 from functools import cache
 from heapq import nsmallest
@@ -9,7 +9,7 @@ from itertools import chain
 from typing import NamedTuple
 
 from headway.context.edits import edits_in
-from headway.context.entries import FOR_EVER, Kind
+from headway.context.entries import Kind
 from headway.context.fingerprints import Line, length_of
 from headway.history import intake, passages
 from headway.history.full_text import FullTextQuery
@@ -17,7 +17,8 @@ from headway.history.passages import Passage
 from headway.history.scope import Scope, changes_any_of
 from headway.history.sql import Db, in_batches, marks
 from headway.memory.access import Source
-from headway.memory.code.targets import Stretch
+from headway.memory.code.states import CLOCKS_DIFFER
+from headway.memory.code.targets import Change, Stretch
 from headway.memory.exchanges import Outcome
 from headway.memory.search import Hit, as_hits
 
@@ -25,9 +26,8 @@ REACH = 6  # So many lines on each side are a line's neighbours.
 TELLING = 40  # A line of this length tells as much as any line can.
 LEAST_EVIDENCE, LEAST_IN_ANOTHER_FILE = 1.0, 2.5  # In lines that tell that much.
 LEAST_OF_A_WHOLE_EDIT = 0.2
-LEAST_SHARE, LEAST_SHARE_OF_ANOTHER_FILE = 0.4, 0.8
+LEAST_SHARE, NEARLY_ALL = 0.4, 0.8
 MOST_EDITS, LOOKED_UP, TERMS_AT_ONCE = 2000, 3000, 100
-CLOCKS_DIFFER = 300  # Seconds.
 
 
 class Authored(NamedTuple):
@@ -46,31 +46,32 @@ class _Edit:
     lines: list[Line]
     forms: set[int]  # All the fingerprints of those lines.
 
+    def share_in(self, forms: Set[int]) -> float:
+        """By the lines' lengths."""
+        sizes = [(length_of(line[0]), not forms.isdisjoint(line)) for line in self.lines]
+        return sum(size for size, is_there in sizes if is_there) / sum(size for size, _ in sizes)
+
 
 Having = dict[tuple[int, bool], list[_Edit]]  # For a fingerprint, and whether it was removed.
 
 
 def authors(
-    sources: Sequence[Source], stretches: Sequence[Stretch], changed_at: float | None = None
+    sources: Sequence[Source], stretches: Sequence[Stretch], change: Change | None = None
 ) -> list[Authored]:
-    """For each wanted line that an edit is known to have written. A change is given with its time."""
+    """For each wanted line that an edit is known to have written."""
     near = {form for each in stretches for line in _with_neighbours(each) for form in line}
     wanted = nsmallest(LOOKED_UP, (each for each in near if length_of(each) >= intake.SHORTEST_INDEXED_LINE))
     having: Having = defaultdict(list)
     for source in sources:
         for passage in source.run(_edits_with, wanted):
-            for made in (
-                edits_in(passage.entry.text)
-                if passage.entry.at <= (changed_at or FOR_EVER) + CLOCKS_DIFFER
-                else ()
-            ):
+            if change and passage.entry.at > change.at + CLOCKS_DIFFER:
+                continue
+            for made in edits_in(passage.entry.text):
                 for lines, is_removed in ((made.added, False), (made.removed, True)):
                     edit = _Edit(source, passage, made.path, lines, set(chain.from_iterable(lines)))
                     for form in edit.forms & near:
                         having[form, is_removed].append(edit)
-    choices = [
-        (each, *choice) for each in stretches for choice in _likeliest(each, having, changed_at is not None)
-    ]
+    choices = [(each, *choice) for each in stretches for choice in _likeliest(each, having, change)]
     distinct = list({edit for _, _, found in choices for edit in found})
     hits = dict(zip(distinct, as_hits((each.source, each.passage) for each in distinct), strict=True))
 
@@ -97,22 +98,29 @@ def edits_of(sources: Sequence[Source], path: str) -> list[tuple[Source, Passage
     return sorted(found, key=lambda each: -each[1].entry.at)
 
 
-def _likeliest(stretch: Stretch, having: Having, is_a_change: bool) -> Iterator[tuple[int, list[_Edit]]]:
+def _likeliest(stretch: Stretch, having: Having, change: Change | None) -> Iterator[tuple[int, list[_Edit]]]:
     """Each wanted line with the edits that wrote most of the lines around it, the likeliest first."""
     order = [at for at, line in enumerate(stretch.lines) if line[0]]  # Blank lines are nobody's neighbours.
     everything = {form for line in stretch.lines for form in line}
 
     @cache
     def share_here(edit: _Edit) -> float:
-        sizes = [(length_of(line[0]), not everything.isdisjoint(line)) for line in edit.lines]
-        return sum(size for size, is_here in sizes if is_here) / sum(size for size, _ in sizes)
+        return edit.share_in(everything)
+
+    @cache
+    def is_only_repeated(edit: _Edit, is_here: bool) -> bool:
+        """By a change that has little of it, or came after it had landed. Tests and boilerplate do that."""
+        if not change or share_here(edit) >= NEARLY_ALL:
+            return False
+        if not is_here or share_here(edit) < LEAST_SHARE:
+            return True
+        had = change.base.lines_of(stretch.path, edit.passage.entry.at)
+        return not stretch.is_removed and edit.share_in(had) > share_here(edit)
 
     def is_credible(edit: _Edit, evidence: float, is_here: bool) -> bool:
-        """A change that has little of an edit only repeats some of its lines, as tests and boilerplate do."""
-        if is_a_change and share_here(edit) < (LEAST_SHARE if is_here else LEAST_SHARE_OF_ANOTHER_FILE):
-            return False
         is_all_of_it = is_here and evidence >= LEAST_OF_A_WHOLE_EDIT and share_here(edit) == 1
-        return is_all_of_it or evidence >= (LEAST_EVIDENCE if is_here else LEAST_IN_ANOTHER_FILE)
+        is_enough = is_all_of_it or evidence >= (LEAST_EVIDENCE if is_here else LEAST_IN_ANOTHER_FILE)
+        return is_enough and not is_only_repeated(edit, is_here)
 
     for index, at in enumerate(order):
         if not (mine := _stands_for(stretch, order, index)):

@@ -28,6 +28,7 @@ SAMPLE = 200  # Lines.
 LARGEST_FILE = 2 << 20
 MOST_NEW_FILES = 50
 OF_CODE = (Kind.PROMPT, Kind.PLAN, Kind.EDIT, Kind.STATUS, Kind.OUTCOME)
+UNREAD = "Commits are still being read, so code that never landed is not marked yet."
 
 
 @contextmanager
@@ -53,6 +54,7 @@ class Checkout:
         self._repository, self._commits = repository, None
         with suppress(GitError):
             self._commits = repository and Commits(repository)
+        self._has_held_back = False
         self._files: dict[str, Set[int]] = {}
         self._known: dict[tuple[str, ...], Code | None] = {}
         self._of_sessions: dict[tuple[str, str], Code | None] = {}
@@ -69,11 +71,25 @@ class Checkout:
 
     def of_session(self, source: Source, conversation: str, session: str) -> Code | None:
         if self._commits and (conversation, session) not in self._of_sessions:
-            code = self._of_edits(
-                source.run(_edits_of_session, conversation, session, source.undos(conversation))
-            )
+            writing = source.run(_writing_exchanges, conversation, session, source.undos(conversation))
+            code = self._of_exchanges(writing)
             self._of_sessions[conversation, session] = code and code._replace(of="session")
         return self._of_sessions.get((conversation, session))
+
+    @property
+    def remark(self) -> str | None:
+        return UNREAD if self._has_held_back and self._commits and not self._commits.is_shallow else None
+
+    def _of_exchanges(self, writing: Sequence[Exchange]) -> Code | None:
+        """A long scratch file must not make a session's work seem abandoned, when some of it landed."""
+        whole = self._of_edits([edit for each in writing for edit in each.edits])
+        if not (whole and whole.state is State.ABSENT):
+            return whole
+        landed = [each for each in writing if (own := self._of_edits(each.edits)) and own.has_landed]
+        rest = self._of_edits([edit for each in landed for edit in each.edits])
+        if rest and rest.state is State.PRESENT:
+            return Code(State.PARTLY, rest.commit)
+        return rest or whole
 
     def _of_edits(self, made: Sequence[HistoryEntry]) -> Code | None:
         key = tuple(each.id for each in made)
@@ -93,13 +109,10 @@ class Checkout:
     def _judge(self, trace: Trace) -> Code | None:
         assert self._repository
         top, is_complete = self._repository.top, self._read.is_complete
-        here = trace.in_files(partial(self._lines_of, top))
-        if trace.share(here) < NEARLY_ALL and not all(
-            any(self._lines_of(top, each) for each in homes) for homes in trace.homes.values()
-        ):
-            here = trace.in_files(
-                partial(self._lines_of, top), self._new_files
-            )  # A rename may be uncommitted.
+        here = trace.in_files(lines_of := partial(self._lines_of, top))
+        lacks_a_file = (not any(map(lines_of, homes)) for homes in trace.homes.values())
+        if trace.share(here) < NEARLY_ALL and any(lacks_a_file):  # A rename may be uncommitted.
+            here = trace.in_files(lines_of, self._new_files)
         landed, committed, anywhere = trace.added(is_here=True), trace.committed(), trace.added(is_here=False)
         if trace.share(here) >= NEARLY_ALL:
             is_committed = len(here & committed) >= MOST * len(here)
@@ -114,12 +127,12 @@ class Checkout:
         if trace.share(landed) >= MOST:
             gone = landed - here
             is_committed = len(gone - committed) >= MOST * len(gone)
-            return Code(
-                State.REMOVED, trace.remover(gone) if is_committed else None, is_uncommitted=not is_committed
-            )
+            commit = trace.remover(gone) if is_committed else None
+            return Code(State.REMOVED, commit, is_uncommitted=is_complete and not is_committed)
         for folder, (_, branch) in self._read.worktrees.items():
             if folder != top and trace.share(trace.in_files(partial(self._lines_of, folder)) - here) >= MOST:
                 return Code(State.ELSEWHERE, branch=branch, is_uncommitted=is_complete)
+        self._has_held_back |= not is_complete
         return Code(State.ABSENT) if is_complete else None
 
     @cached_property
@@ -167,21 +180,20 @@ class Checkout:
             return fingerprints.all_in(opened_file.read().removeprefix(b"\xef\xbb\xbf"))
 
 
-def _edits_of_session(
+def _writing_exchanges(
     db: Db, scope: Scope, conversation: str, session: str, undos: Sequence[tuple[float, bool]]
-) -> list[HistoryEntry]:
+) -> list[Exchange]:
     """Those that still stand. A session that only planned has those of the one that carried the plan out."""
 
-    def made_in(conversation: str, session: str | None = None) -> list[HistoryEntry]:
+    def made_in(conversation: str, session: str | None = None) -> list[Exchange]:
         own = scope.unfiltered()._replace(kinds=OF_CODE, conversation=conversation, session=session)
         found = exchanges((each.entry for each in passages.select(db, own, "start = 0")), undos)
         writing = [each for each in found if not all(map(os.path.isabs, each.files))]
-        standing = [each for each in writing if each.is_live and not each.is_undone]
-        return [edit for each in standing or writing for edit in each.edits]
+        return [each for each in writing if each.is_live and not each.is_undone] or writing
 
     if made := made_in(conversation, session):
         return made
     later = passages.select(
         db, scope.unfiltered()._replace(kinds=[Kind.CONTINUES]), "text LIKE ?", f"%{session}%"
     )
-    return [edit for each in later for edit in made_in(each.conversation)]
+    return [exchange for each in later for exchange in made_in(each.conversation)]

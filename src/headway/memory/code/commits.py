@@ -127,7 +127,11 @@ class Commits:
                 return
             self.keep(name, self.state, known)
         self._take_reach(known)
-        self.is_complete = not self._cut_off
+        self.is_complete = not self.is_shallow
+
+    @property
+    def is_shallow(self) -> bool:
+        return bool(self._cut_off)
 
     def changes_of(self, lines: Collection[int]) -> Iterator[LineChange]:
         """By the commits that some ref still reaches."""

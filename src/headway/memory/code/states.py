@@ -16,6 +16,7 @@ FEWEST_LINES = 3
 NEARLY_ALL, SOME, MOST = 0.8, 0.3, 0.5
 MOVED = 0.25  # A file that got this share of another's lines may be their new home.
 MOST_HOMES = 6
+CLOCKS_DIFFER = 300  # Seconds.
 SHORT_ID = 7
 
 
@@ -33,6 +34,7 @@ class Code(NamedTuple):
     branch: str | None = None
     of: str = "exchange"  # Or "session".
     is_uncommitted: bool = False  # That is known, which a missing `commit` alone does not say.
+    is_of_the_rest: bool = False  # It is shown beside a few of the lines, which did land.
 
     @property
     def has_landed(self) -> bool:
@@ -49,7 +51,7 @@ class Code(NamedTuple):
             State.PARTLY: "partly in the code",
             State.REMOVED: f"removed in {commit}" if commit else f"removed{uncommitted}",
             State.ELSEWHERE: f"only on {self.branch}{uncommitted}",
-            State.ABSENT: "in no commit here",
+            State.ABSENT: "otherwise in no commit here" if self.is_of_the_rest else "in no commit here",
         }[self.state]
         return words if self.of == "exchange" else f"its session's code: {words}"
 
@@ -67,14 +69,7 @@ class Trace:
         self._changes: dict[Key, set[tuple[Commit, str, int]]] = {}
         for path, lines in written.items():
             found = {line: {each[1:] for form in line for each in of_line.get(form, ())} for line in lines}
-            got = Counter(
-                home for each in found.values() for home in {home for _, home, sign in each if sign > 0}
-            )
-            least = max(FEWEST_LINES, MOVED * len(lines))
-            homes = self.homes[path] = [
-                path,
-                *(home for home, count in got.most_common(MOST_HOMES) if count >= least),
-            ]
+            homes = self.homes[path] = _homes(path, list(found.values()), at)
             self._changes |= {
                 (path, line): {each for each in found[line] if each[1] in homes} for line in lines
             }
@@ -131,6 +126,26 @@ class Trace:
         return _most_common(
             max(each, key=lambda commit: (commit.at, -commit.order), default=None) for each in removing
         )
+
+
+def _homes(path: str, changes: list[set[tuple[Commit, str, int]]], written_at: float) -> list[str]:
+    """The file, and those that its lines moved to. `changes` has what the commits did to each line."""
+
+    def files_that_got_them(since: float) -> list[str]:
+        got = Counter(
+            home
+            for each in changes
+            for home in {home for commit, home, sign in each if sign > 0 and commit.at >= since}
+        )
+        return [
+            home
+            for home, count in got.most_common(MOST_HOMES)
+            if count >= max(FEWEST_LINES, MOVED * len(changes))
+        ]
+
+    every = files_that_got_them(0)
+    # If their own file never got them, one that had them first is only what they were copied from.
+    return [path, *(every if path in every else files_that_got_them(written_at - CLOCKS_DIFFER))]
 
 
 def _most_common(commits: Iterable[Commit | None]) -> str | None:

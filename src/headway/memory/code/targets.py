@@ -2,8 +2,9 @@
 
 import os
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence, Set
 from contextlib import suppress
+from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
 
@@ -46,9 +47,40 @@ class Files(NamedTuple):
     exists: bool
 
 
+class Base:
+    """The commit that a change was made on. Git is asked about it only when that matters."""
+
+    def __init__(self, revision: str, folder: Path) -> None:
+        self._revision, self._folder = revision, folder
+        self._files: dict[str, Set[int]] = {}
+
+    def lines_of(self, path: str, written_at: float) -> Set[int]:
+        """Empty if it is too old to have anything that was written then."""
+        with suppress(GitError):  # It has no such file.
+            if written_at > self.at:
+                return set()
+            if path not in self._files:
+                self._files[path] = fingerprints.all_in(
+                    git(self._folder, "cat-file", "blob", f"{self._revision}:{path}")
+                )
+            return self._files[path]
+        return set()
+
+    @cached_property
+    def at(self) -> int:
+        with suppress(GitError, ValueError):
+            return int(
+                git_text(
+                    self._folder, "log", "-1", "--no-show-signature", "--format=%ct", self._revision, "--"
+                )
+            )
+        return 0
+
+
 class Change(NamedTuple):
     title: str
     stretches: list[Stretch]
+    base: Base
     commit: str | None = None  # If it is a single one.
     at: float = FOR_EVER  # When it was committed.
 
@@ -155,9 +187,14 @@ def _revisions(given: str, folder: Path) -> Change | None:
         folder, "log", "-1", "--no-show-signature", "--format=%ct %s", commits[-1], "--"
     ).partition(" ")
     if sides:
-        return Change(given, _stretches(_patch(folder, "diff", "...".join(commits), "--")), None, int(at))
+        patch, base = (
+            _patch(folder, "diff", "...".join(commits), "--"),
+            git_text(folder, "merge-base", *commits),
+        )
+        return Change(given, _stretches(patch), Base(base, folder), None, int(at))
     patch = _patch(folder, "log", "-1", "--format=", "-p", "-m", "--first-parent", commits[0], "--")
-    return Change(f"{commits[0][:7]} {one_line(subject, 200)}", _stretches(patch), commits[0], int(at))
+    title = f"{commits[0][:7]} {one_line(subject, 200)}"
+    return Change(title, _stretches(patch), Base(f"{commits[0]}^", folder), commits[0], int(at))
 
 
 def _commit(name: str, folder: Path) -> str:
@@ -179,7 +216,7 @@ def _uncommitted(folder: Path) -> Change:
                 if content and b"\0" not in content
                 else ()
             )
-    return Change("the uncommitted changes", stretches)
+    return Change("the uncommitted changes", stretches, Base(base, folder))
 
 
 def _patch(folder: Path, command: str, *arguments: str) -> bytes:

@@ -64,18 +64,16 @@ def answer(sources: Sequence[Source], target: Target) -> Answer:
     if isinstance(target, Files):
         return Answer(_of_files(sources, target.path), Counter(), [])
     stretches = [target.stretch] if isinstance(target, Lines) else target.stretches
-    found = authorship.authors(sources, stretches, target.at if isinstance(target, Change) else None)
+    found = authorship.authors(sources, stretches, target if isinstance(target, Change) else None)
     blamed = target.blame() if isinstance(target, Lines) else {}
     by_exchange: defaultdict[str | None, list[Authored]] = defaultdict(list)
     for each in found:
         by_exchange[each.edit.entry.exchange or each.edit.entry.id].append(each)
-    if isinstance(target, Change):  # A large change repeats a line or two of some older edit by chance.
-        least = min(sum(len(each.wanted) for each in stretches) * BY_CHANCE, MOST_BY_CHANCE)
-        by_exchange = defaultdict(list, {key: each for key, each in by_exchange.items() if len(each) > least})
-        found = [line for each in by_exchange.values() for line in each]
+    groups = [each for each in by_exchange.values() if not _is_by_chance(each, target)]
+    found = [line for each in groups for line in each]
     commit = target.commit if isinstance(target, Change) else None
     shares = sorted(
-        (_share(each, blamed, commit) for each in by_exchange.values()),
+        (_share(each, blamed, commit) for each in groups),
         key=lambda each: (-(each.lines or 0), -each.removed),
     )
     unknown = Counter({each.path: len(each.wanted) for each in stretches if not each.is_removed})
@@ -91,6 +89,14 @@ def answer(sources: Sequence[Source], target: Target) -> Answer:
 
 def explained(share: Share) -> Reason:
     return share.edit.source.run(_explained, share)
+
+
+def _is_by_chance(lines: list[Authored], target: Target) -> bool:
+    """A large change repeats a line or two of some older edit."""
+    if not isinstance(target, Change):
+        return False
+    is_few = len(lines) <= min(sum(len(each.wanted) for each in target.stretches) * BY_CHANCE, MOST_BY_CHANCE)
+    return is_few and lines[0].edit.entry.at <= target.base.at
 
 
 def _share(lines: list[Authored], blamed: dict[int, str], commit: str | None) -> Share:

@@ -14,6 +14,7 @@ from headway.memory.local.sqlite_file import Damaged
 from headway.project.folder import explaining_failure
 
 REPORTED_SECONDS = 30 * 86400
+OF_REQUESTS = "FROM passages WHERE kind IN ('prompt', 'plan')"
 
 
 class Health(NamedTuple):
@@ -33,14 +34,16 @@ def examine(history: LocalHistory) -> Health:
     return Health(
         history.location,
         sum(each.stat().st_size for each in history.location.parent.glob(f"{history.location.name}*")),
-        history.run_here(
-            value, "SELECT count(DISTINCT session) FROM passages WHERE kind IN ('prompt', 'plan')"
-        ),
-        history.run_here(value, "SELECT min(at) FROM passages WHERE kind IN ('prompt', 'plan')"),
+        sessions_in(history),
+        history.run_here(value, f"SELECT min(at) {OF_REQUESTS}"),
         damage["report"]
         if is_recent and (damage["file"] is None or os.path.exists(damage["file"]))
         else None,
     )
+
+
+def sessions_in(history: LocalHistory) -> int:
+    return int(history.run_here(value, f"SELECT count(DISTINCT session) {OF_REQUESTS}"))
 
 
 def back_up(history: LocalHistory, path: Path) -> None:
