@@ -7,10 +7,13 @@ Inc.), and no part of this project. HISTORY and HELD_OUT name clones with their 
 import json
 import os
 import re
+import shutil
 import subprocess
 import sys
+import time
 from collections import Counter
 from contextlib import suppress
+from itertools import cycle
 from pathlib import Path
 
 from bench.local import PYTHON, command
@@ -28,6 +31,7 @@ CLONE, OTHER_CLONE = (
 )
 LABELS = Path(__file__).parents[2] / "shared/samples/history"
 COMMIT, OTHER_COMMIT = "f446dcfc09fd", "298c7f1f1be3"  # The labels hold for the first.
+RUNS = 21
 TARGETS = {"question": (85, 70), "keywords": (92, 82)}
 
 
@@ -49,31 +53,42 @@ async def real_history(world):
                     with suppress(ValueError):  # A few rows are damaged.
                         json.loads(line)
 
-    recall = command(*HEADWAY, "recall", questions[0]["question"], cwd=repo)
+    def in_turn(name, arguments, folder=repo):
+        """Each run asks something else, since an answer about the code is kept."""
+        commands = cycle([command(*HEADWAY, name, each, cwd=folder) for each in arguments[:RUNS]])
+        return lambda: next(commands)()
+
+    def after_a_commit():
+        git(repo, "update-ref", f"refs/heads/{time.time_ns()}", "HEAD")  # Any ref that moves has that effect.
+        log()
+
+    asked = [each["question"] for each in questions]
+    recall, log = in_turn("recall", asked), command(*HEADWAY, "log", cwd=repo)
     megabytes = sum(path.stat().st_size for path in paths) / 10**6
     (parsing,), (first,) = await medians(3, parse), await medians(1, recall)
     yield compared(f"The first search of {megabytes:.0f} MB", first, parsing, "`json.loads` on each line", 6)
     subprocess.run([sys.executable, "-m", "headway.memory.code"], cwd=repo, check=True)
     commands = {
-        "recall": ["recall", questions[0]["question"]],
-        "why FILE:LINE": ["why", "{file}:{line}".format(**labels("lines")[0])],
-        "why COMMIT": ["why", labels("commits")[1]["commit"]],
-        "log": ["log"],
+        "`headway recall`": recall,
+        "`headway why FILE:LINE`": in_turn(
+            "why", ["{file}:{line}".format(**each) for each in labels("lines")]
+        ),
+        "`headway why COMMIT`": in_turn("why", [each["commit"] for each in labels("commits")]),
+        "`headway log`": log,
     }
-    *times, python = await medians(
-        21, *(command(*HEADWAY, *each, cwd=repo) for each in commands.values()), PYTHON
-    )
+    *times, python = await medians(RUNS, *commands.values(), PYTHON)
     for name, ours in zip(commands, times, strict=True):
-        yield compared(f"`headway {name}`, with nothing new", ours, python, "`python -c pass`", 20)
+        yield compared(f"{name}, with nothing new", ours, python, "`python -c pass`", 20)
+    yield compared(
+        "`headway log`, after a commit", *await medians(RUNS, after_a_commit, PYTHON), "`python -c pass`", 20
+    )
+    lay_out(plain := world.root / "plain", CLONE, COMMIT, transcripts)
+    shutil.rmtree(plain / ".git")  # Then nothing can be checked against the code.
+    command(*HEADWAY, "log", cwd=plain)()
+    both = await medians(RUNS, in_turn("recall", asked[RUNS:]), in_turn("recall", asked[RUNS:], plain))
+    yield compared("`headway recall`, with what became of the code", *both, "the same without git", 1.2)
     for row in (*_recall(repo, transcripts, questions, TARGETS), *_why(repo), _code(repo)):
         yield row
-    (repo / ".git").rename(repo / ".git-away")  # Then nothing can be checked against the code.
-    recall()
-    (without,) = await medians(21, recall)
-    (repo / ".git-away").rename(repo / ".git")
-    yield compared(
-        "`headway recall`, with what became of the code", times[0], without, "the same without git", 1.2
-    )
 
 
 async def held_out_history(world):
@@ -112,7 +127,7 @@ def _recall(repo, transcripts, questions, wanted, prefix=""):
         def ours(query):
             return [
                 {"id": hit.entry.id, "text": hit.entry.text}
-                for hit, _ in recalling.find(caller, seen, tree, query, 10)
+                for hit, _ in recalling.find(caller, seen.sources, tree, query, 10)
             ]
 
         scores = [

@@ -147,3 +147,19 @@ def test_a_long_scratch_file_does_not_make_a_session_abandoned(repo, talk):
     commit(repo)
     (session,) = log.log(shell(repo)).data
     assert (session["code"]["state"], session["unfinished"]) == ("partly", [])
+
+
+def test_an_answer_is_kept_only_until_a_file_or_a_branch_s_name_changes(repo, talk, monkeypatch):
+    git(repo, "switch", "--quiet", "-c", "feature")
+    commit(repo)
+    git(repo, "switch", "--quiet", "main")
+    assert words(repo) == "only on feature"
+    with monkeypatch.context() as patch:
+        patch.delattr(checkout.Checkout, "_judge")
+        assert words(repo) == "only on feature"
+    git(repo, "branch", "-m", "feature", "limits")
+    assert words(repo) == "only on limits"
+    (repo / "renamed.py").write_text(CODE)
+    assert words(repo) == "in the code, not committed"
+    (repo / "renamed.py").write_text(CODE.replace("limit", "other"))
+    assert words(repo) == "only on limits"

@@ -33,7 +33,7 @@ def all_in(text: bytes) -> set[int]:
     """The same as in `of_lines`, for whoever need not know where each is."""
     bare = text.translate(None, FORMATTING).split(b"\n")
     wholes = (b"".join(bare[first : last + 1]) for first, last in _wrapped(text))
-    return {_fingerprint(each) for each in {*bare, *wholes}} - {0}
+    return set(map(_fingerprint, {*bare, *wholes})) - {0}
 
 
 def length_of(fingerprint: int) -> int:
@@ -53,7 +53,7 @@ def from_text(text: str) -> list[Line]:
 
 
 def _fingerprint(bare: bytes) -> int:
-    return crc32(bare) << 8 | min(len(bare), 0xFF)
+    return crc32(bare) << 8 | (size if (size := len(bare)) < 0xFF else 0xFF)
 
 
 def _wrapped(text: bytes) -> Iterator[tuple[int, int]]:

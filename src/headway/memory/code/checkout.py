@@ -1,32 +1,31 @@
 """Checking exchanges and sessions against the searcher's checkout."""
 
+import json
 import os
 import sqlite3
-import stat
-from collections.abc import Iterator, Sequence, Set
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from functools import cached_property, partial
+from hashlib import blake2s
 from typing import Protocol
 
-from headway.context import edits, fingerprints
+from headway.context import edits
 from headway.context.entries import HistoryEntry, Kind
 from headway.history import passages
 from headway.history.scope import Scope
-from headway.history.sql import Db
+from headway.history.sql import Db, storable
 from headway.memory.access import Source
-from headway.memory.code import commits
 from headway.memory.code.commits import Commits
 from headway.memory.code.states import FEWEST_LINES, MOST, NEARLY_ALL, SOME, Code, State, Trace
+from headway.memory.code.working_files import WorkingFiles
 from headway.memory.exchanges import Exchange, exchanges
 from headway.project import location
-from headway.project.git.process import Git, GitError, fields
+from headway.project.git.process import GitError
 from headway.project.location import GitFolders
 from headway.types import StrPath
 
 READING_SECONDS = 0.5  # For commits that have not been read yet.
 SAMPLE = 200  # Lines.
-LARGEST_FILE = 2 << 20
-MOST_NEW_FILES = 50
 OF_CODE = (Kind.PROMPT, Kind.PLAN, Kind.EDIT, Kind.STATUS, Kind.OUTCOME)
 UNREAD = "Commits are still being read, so code that never landed is not marked yet."
 
@@ -51,12 +50,12 @@ class Checkout:
     """Each answer is None where too little was written to tell, or where this clone cannot know."""
 
     def __init__(self, repository: GitFolders | None) -> None:
-        self._repository, self._commits = repository, None
+        self._top, self._commits = repository.top if repository else "", None
         with suppress(GitError):
             self._commits = repository and Commits(repository)
         self._has_held_back = False
-        self._files: dict[str, Set[int]] = {}
-        self._known: dict[tuple[str, ...], Code | None] = {}
+        self._files = WorkingFiles(self._top)
+        self._known: dict[str, Code | None] = {}
         self._of_sessions: dict[tuple[str, str], Code | None] = {}
 
     def close(self) -> None:
@@ -92,27 +91,40 @@ class Checkout:
         return rest or whole
 
     def _of_edits(self, made: Sequence[HistoryEntry]) -> Code | None:
-        key = tuple(each.id for each in made)
-        if self._commits and self._repository and key not in self._known:
-            written = edits.left_by((each.text for each in made), SAMPLE)
+        key = blake2s(storable("".join(f"{each.id}{each.text}" for each in made)).encode()).hexdigest()
+        if made and self._commits and key not in self._known:
             self._known[key] = None
-            if sum(map(len, written.values())) >= FEWEST_LINES:
-                try:
-                    wanted = {form for lines in written.values() for line in lines for form in line}
-                    self._known[key] = self._judge(Trace(written, self._read.changes_of(wanted), made[0].at))
-                except (GitError, sqlite3.OperationalError):
-                    pass
-                except sqlite3.DatabaseError:
-                    commits.discard(os.path.join(self._repository.common_dir, "headway"))
+            try:
+                self._known[key] = self._kept_or_judged(f"code of {key}", made)
+            except (GitError, sqlite3.OperationalError):
+                pass
+            except sqlite3.DatabaseError:
+                self._commits.discard()
         return self._known.get(key)
 
+    def _kept_or_judged(self, name: str, made: Sequence[HistoryEntry]) -> Code | None:
+        """An answer is kept until a ref moves, or a file that it looked at changes."""
+        assert self._commits
+        if kept := self._commits.fact(name, self._commits.state):
+            (state, *rest), versions = json.loads(kept)
+            if self._files.are_still(versions):
+                return Code(State(state), *rest)
+        written = edits.left_by((each.text for each in made), SAMPLE)
+        if sum(map(len, written.values())) < FEWEST_LINES:
+            return None
+        wanted = {form for lines in written.values() for line in lines for form in line}
+        self._files.used.clear()
+        code = self._judge(Trace(written, self._read.changes_of(wanted), made[0].at))
+        if code and self._read.is_complete:
+            self._read.keep(name, self._read.state, json.dumps([code, self._files.used]))
+        return code
+
     def _judge(self, trace: Trace) -> Code | None:
-        assert self._repository
-        top, is_complete = self._repository.top, self._read.is_complete
-        here = trace.in_files(lines_of := partial(self._lines_of, top))
+        top, is_complete = self._top, self._read.is_complete
+        here = trace.in_files(lines_of := partial(self._files.lines_of, top))
         lacks_a_file = (not any(map(lines_of, homes)) for homes in trace.homes.values())
         if trace.share(here) < NEARLY_ALL and any(lacks_a_file):  # A rename may be uncommitted.
-            here = trace.in_files(lines_of, self._new_files)
+            here = trace.in_files(lines_of, self._files.new_files())
         landed, committed, anywhere = trace.added(is_here=True), trace.committed(), trace.added(is_here=False)
         if trace.share(here) >= NEARLY_ALL:
             is_committed = len(here & committed) >= MOST * len(here)
@@ -130,7 +142,7 @@ class Checkout:
             commit = trace.remover(gone) if is_committed else None
             return Code(State.REMOVED, commit, is_uncommitted=is_complete and not is_committed)
         for folder, (_, branch) in self._read.worktrees.items():
-            if folder != top and trace.share(trace.in_files(partial(self._lines_of, folder)) - here) >= MOST:
+            if trace.share(trace.in_files(partial(self._files.lines_of, folder)) - here) >= MOST:
                 return Code(State.ELSEWHERE, branch=branch, is_uncommitted=is_complete)
         self._has_held_back |= not is_complete
         return Code(State.ABSENT) if is_complete else None
@@ -140,44 +152,6 @@ class Checkout:
         assert self._commits
         self._commits.read_new(READING_SECONDS)
         return self._commits
-
-    @cached_property
-    def _new_files(self) -> list[str]:
-        assert self._repository
-        with suppress(GitError):
-            status = Git(
-                self._repository.top,
-                "status",
-                "--porcelain",
-                "-z",
-                "-uall",
-                "--no-renames",
-                "--ignore-submodules",
-            )
-            return [
-                each[3:] for each in fields(status.output(seconds=1)) if each[0] in "A?" or each[1] == "A"
-            ][:MOST_NEW_FILES]
-        return []
-
-    def _lines_of(self, top: str, path: str) -> Set[int]:
-        """A path may come from a colleague's history, so none is followed out of the tree."""
-        if (file := os.path.normpath(os.path.join(top, path))) not in self._files:
-            self._files[file] = set()
-            with suppress(OSError, ValueError):
-                about = os.lstat(file)
-                if (
-                    stat.S_ISREG(about.st_mode)
-                    and about.st_size <= LARGEST_FILE
-                    and os.path.realpath(file).startswith(f"{top}/")
-                ):
-                    self._files[file] = self._cached_lines(
-                        file, f"{about.st_ctime_ns} {about.st_size} {about.st_ino}"
-                    )
-        return self._files[file]
-
-    def _cached_lines(self, file: str, version: str) -> Set[int]:
-        with open(file, "rb") as opened_file:
-            return fingerprints.all_in(opened_file.read().removeprefix(b"\xef\xbb\xbf"))
 
 
 def _writing_exchanges(

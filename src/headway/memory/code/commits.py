@@ -68,6 +68,10 @@ class Commits:
             _ = self.tips
         self._db.close()
 
+    def discard(self) -> None:
+        """For a damaged file. The next search begins a new one."""
+        _discard(os.path.dirname(self.lock))
+
     @cached_property
     def worktrees(self) -> dict[str, tuple[str, str]]:
         """Each with its HEAD, and its branch or else its folder's name."""
@@ -94,7 +98,7 @@ class Commits:
 
     @cached_property
     def tips(self) -> list[str]:
-        refs = (line.split(" ", 2) for line in os.fsdecode(self._refs.output()).splitlines())
+        refs = (line.split(" ", 2) for line in self._ref_lines)
         heads = (head for head, _ in self.worktrees.values() if head.strip("0"))
         return sorted(
             {*(key for key, kind, _ in refs if kind in ("commit", "tag")), *heads, *filter(None, [self.head])}
@@ -102,8 +106,9 @@ class Commits:
 
     @cached_property
     def state(self) -> str:
-        """It changes with any ref, and when a shallow clone is deepened."""
-        return blake2s(" ".join([self.head, *self.tips, "/", *sorted(self._cut_off)]).encode()).hexdigest()
+        """It changes with any ref or worktree, and when a shallow clone is deepened."""
+        facts = self._repository.top, self.head, self._ref_lines, self.worktrees, sorted(self._cut_off)
+        return blake2s(ascii(facts).encode()).hexdigest()
 
     def read_new(self, seconds: float) -> None:
         """This branch's first, and the newest first. What there is no time for is read in the background."""
@@ -175,6 +180,10 @@ class Commits:
         with suppress(sqlite3.OperationalError), self._db:
             self._db.execute("PRAGMA busy_timeout = 0")
             run(self._db, "INSERT OR REPLACE INTO facts VALUES (?, ?, ?)", storable(name), holds_for, fact)
+
+    @cached_property
+    def _ref_lines(self) -> list[str]:
+        return os.fsdecode(self._refs.output()).splitlines()
 
     @cached_property
     def _cut_off(self) -> set[str]:
@@ -254,12 +263,12 @@ def _opened(folder: str) -> sqlite3.Connection:
         except (OSError, sqlite3.OperationalError):
             break
         except sqlite3.DatabaseError:
-            discard(folder)
+            _discard(folder)
     (db := sqlite3.connect(":memory:")).executescript(SCHEMA)
     return db
 
 
-def discard(folder: str) -> None:
+def _discard(folder: str) -> None:
     for ending in ("", "-wal", "-shm"):
         with suppress(OSError):
             os.unlink(os.path.join(folder, FILE + ending))
