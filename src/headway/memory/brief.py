@@ -25,7 +25,6 @@ from headway.memory.exchanges import (
 from headway.memory.pins import Pin, bullets
 from headway.project.checkpoints import undone_log
 from headway.project.checkpoints.access import Access
-from headway.project.checkpoints.turn_changes import paths_changed
 from headway.project.folder import OWN_FOLDERS, Folder, ProjectError
 from headway.project.git import git_status
 from headway.project.state import error_files, fields
@@ -76,6 +75,8 @@ def gather(
     since: float = 0,
 ) -> Material:
     """`owners` are the conversations, or the plain sessions, whose turns these entries come from."""
+    from headway.project.checkpoints.turn_changes import paths_changed  # A new session has no time for it.
+
     live = [each for each in exchanges(entries, undos_of(folder, owners, since)) if each.is_live]
     top = folder.repository.top if folder.repository else folder.root
     edited = [os.path.join(top, path) for each in live for edit in each.edits for path in paths_in(edit.text)]
@@ -127,11 +128,13 @@ def build_brief(folder: Folder, material: Material, budget: int = BUDGET_BYTES) 
         _texts(material),
     )
     needs = [*(total([text]) for text, _ in texts), *(total([_list(*each, room)]) for each in lists.items())]
-    for_words = min(total(fitted(said, room)), room // 2) if said else 0
+    words = fitted(said, room) if said else []
+    for_words = min(total(words), room // 2)
     shares = _fair_shares(needs, room - for_words)
     sections = [_text(*each, share) for each, share in zip(texts, shares, strict=False)]
     sections += [_list(*each, share) for each, share in zip(lists.items(), shares[len(texts) :], strict=True)]
-    words = fitted(said, room - total(sections := list(filter(None, sections)))) if said else []
+    left = room - total(sections := list(filter(None, sections)))
+    words = words if total(words) <= left else fitted(said, left)
     return Brief([*pins, *sections, *heading, *words])
 
 

@@ -1,5 +1,6 @@
 """People's words in the brief. Where room is short, all else gives way before a real message does."""
 
+import time
 from bisect import bisect_left
 from collections.abc import Sequence
 from datetime import UTC, datetime
@@ -188,4 +189,4 @@ def _first_and_newest(said: Sequence[Said], style: Style, limit: int, room: int)
 
 
 def _when(said: Said) -> str:
-    return f"{datetime.fromtimestamp(said.entry.at, UTC):%Y-%m-%d %H:%M}"
+    return time.strftime("%Y-%m-%d %H:%M", time.gmtime(said.entry.at))

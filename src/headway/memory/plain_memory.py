@@ -3,7 +3,6 @@
 import json
 import os
 import time
-import uuid
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing
 from pathlib import Path
@@ -22,7 +21,6 @@ from headway.memory.exchanges import RELEVANT, essentials
 from headway.memory.local import stores
 from headway.memory.local.history import LocalHistory
 from headway.memory.session_record import SessionRecord
-from headway.store import erasing
 from headway.types import StrPath
 
 Choose = Callable[[list[str]], list[int]]
@@ -47,6 +45,8 @@ def of_session(
         if Path(transcript).parent.name.startswith(OF_A_GATEWAY):  # Somebody went on with it in a terminal.
             scopes[-1] = Scope([], sessions=[record.id])
         if scopes[-1].sessions or any(":" in key for key, _, _ in spans):
+            from headway.store import erasing
+
             with stores.opened(history.repository) as found:
                 for store, _ in found:
                     entries = [
@@ -71,7 +71,7 @@ def taken_over_by(folder: StrPath, session: str) -> list[str]:
 
 def take_over(folder: StrPath, session: str, spans: Sequence[Span]) -> None:
     entry = HistoryEntry(
-        str(uuid.uuid4()), session, time.time(), SYSTEM, Kind.CONTINUES, json.dumps(spans), place=LOCAL
+        os.urandom(16).hex(), session, time.time(), SYSTEM, Kind.CONTINUES, json.dumps(spans), place=LOCAL
     )
     with closing(LocalHistory(folder)) as history:
         history.add(session, [entry])
