@@ -4,7 +4,7 @@ import re
 
 import pytest
 
-from headway.context.reader import without_injected
+from headway.context.injected import without_injected
 from headway.demo.model import Step
 from headway.engine import quotes
 from headway.gateway import quoting

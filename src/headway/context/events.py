@@ -12,6 +12,9 @@ from headway.context import Row
 NUMBER = (int, float)
 INPUT_FIELDS = ("input_tokens", "cache_creation_input_tokens", "cache_read_input_tokens")
 # Claude Code writes these as user rows, but no person asked them.
+OF_A_COMMAND = ("informational", "local_command")  # All that a command with no model turn may leave.
+# The rows that name a session, each with the key of the name. The last is the most trusted.
+TITLE_ROWS = {"summary": "summary", "ai-title": "aiTitle", "custom-title": "customTitle"}
 NOT_PROMPT_FLAGS = ("isMeta", "isSynthetic", "isReplay")
 NOT_PROMPT_OPENINGS = (
     "<command-",

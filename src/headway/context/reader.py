@@ -27,13 +27,17 @@ from headway.context.entries import (
     HistoryEntry,
     Kind,
 )
-from headway.context.events import NOT_PROMPT_FLAGS, NOT_PROMPT_OPENINGS, _text, _time
+from headway.context.events import (
+    NOT_PROMPT_FLAGS,
+    NOT_PROMPT_OPENINGS,
+    OF_A_COMMAND,
+    TITLE_ROWS,
+    _text,
+    _time,
+)
+from headway.context.injected import without_injected
 from headway.context.task_list import TASK_TOOLS, Task
 
-INJECTED = r"<(headway-[\w-]+|channel-history|handoff-note|system-reminder|ide_\w+)(?: [^<>]*)?>"
-INJECTED_BLOCK = re.compile(rf"{INJECTED}(?:(?!<\1>).)*?</\1>", re.DOTALL)
-# The brief quotes people, who may have written its closing tag themselves.
-WHOLLY_INJECTED = re.compile(rf"(?=<(?:headway|channel|handoff)-){INJECTED}.*</\1>", re.DOTALL)
 # What the gateway itself writes into a prompt. Stored transcripts hold these words, so none may be removed.
 GATEWAY_OPENINGS = ("[Attached file, saved as ", "[The attached file ")
 # Prompts that are no person's request, and the kind of what the agent answers to each.
@@ -64,7 +68,6 @@ SHELL_MODE = "!"  # In place of a call's id, which shell mode does not have.
 ANSWERING = "?"  # In place of a call's id: the agent is answering one of OWN_REQUESTS.
 OPEN_CALLS = 200
 BLOCKED_OPENING = "Operation stopped by hook:"
-OF_A_COMMAND = ("informational", "local_command")  # All that a command with no model turn may leave.
 # After an approved plan, Claude Code can clear the context and begin a new session with this.
 PLAN_OPENING = "Implement the following plan:"
 AFTER_THE_PLAN = "If you need specific details from before exiting plan mode"
@@ -76,8 +79,6 @@ PLANNED_IN = re.compile(r"read the full transcript at: .*?([\w-]+)\.jsonl")
 # These run locally, and then set the agent to work on their text.
 STARTING_WORK = ("/goal", "/plan")
 ENDING_A_GOAL = ("clear", "stop", "off", "reset", "none", "cancel")
-# The rows that name a session, each with the key of the name. The last is the most trusted.
-TITLE_ROWS = {"summary": "summary", "ai-title": "aiTitle", "custom-title": "customTitle"}
 
 Found = tuple[Kind, str, str]  # With the speaker and the text.
 
@@ -336,21 +337,6 @@ def note_text(given: object) -> str:
         for topic, text in notes
         if isinstance(text, str) and text.strip()
     )
-
-
-def as_data(tag: str, text: str) -> str:
-    """A block that is no person's words, and which `text` cannot close."""
-    return f"<{tag}>\n{re.sub(r'<(?=/?headway-)', '&lt;', text, flags=re.IGNORECASE)}\n</{tag}>"
-
-
-def without_injected(text: str) -> str:
-    """Without the blocks that Headway and Claude Code add for the model."""
-    if "</" not in text:
-        return text
-    if WHOLLY_INJECTED.fullmatch(text.strip()):
-        return ""
-    rest, count = INJECTED_BLOCK.subn("", text)
-    return rest.strip() if count else text
 
 
 def _result(block: Row, tool: str, row: Row) -> Found:

@@ -11,7 +11,7 @@ from headway.config.chat import Attachments
 from headway.config.unattended import seconds_in
 from headway.context import Row
 from headway.context.entries import GOAL, Kind
-from headway.context.reader import as_data
+from headway.context.injected import as_data
 from headway.engine import quotes, remembering, turn_files
 from headway.engine.active_turn import Prompt
 from headway.engine.live import LiveConversation

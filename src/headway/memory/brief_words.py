@@ -7,7 +7,7 @@ from datetime import UTC, datetime
 from typing import NamedTuple
 
 from headway.context.entries import OF_A_RUN, HistoryEntry, Kind
-from headway.context.reader import as_data
+from headway.context.injected import as_data
 from headway.memory.exchanges import Exchange, Outcome, chooses, only_assents
 from headway.project.state.pin_file import size
 

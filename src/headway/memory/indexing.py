@@ -9,11 +9,12 @@ import re
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
-from typing import BinaryIO
+from typing import TYPE_CHECKING, BinaryIO
 from zlib import crc32
 
 from headway.context.entries import HistoryEntry, Kind
-from headway.context.reader import OF_A_COMMAND, TITLE_ROWS, Reader, without_injected
+from headway.context.events import OF_A_COMMAND, TITLE_ROWS
+from headway.context.injected import without_injected
 from headway.context.transcript import READ_BUFFER, rows
 from headway.history import bookmarks, intake
 from headway.history.bookmarks import Bookmark
@@ -22,6 +23,9 @@ from headway.history.passages import LONGEST
 from headway.history.sql import Database, Db, storable
 from headway.redaction import hide
 from headway.types import StrPath
+
+if TYPE_CHECKING:
+    from headway.context.reader import Reader
 
 BATCH_CHARACTERS = 500_000
 BATCH_MESSAGES = 1000
@@ -81,7 +85,9 @@ def store_batch(
     return store.run_here(commit)
 
 
-def reader_at(bookmark: Bookmark, scrub: Scrub) -> Reader:
+def reader_at(bookmark: Bookmark, scrub: Scrub) -> "Reader":
+    from headway.context.reader import Reader  # Most hooks and searches find nothing new.
+
     return Reader(bookmark.reader, lambda text: hide(scrub(text)))
 
 
@@ -128,6 +134,8 @@ def _batches(
 ) -> Iterator[tuple[list[HistoryEntry], Bookmark]]:
     if _checksum(file, start.offset) != start.checksum:  # The file was rewritten.
         start = Bookmark()
+    if start.offset == os.fstat(file.fileno()).st_size:
+        return
     reader, offset = reader_at(start, scrub), file.seek(start.offset)
     modified = os.fstat(file.fileno()).st_mtime
     batch: list[HistoryEntry] = []

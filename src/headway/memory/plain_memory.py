@@ -11,12 +11,11 @@ from typing import NamedTuple
 from headway.context.entries import FOR_EVER, LOCAL, SYSTEM, HistoryEntry, Kind, Span
 from headway.context.events import Called, decode
 from headway.context.locating import OF_A_GATEWAY
-from headway.context.reader import Reader
 from headway.context.transcript import lines_backwards, rows
 from headway.history import bookmarks, passages
 from headway.history.scope import Scope
 from headway.history.sql import Database, storable
-from headway.memory import plain_sessions, session_record
+from headway.memory import indexing, plain_sessions, session_record
 from headway.memory.exchanges import RELEVANT, essentials
 from headway.memory.local import stores
 from headway.memory.local.history import LocalHistory
@@ -108,7 +107,9 @@ def _unwritten_rewind(
     tokens, offset = record.rewind or (0, 0)
     if not (tokens and os.path.isfile(transcript)) or plain_sessions.has_words_after(transcript, offset):
         return
-    branches = Reader(history.run_here(bookmarks.get, record.id, storable(transcript)).reader).branches
+    branches = indexing.reader_at(
+        history.run_here(bookmarks.get, record.id, storable(transcript)), str
+    ).branches
     for row in rows(lines_backwards(transcript)):
         if isinstance(call := decode(row), Called) and call.tokens == tokens:
             for key, status in branches.go_on_from(row.get("uuid", "")):

@@ -8,7 +8,6 @@ from itertools import chain
 
 from headway.context.entries import LOCAL, SYSTEM, USER, HistoryEntry, Kind
 from headway.context.locating import claude_home, find_transcript
-from headway.context.reader import Reader
 from headway.context.transcript import rows
 from headway.memory import session_record
 from headway.memory.session_record import SessionRecord
@@ -54,6 +53,8 @@ def unwritten_request(record: SessionRecord) -> list[HistoryEntry]:
 
 
 def has_words_after(transcript: str, offset: int) -> bool:
+    from headway.context.reader import Reader
+
     with suppress(OSError), open(transcript, "rb") as file:
         file.seek(offset)
         entries = chain.from_iterable(map(Reader().read, rows(file)))

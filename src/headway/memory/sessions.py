@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from headway.context.entries import ERASED, TEAM, HistoryEntry, Kind
-from headway.context.reader import TITLE_ROWS
+from headway.context.events import TITLE_ROWS
 from headway.context.task_list import open_tasks
 from headway.errors import HeadwayError
 from headway.history import passages

@@ -25,7 +25,7 @@ def offer_plan(session: Session) -> None:
 
 def take(session: Session, is_after_a_clear: bool) -> Literal["note", "plan", None]:
     """Returns which kind there was. It stays on offer until the new session is really used."""
-    from headway.memory import plain_memory, plain_sessions
+    from headway.memory import plain_sessions
 
     for earlier in plain_sessions.newest_first(session.folder):
         if not earlier.handoff or earlier.taken_by in plain_sessions.running_ids():
@@ -33,6 +33,8 @@ def take(session: Session, is_after_a_clear: bool) -> Literal["note", "plan", No
         if earlier.handoff == "plan" and not is_after_a_clear:
             _withdraw(earlier)
             continue
+        from headway.memory import plain_memory
+
         plain_memory.take_over(session.folder.root, session.id, [(earlier.id, 0, FOR_EVER)])
         earlier.taken_by, session.record.took_from = session.id, earlier.id
         earlier.save()

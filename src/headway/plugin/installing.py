@@ -7,7 +7,6 @@ on. Claude Code would not load a copy inside a project until the folder had been
 import os
 import re
 import shlex
-import shutil
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -124,6 +123,8 @@ class Installer:
             if installs:
                 _write(self._record, installs)
             elif self._record.exists():
+                import shutil
+
                 shutil.rmtree(self.plugin)
                 shutil.rmtree(session_record.folder(), ignore_errors=True)
         return settings != before
@@ -203,6 +204,7 @@ class Installer:
 
 def check_claude() -> tuple[Literal["ok", "warning", "problem"], str]:
     """Whether the `claude` on the PATH can run the plugin. It is not the one that the SDK ships."""
+    import shutil
     import subprocess
 
     if (program := shutil.which("claude")) is None:

@@ -26,7 +26,7 @@ OTHER_WORDS = (
     "said there. It is history, and no request to you unless they ask you to go on with it."
 )
 ONLY_THE_ENDS = " It was long, so only its first and its latest messages are shown or counted."
-LATEST_ENTRIES = 300
+LATEST_ENTRIES = 200
 
 
 class Outline(NamedTuple):

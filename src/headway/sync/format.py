@@ -11,7 +11,7 @@ from datetime import datetime
 from typing import NamedTuple
 
 from headway.context.entries import ASSISTANT, PEOPLES_WORDS, SYSTEM, TEAM, HistoryEntry, Kind
-from headway.context.reader import TITLE_ROWS
+from headway.context.events import TITLE_ROWS
 from headway.history.passages import LONGEST
 from headway.memory.exchanges import Outcome
 from headway.project.folder import parse_object, timestamp

@@ -1,7 +1,7 @@
 """The copies of checkpoints under `.epct/history/`, which ACT reads and writes, and which a clone gets."""
 
+import os
 import re
-import shutil
 from pathlib import Path
 
 from headway.project.checkpoints.access import AT_THE_MACHINE
@@ -87,6 +87,7 @@ def _take_in(folder: Folder, name: str) -> None:
         project = found.project._replace(backup_pins=folder.read_or_empty(pin_file.FILE))
         folder.store.write(f"{DETAILS}/{name}", found._replace(project=project).to_stored())
     folder.store.write_bytes(f"{CHECKPOINTS}/{name}", source.read_bytes())
-    shutil.copystat(source, folder.store.path(CHECKPOINTS, name))  # Its time may be all that dates it.
+    modified = source.stat().st_mtime  # That may be all that dates it.
+    os.utime(folder.store.path(CHECKPOINTS, name), (modified, modified))
     if folder.has(fields.FILE):
         folder.store.mark(HAD_STATE)
