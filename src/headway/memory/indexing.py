@@ -6,12 +6,13 @@ repeated, and two can run at once.
 
 import os
 import re
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, BinaryIO
 from zlib import crc32
 
+from headway.context import Row
 from headway.context.entries import HistoryEntry, Kind
 from headway.context.events import OF_A_COMMAND, TITLE_ROWS
 from headway.context.injected import without_injected
@@ -30,6 +31,7 @@ if TYPE_CHECKING:
 BATCH_CHARACTERS = 500_000
 BATCH_MESSAGES = 1000
 CHECKED_BYTES = 4096
+MUCH_BYTES = 1 << 20
 # Many of a transcript's rows hold no entry, and a search is far cheaper than a parse.
 MAY_HOLD_AN_ENTRY = re.compile(
     f'"(?:user|assistant|queued_command|compact_boundary|{"|".join([*OF_A_COMMAND, *TITLE_ROWS])})"'.encode()
@@ -134,7 +136,7 @@ def _batches(
 ) -> Iterator[tuple[list[HistoryEntry], Bookmark]]:
     if _checksum(file, start.offset) != start.checksum:  # The file was rewritten.
         start = Bookmark()
-    if start.offset == os.fstat(file.fileno()).st_size:
+    if not (unread := os.fstat(file.fileno()).st_size - start.offset):
         return
     reader, offset = reader_at(start, scrub), file.seek(start.offset)
     modified = os.fstat(file.fileno()).st_mtime
@@ -144,7 +146,7 @@ def _batches(
         if not line.endswith(b"\n") and not any(rows([line])):
             break  # Claude Code is still writing it.
         offset += len(line)
-        for row in rows([line]) if MAY_HOLD_AN_ENTRY.search(line) else ():
+        for row in _rows_in(line, unread > MUCH_BYTES) if MAY_HOLD_AN_ENTRY.search(line) else ():
             for entry in reader.read(row, modified):
                 batch.append(with_spilled_output(entry, transcript))
                 characters += len(batch[-1].text)
@@ -153,6 +155,16 @@ def _batches(
             batch, characters = [], 0
     if offset > start.offset:
         yield batch, Bookmark(offset, _checksum(file, offset), reader.to_json(), start.revises)
+
+
+def _rows_in(line: bytes, is_one_of_many: bool) -> Iterable[Row]:
+    """Pydantic's parser is twice as quick, but is slow to import and cannot read a torn line."""
+    if is_one_of_many:
+        from pydantic_core import from_json
+
+        with suppress(ValueError):
+            return [row] if isinstance(row := from_json(line, cache_strings="keys"), dict) else []
+    return rows([line])
 
 
 def _in_session(entry: HistoryEntry, session: str) -> HistoryEntry:

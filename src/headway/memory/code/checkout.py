@@ -24,7 +24,7 @@ from headway.project.git.process import GitError
 from headway.project.location import GitFolders
 from headway.types import StrPath
 
-READING_SECONDS = 0.5  # For commits that have not been read yet.
+READING_SECONDS = 0.3  # For commits that have not been read yet.
 SAMPLE = 200  # Lines.
 OF_CODE = (Kind.PROMPT, Kind.PLAN, Kind.EDIT, Kind.STATUS, Kind.OUTCOME)
 UNREAD = "Commits are still being read, so code that never landed is not marked yet."

@@ -29,7 +29,7 @@ CREATE TABLE IF NOT EXISTS lines (line, "commit", path, sign, PRIMARY KEY (line,
 CREATE TABLE IF NOT EXISTS facts (name TEXT PRIMARY KEY, holds_for TEXT, fact);
 """
 REFS = ("refs/heads", "refs/remotes", "refs/tags", "refs/stash")
-FIRST_BATCH, LARGEST_BATCH = 50, 500
+BATCH, BATCH_IN_A_HURRY = 500, 50
 MOST_LINES = 20_000  # Nobody writes more into one file at once. It is generated, or copied in.
 OFFLINE = {"GIT_NO_LAZY_FETCH": "1", "GIT_ALLOW_PROTOCOL": "none"}  # A partial clone must not fetch for this.
 UNREAD = -1
@@ -119,10 +119,10 @@ class Commits:
             every = here + self._listed([*self.tips, self.head and f"^{self.head}"])
             numbers = dict(run(self._db, "SELECT id, number FROM commits"))
             unread = [each for each in every if each not in numbers and each not in self._cut_off]
-            size, has_failed = FIRST_BATCH, False
+            size, has_failed = BATCH_IN_A_HURRY if is_in_a_hurry else BATCH, False
             while unread and time.monotonic() < deadline and not (is_in_a_hurry and is_locked(self.lock)):
                 has_failed |= not self._read(unread[:size], deadline)
-                unread, size = unread[size:], min(size * 2, LARGEST_BATCH)
+                unread = unread[size:]
             if is_in_a_hurry and (unread or time.monotonic() > deadline) and not is_locked(self.lock):
                 start_detached(__package__ or "", self._repository.top)
             numbers = dict(run(self._db, "SELECT id, number FROM commits"))

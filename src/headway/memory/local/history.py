@@ -65,7 +65,8 @@ class LocalHistory(SqliteFile):
         self.inode = self.location.stat().st_ino
         # What a power cut loses is read again.
         self._db.executescript(
-            "PRAGMA synchronous = NORMAL; PRAGMA cache_size = -32000; PRAGMA wal_autocheckpoint = 10000"
+            """PRAGMA synchronous = NORMAL; PRAGMA cache_size = -32000; PRAGMA wal_autocheckpoint = 10000;
+            PRAGMA temp_store = MEMORY"""
         )
 
     def run_here(self, work: Callable[Concatenate[Any, P], T], *args: P.args, **kwargs: P.kwargs) -> T:
