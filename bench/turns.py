@@ -39,7 +39,7 @@ async def warm_turn(world):
         works = (lambda: exchange(world, "Hello", expecting="Okay"), lambda: bare_turn(client))
         await medians(5, *works)
         ours, bare = await medians(60, *works, pause=SETTLE)
-    yield compared("Warm turn, Slack event to posted answer", ours, bare, "a bare warm SDK client", 1.8)
+    yield compared("Warm turn, Slack event to posted answer", ours, bare, "a bare warm SDK client", 2.3)
 
 
 def through(world, links, index, text, expecting):

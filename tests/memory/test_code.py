@@ -1,5 +1,7 @@
 """What became of an exchange's code."""
 
+import time
+
 import pytest
 
 from headway.commands import log, recall
@@ -163,3 +165,12 @@ def test_an_answer_is_kept_only_until_a_file_or_a_branch_s_name_changes(repo, ta
     assert words(repo) == "in the code, not committed"
     (repo / "renamed.py").write_text(CODE.replace("limit", "other"))
     assert words(repo) == "only on limits"
+
+
+def test_a_new_commit_is_read_even_where_listing_them_all_takes_long(repo, talk, monkeypatch):
+    listed = commits.Commits._listed
+    monkeypatch.setattr(
+        commits.Commits, "_listed", lambda *given: time.sleep(checkout.READING_SECONDS) or listed(*given)
+    )
+    brought = commit(repo)
+    assert state(repo) == ("present", brought, None)

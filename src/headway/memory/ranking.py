@@ -20,7 +20,7 @@ Weights = Mapping[str, float]  # For each term of a query, how rare it is.
 TALK = frozenset({*PEOPLES_WORDS, Kind.AGENT})
 SATURATION, LENGTH_BIAS = 0.9, 0.6  # BM25's k1 and b.
 USUAL_PASSAGE, USUAL_EXCHANGE, SHORT_MESSAGE = 800, 1200, 300  # Characters.
-OF_EXCHANGE = 0.45
+OF_EXCHANGE = 0.5
 NAMED_SPEAKER = 1.3
 # People seldom repeat their subject. A term in what was said so many places earlier counts as this much.
 OF_NEIGHBOURS = {1: 0.5, 2: 0.3, -1: 0.2, -2: 0.2}
@@ -30,7 +30,7 @@ WINDOW, STEPS = 1000, 4  # Characters. Windows overlap: one begins at each quart
 STEP = re.compile(rf"\s*.{{1,{WINDOW // STEPS}}}(?:(?<=\s)|\Z)|.{{1,{WINDOW // STEPS}}}", re.DOTALL)
 HITS_OF_A_SESSION, OF_A_FURTHER_HIT = 8, 0.7
 OF_A_FURTHER_WINDOW = 0.9  # For each that its message has among the hits already.
-AFTER_THE_OPENING = 0.9  # A text most often makes its point at its start, and reads best from there.
+AFTER_THE_OPENING = 0.8  # A text most often makes its point at its start, and reads best from there.
 NEVER_LANDED = 0.9
 QUESTION = re.compile(
     r".*[?？]\W*$|\W*(?:who|whose|what|when|where|which|why|how)\b", re.DOTALL | re.IGNORECASE
@@ -95,7 +95,7 @@ def best_start(text: str, weights: Weights, size: int = WINDOW) -> int:
         counts = Counter(
             term for at, end, has in found if start <= at and end <= start + size for term in has
         )
-        return bm25(counts, weights, 1) * (AFTER_THE_OPENING**2 if start else 1)
+        return bm25(counts, weights, 1) * (AFTER_THE_OPENING if start else 1)
 
     starts = (min(max(at - size // 5, 0), len(text) - size) for at, _, _ in found)
     return max(dict.fromkeys([0, *starts]), key=score)

@@ -18,8 +18,8 @@ from headway.memory.exchanges import RELEVANT, Exchange, essentials, exchanges
 from headway.memory.ranking import TALK, Weights
 
 MOST_TERMS = 30
-READ_FOR_A_TERM, READ_IN_FILES = 700, 100  # Passages, the newest first.
-CANDIDATES, EXCHANGES = 160, 30
+READ_FOR_A_TERM, READ_IN_FILES = 1500, 100  # Passages, the newest first.
+CANDIDATES, EXCHANGES = 100, 30
 AROUND = 10
 WEIGHED_SHARE = 0.5  # Of a history's passages, when those of files count for as little as they do here.
 MOST_HITS = 1000

@@ -53,7 +53,6 @@ class Checkout:
         self._top, self._commits = repository.top if repository else "", None
         with suppress(GitError):
             self._commits = repository and Commits(repository)
-        self._has_held_back = False
         self._files = WorkingFiles(self._top)
         self._known: dict[str, Code | None] = {}
         self._of_sessions: dict[tuple[str, str], Code | None] = {}
@@ -77,7 +76,7 @@ class Checkout:
 
     @property
     def remark(self) -> str | None:
-        return UNREAD if self._has_held_back and self._commits and not self._commits.is_shallow else None
+        return UNREAD if self._commits and self._commits.is_being_read else None
 
     def _of_exchanges(self, writing: Sequence[Exchange]) -> Code | None:
         """A long scratch file must not make a session's work seem abandoned, when some of it landed."""
@@ -144,7 +143,6 @@ class Checkout:
         for folder, (_, branch) in self._read.worktrees.items():
             if trace.share(trace.in_files(partial(self._files.lines_of, folder)) - here) >= MOST:
                 return Code(State.ELSEWHERE, branch=branch, is_uncommitted=is_complete)
-        self._has_held_back |= not is_complete
         return Code(State.ABSENT) if is_complete else None
 
     @cached_property

@@ -60,6 +60,7 @@ class Commits:
         self.lock = os.path.join(folder, "commits.lock")
         self._db = _opened(folder)
         self.is_complete = False  # Every commit of a whole clone has been read.
+        self.is_being_read = False  # The rest are, in the background.
         self._order: dict[int, int] = {}  # For each commit's number. This branch's come first.
         self._here = 0
 
@@ -112,18 +113,20 @@ class Commits:
 
     def read_new(self, seconds: float) -> None:
         """This branch's first, and the newest first. What there is no time for is read in the background."""
-        deadline, name = time.monotonic() + seconds, f"reach of {self._repository.top}"
+        name = f"reach of {self._repository.top}"
         if (known := self.fact(name, self.state)) is None:
             is_in_a_hurry = seconds < float("inf")
             here = self._listed([self.head])
             every = here + self._listed([*self.tips, self.head and f"^{self.head}"])
             numbers = dict(run(self._db, "SELECT id, number FROM commits"))
             unread = [each for each in every if each not in numbers and each not in self._cut_off]
+            deadline = time.monotonic() + seconds  # Only now, since listing a long history takes a while.
             size, has_failed = BATCH_IN_A_HURRY if is_in_a_hurry else BATCH, False
             while unread and time.monotonic() < deadline and not (is_in_a_hurry and is_locked(self.lock)):
                 has_failed |= not self._read(unread[:size], deadline)
                 unread = unread[size:]
-            if is_in_a_hurry and (unread or time.monotonic() > deadline) and not is_locked(self.lock):
+            self.is_being_read = bool(unread) or (has_failed and time.monotonic() > deadline)
+            if self.is_being_read and not is_locked(self.lock):
                 start_detached(__package__ or "", self._repository.top)
             numbers = dict(run(self._db, "SELECT id, number FROM commits"))
             known = array("i", [len(here), *(numbers.get(each, UNREAD) for each in every)]).tobytes()
@@ -132,11 +135,7 @@ class Commits:
                 return
             self.keep(name, self.state, known)
         self._take_reach(known)
-        self.is_complete = not self.is_shallow
-
-    @property
-    def is_shallow(self) -> bool:
-        return bool(self._cut_off)
+        self.is_complete = not self._cut_off
 
     def changes_of(self, lines: Collection[int]) -> Iterator[LineChange]:
         """By the commits that some ref still reaches."""

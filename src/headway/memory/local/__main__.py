@@ -4,7 +4,7 @@ import sys
 from contextlib import closing
 from pathlib import Path
 
-from headway.memory.local.history import OLDEST_FIRST, LocalHistory
+from headway.memory.local.history import OTHER_HALF, LocalHistory
 
 with closing(LocalHistory(Path.cwd())) as history:
-    history.read_oldest_first() if OLDEST_FIRST in sys.argv else history.refresh()
+    history.read_the_other_half() if OTHER_HALF in sys.argv else history.refresh()

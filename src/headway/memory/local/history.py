@@ -7,11 +7,12 @@ import os
 import subprocess
 import sys
 import time
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from functools import cached_property
 from pathlib import Path
 from typing import Any, Concatenate, ParamSpec, TypeAlias, TypeVar
+from zlib import crc32
 
 from headway.context.entries import LOCAL, PEOPLES_WORDS, USER, HistoryEntry, Kind
 from headway.context.locating import OF_A_GATEWAY, claude_home
@@ -40,7 +41,7 @@ Sources = dict[str, tuple[str, int]]  # For each file, its session and how much 
 FILE = "history.db"
 SETTINGS = "settings.json"
 QUICK_UPGRADE_BYTES, FOR_TWO_BYTES = 5 << 20, 20 << 20
-PACKAGE, OLDEST_FIRST = "headway.memory.local", "--oldest-first"  # See `__main__.py`.
+PACKAGE, OTHER_HALF = "headway.memory.local", "--other-half"  # See `__main__.py`.
 SCAN = ("", "scan")  # The bookmark that says when Claude Code's folders were last looked through.
 
 
@@ -96,21 +97,26 @@ class LocalHistory(SqliteFile):
         progress: Progress = None,
         waits: bool = True,
     ) -> int:
-        """Reads what is new: the `first` sessions, then the newest. Returns how many are left for later."""
+        """Reads what is new. With a `patience`, it returns how many sessions it left for later."""
         deadline = time.monotonic() + (patience or float("inf"))
         self._erase_the_forgotten()
         left = self._take_over_old_files(in_haste=patience is not None)
         known = self._with_new_transcripts(self.run_here(bookmarks.sources))
         unread = _unread(known)
         self.repository.note_trees(is_in_use=bool(unread))
-        waiting = sorted(unread, key=lambda path: Path(path).stem not in first)
+        # A search prefers what was stored last, so only one who may run out of time begins with the newest.
+        waiting = sorted(
+            reversed(unread) if patience else unread, key=lambda path: Path(path).stem not in first
+        )
         done, total = 0, sum(unread.values())
         is_thorough = waits and patience is None and bool(waiting)
         # An agent does not wait for another process. Each batch is stored once, whoever reads it.
         with (
             self._one_reader(is_thorough),
-            self._second_reader(is_thorough and len(waiting) > 1 and total > FOR_TWO_BYTES),
+            self._second_reader(is_thorough and len(waiting) > 1 and total > FOR_TWO_BYTES) as has_help,
         ):
+            if has_help:  # After its own half, it reads the other from the end, until the two meet.
+                waiting = _half(waiting, 0) + _half(waiting, 1)[::-1]
             for path in list(waiting):
                 if not all(time.monotonic() < deadline for _ in self._in_steps(path)):
                     break
@@ -123,9 +129,9 @@ class LocalHistory(SqliteFile):
         self._expire()
         return left
 
-    def read_oldest_first(self) -> None:
-        """For the second of two readers, which meet in the middle."""
-        for path in reversed(_unread(self.run_here(bookmarks.sources))):
+    def read_the_other_half(self) -> None:
+        """For the second of two readers."""
+        for path in _half(_unread(self.run_here(bookmarks.sources)), 1):
             for _ in self._in_steps(path):
                 pass
 
@@ -242,15 +248,15 @@ class LocalHistory(SqliteFile):
             yield
 
     @contextmanager
-    def _second_reader(self, is_worth_it: bool) -> Iterator[None]:
+    def _second_reader(self, is_worth_it: bool) -> Iterator[bool]:
         """It would not know the secrets that a gateway was given, so a gateway reads alone."""
         if not (is_worth_it and self._knows_every_secret and (os.cpu_count() or 1) > 1):
-            yield
+            yield False
             return
-        quiet, command = subprocess.DEVNULL, [sys.executable, "-P", "-m", PACKAGE, OLDEST_FIRST]
+        quiet, command = subprocess.DEVNULL, [sys.executable, "-P", "-m", PACKAGE, OTHER_HALF]
         with subprocess.Popen(command, cwd=self._folder, stdin=quiet, stdout=quiet, stderr=quiet) as other:
             try:
-                yield
+                yield True
             finally:
                 other.kill()
         mending.note_all_sessions(self)
@@ -261,10 +267,14 @@ def _is_by_the_user(entry: HistoryEntry) -> bool:
 
 
 def _unread(known: Sources) -> dict[str, int]:
-    """The bytes that are new in each transcript, the newest first."""
+    """The bytes that are new in each transcript, the oldest first."""
     transcripts = (path for path, (session, _) in known.items() if Path(path).stem == session)
     sizes = {path: size for path in transcripts if (size := indexing.unread_bytes(path, known))}
-    return {path: sizes[path] for path in sorted(sizes, key=_modified, reverse=True)}
+    return {path: sizes[path] for path in sorted(sizes, key=_modified)}
+
+
+def _half(paths: Iterable[str], which: int) -> list[str]:
+    return [each for each in paths if crc32(os.fsencode(each)) % 2 == which]
 
 
 def _modified(path: str) -> float:
