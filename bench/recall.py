@@ -125,7 +125,7 @@ async def search_time(world):
             store.run_here(intake.add, "c", prose.messages(1000), str)
         if name == "PostgreSQL":  # As its autovacuum does within a minute.
             store.run_here(lambda db: db.exec_driver_sql("ANALYZE"))
-        sources = [Source(store, Scope(["c"], 1))]
+        sources = [Source(store, Scope(["c"], since=1))]
         searches = (partial(search, sources, prose.words(1, 10)) for _ in range(200))
         times, title = [each[0] for each in await samples(1, *searches)], "A search among 100,000 messages"
         yield alone(f"{title}, {name}, median", median(times), "ms")

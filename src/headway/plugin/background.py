@@ -10,7 +10,6 @@ def start(*steps: Callable[[], object]) -> None:
     if os.fork() == 0:
         try:
             os.setsid()
-            os.nice(10)  # The next hook may come at once, and somebody waits for that.
             for descriptor in range(3):
                 os.dup2(os.open(os.devnull, os.O_RDWR), descriptor)
             for step in steps:

@@ -110,7 +110,8 @@ class Session:
 
         os.nice(10)
         with closing(LocalHistory(self.folder.root)) as history:
-            history.read(self.id, self.transcript)
+            with history.repository.home.lock("keeping"):  # The last turn's may still be at it.
+                history.read(self.id, self.transcript)
             history.refresh()
 
     def fetch_from_the_team(self) -> None:

@@ -52,13 +52,14 @@ class Checkout:
     def __init__(self, repository: GitFolders | None) -> None:
         self._top, self._commits = repository.top if repository else "", None
         with suppress(GitError):
-            self._commits = repository and Commits(repository)
-        self._files = WorkingFiles(self._top)
+            if repository:
+                self._files, self._commits = WorkingFiles(self._top), Commits(repository)
         self._known: dict[str, Code | None] = {}
         self._of_sessions: dict[tuple[str, str], Code | None] = {}
 
     def close(self) -> None:
         if self._commits:
+            self._files.close()
             self._commits.close()
 
     def of_exchange(self, source: Source, conversation: str, exchange: Exchange) -> Code | None:

@@ -18,10 +18,14 @@ Versions = dict[str, str]
 
 class WorkingFiles:
     def __init__(self, top: str) -> None:
-        self._top = top
+        # It runs during the search, though only a file that is missing needs it.
+        self._status = Git(top, "status", "--porcelain", "-z", "-uall", "--no-renames", "--ignore-submodules")
         self._versions: Versions = {}
         self._lines: dict[str, Set[int]] = {}
         self.used: Versions = {}  # What has been asked for since this was last cleared.
+
+    def close(self) -> None:
+        self._status.cancel()
 
     def lines_of(self, top: str, path: str) -> Set[int]:
         """A path may come from a colleague's history, so none is followed out of the tree."""
@@ -57,9 +61,6 @@ class WorkingFiles:
     @cached_property
     def _new_files(self) -> list[str]:
         with suppress(GitError):
-            status = Git(
-                self._top, "status", "--porcelain", "-z", "-uall", "--no-renames", "--ignore-submodules"
-            )
-            changes = fields(status.output(seconds=1))
+            changes = fields(self._status.output(seconds=1))
             return [each[3:] for each in changes if each[0] in "A?" or each[1] == "A"][:MOST_NEW_FILES]
         return []

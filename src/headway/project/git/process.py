@@ -61,6 +61,11 @@ class Git:
         except (FileNotFoundError, NotADirectoryError) as error:
             raise NoRepository(f"Cannot run git: {error.filename} was not found.") from error
 
+    def cancel(self) -> None:
+        """For one whose output turned out not to be needed."""
+        if self._process.returncode is None:
+            end(self._process)
+
     def output(
         self, given: bytes = b"", succeeds_with: tuple[int, ...] = (0,), seconds: float | None = None
     ) -> bytes:
