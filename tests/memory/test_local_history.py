@@ -37,14 +37,15 @@ def clone(source, name, *options, remote=None):
     return source.with_name(name)
 
 
-def test_nothing_expires_until_history_days_is_set(repo):
+def test_nothing_expires_until_history_days_is_set(repo, capsys):
     Talk(repo, at="2020-01-01T00:00:00+00:00").ask("Old, with its transcript")
     remember(repo, "Old")
     Talk(repo, at=datetime.now(UTC).isoformat()).ask("New")
     assert len(indexed(repo)) == 3
     (settings := repo / ".epct/settings.json").parent.mkdir()
-    settings.write_text('{"history_days": "30"}')
-    assert len(indexed(repo)) == 3
+    for mistake in ('{"history_days": "30"}', '{"history_days": 30,}', '{"history_days": NaN}'):
+        settings.write_text(mistake)
+        assert len(indexed(repo)) == 3 and "nothing expires" in capsys.readouterr().err
     settings.write_text('\ufeff{"history_days": 30}')
     assert indexed(repo) == indexed(repo) == ["New"]
 

@@ -29,7 +29,7 @@ from headway.memory.local import finding, mending, stores, upgrading
 from headway.memory.local.forgotten import forgotten_ids
 from headway.memory.local.identity import Repository
 from headway.memory.local.sqlite_file import Damaged, SqliteFile
-from headway.project.folder import Folder
+from headway.project.folder import Folder, ProjectError
 from headway.project.git.process import GitError, git_text
 from headway.types import StrPath
 
@@ -164,13 +164,16 @@ class LocalHistory(SqliteFile):
     @cached_property
     def kept_since(self) -> float:
         folder = Folder.find(self._folder, or_repository=True)
-        if (days := folder.read_or_empty(SETTINGS).get("history_days")) is None:
-            return 0
-        if type(days) not in (int, float) or days <= 0:
+        try:
+            if (days := folder.read_strictly(SETTINGS).get("history_days")) is None:
+                return 0
+            if type(days) in (int, float) and days > 0:
+                return max(float(time.time() - days * 86400), 0)
             problem = f"In {folder.path(SETTINGS)}, `history_days` must be a number above 0, unquoted."
-            print(f"Warning: {problem} Until then, nothing expires.", file=sys.stderr)
-            return 0
-        return float(time.time() - days * 86400)
+        except ProjectError as error:
+            problem = str(error)
+        print(f"Warning: {problem} Until that is mended, nothing expires.", file=sys.stderr)
+        return 0
 
     def _in_steps(self, path: str, session: str | None = None) -> Iterator[int]:
         session = session or Path(path).stem
