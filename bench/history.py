@@ -150,7 +150,7 @@ def _why(repo):
     for name, form, least, ratio in (("lines", "{file}:{line}", 80, 10), ("commits", "{commit}", 48, 8)):
         with access.view(access.Viewer(repo)) as seen:
             answers = [
-                (each, why.answer(seen.sources, targets.target_of(form.format(**each), repo)).shares)
+                (each, why.answer_for(seen.sources, targets.target_of(form.format(**each), repo)).shares)
                 for each in labels(name)
             ]
         verdicts = Counter(

@@ -90,7 +90,7 @@ def _answers(newcomer, owner, exchange_of, questions, lines):
                 return [{"id": hit.entry.id, "text": hit.entry.text} for hit in search(seen.sources, query)]
 
             found = (
-                why.answer(seen.sources, targets.target_of("{file}:{line}".format(**each), machine.repo))
+                why.answer_for(seen.sources, targets.target_of("{file}:{line}".format(**each), machine.repo))
                 for each in lines
             )
             verdicts = [

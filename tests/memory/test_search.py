@@ -13,10 +13,11 @@ from headway.history.passages import LONGEST
 from headway.history.scope import Scope
 from headway.history.sql import storable
 from headway.memory.access import Source, Viewer
+from headway.memory.candidates import READ_FOR_A_TERM
 from headway.memory.exchanges import RELEVANT, Outcome, essentials, exchanges
 from headway.memory.forgetting.erasing import NOT_PURGED
 from headway.memory.ranking import best_start
-from headway.memory.search import READ_FOR_A_TERM, search
+from headway.memory.search import search
 from headway.replies.text import render
 from headway.store import retention
 from tests.memory.support import forget

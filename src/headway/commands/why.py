@@ -9,10 +9,10 @@ from headway.errors import NotUnderstood
 from headway.memory import showing
 from headway.memory.access import View
 from headway.memory.code import checkout, targets
-from headway.memory.code import why as reasons
+from headway.memory.code.reasons import CHARACTERS, Reason, reason_for
 from headway.memory.code.states import SHORT_ID, Code, State
 from headway.memory.code.targets import Change, Files, Lines, Target
-from headway.memory.code.why import CHARACTERS, Answer, Reason, Share
+from headway.memory.code.why import Answer, Share, answer_for
 from headway.project.git.process import first_few
 from headway.replies.reply import Line, Reply, Section
 from headway.replies.words import one_line, plural
@@ -54,13 +54,13 @@ def why(caller: Caller, given: str) -> Reply:
 def explain(
     seen: View, tree: checkout.Checkout, target: Target, limit: int
 ) -> tuple[Answer, list[tuple[Reason, Code | None]]]:
-    answer = reasons.answer(seen.sources, target)
+    answer = answer_for(seen.sources, target)
 
     def code_of(share: Share) -> Code | None:
         code = tree.of_exchange(share.edit.source, share.edit.conversation, share.edit.exchange)
         return code and code._replace(is_of_the_rest=share.lines is not None)
 
-    return answer, [(reasons.explained(each), code_of(each)) for each in answer.shares[:limit]]
+    return answer, [(reason_for(each), code_of(each)) for each in answer.shares[:limit]]
 
 
 def to_json(reason: Reason, code: Code | None) -> Json:

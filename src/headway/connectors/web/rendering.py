@@ -13,10 +13,11 @@ from headway.context.entries import TEAM, ExchangeStatus, HistoryEntry, Kind
 from headway.history.passages import Passage
 from headway.memory import showing
 from headway.memory.access import Source
+from headway.memory.candidates import statuses_of
 from headway.memory.code.checkout import Checker
 from headway.memory.code.states import Code
 from headway.memory.exchanges import Outcome
-from headway.memory.search import as_hits, statuses_of
+from headway.memory.search import as_hits
 from headway.replies.reply import Reply
 from headway.store.records import InboxMessage
 from headway.types import Json

@@ -21,6 +21,11 @@ NARRATION = re.compile(
     r"|.*\b(?:tests?|checks?|lint|linter|ci|build)\b.{0,30}\b(?:pass(?:es|ed|ing)?|clean|green)\b",
     re.IGNORECASE,
 )
+# That it is about to look at something, or has seen it, explains no change even with a reason.
+LOOKING = re.compile(
+    r"\W*(?:(?:now )?let(?: me|'s) (?:also )?(?:check|look|see|read|run|verify|find)\b|i see(?: the \w+)?\W*$)",
+    re.IGNORECASE,
+)
 REASON = re.compile(
     r"\b(?:because|since|so that|so|instead of|to avoid|to prevent|otherwise|which)\b", re.IGNORECASE
 )
@@ -81,4 +86,5 @@ def _without_narration(paragraph: str) -> str:
     sentences = (
         each.strip() for each in SENTENCE.split(paragraph) if not each.lstrip().startswith(("#", "|"))
     )
-    return " ".join(each for each in sentences if each and (REASON.search(each) or not NARRATION.match(each)))
+    telling = (each for each in sentences if each and not LOOKING.match(each))
+    return " ".join(each for each in telling if REASON.search(each) or not NARRATION.match(each))

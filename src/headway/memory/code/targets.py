@@ -95,9 +95,8 @@ def target_of(given: str, folder: Path, only_inside: bool = True) -> Target:
         raise NotUnderstood(f"Say what to explain: {FORMS}.")
 
     def file(name: str) -> Path:
-        name = (
-            name if os.path.lexists(folder / name) else name.removeprefix("@")
-        )  # As Claude Code completes it.
+        if not os.path.lexists(folder / name):
+            name = name.removeprefix("@")  # Claude Code completes a path with that.
         path = Path(os.path.realpath(folder / name))
         if only_inside and not path.is_relative_to(os.path.realpath(folder)):
             raise HeadwayError(f"{name} is outside the working directory.")
@@ -187,10 +186,8 @@ def _revisions(given: str, folder: Path) -> Change | None:
         folder, "log", "-1", "--no-show-signature", "--format=%ct %s", commits[-1], "--"
     ).partition(" ")
     if sides:
-        patch, base = (
-            _patch(folder, "diff", "...".join(commits), "--"),
-            git_text(folder, "merge-base", *commits),
-        )
+        patch = _patch(folder, "diff", "...".join(commits), "--")
+        base = git_text(folder, "merge-base", *commits)
         return Change(given, _stretches(patch), Base(base, folder), None, int(at))
     patch = _patch(folder, "log", "-1", "--format=", "-p", "-m", "--first-parent", commits[0], "--")
     title = f"{commits[0][:7]} {one_line(subject, 200)}"
