@@ -91,10 +91,8 @@ async def long_commands(world):
 
 def _fill(db, count):
     for number in range(count):
-        address, key = (
-            Address(agent="coder", platform="slack", channel=f"X{number}"),
-            f"coder:slack:X{number}",
-        )
+        address = Address(agent="coder", platform="slack", channel=f"X{number}")
+        key = f"coder:slack:X{number}"
         record = Conversation(
             id=key, address=address, session_id=key, fullness=number / count, expires_at=time.time() + 9999
         )

@@ -79,10 +79,8 @@ def as_transcripts(key, dialogue, wording):
     user = dialogue["sessions"][0]["messages"][0]["speaker"]
 
     def as_row(said, at):
-        text, fields = (
-            wording.format(**said),
-            {"uuid": f"{key}/{said['id']}", "sessionId": at, "timestamp": at},
-        )
+        text = wording.format(**said)
+        fields = {"uuid": f"{key}/{said['id']}", "sessionId": at, "timestamp": at}
         if said["speaker"] == user:
             return prompt(text, **fields)
         return call(100, content=[{"type": "text", "text": text}], **fields)

@@ -114,10 +114,8 @@ async def cluster_turn(world):
 
 
 async def words_kept(world):
-    person, said = (
-        await world.start(),
-        [f"Decision {number}: " + "keep it simple, " * 20 + "please." for number in range(60)],
-    )
+    person = await world.start()
+    said = [f"Decision {number}: " + "keep it simple, " * 20 + "please." for number in range(60)]
     for quarter, (command, reply) in enumerate(
         [("!compact", "compacted")] * 3 + [("!handoff", "Handed off")]
     ):

@@ -103,10 +103,8 @@ def used_up(db: Connection, agent: Agent, asker: InboxMessage | None, now: float
 def monthly(db: Connection, agent: Agent, now: float) -> Standing | None:
     if not (limit := agent.budget.monthly_usd):
         return None
-    month, renews = (
-        spending.month_of(now),
-        (_midnight(now).replace(day=1) + timedelta(days=32)).replace(day=1),
-    )
+    month = spending.month_of(now)
+    renews = (_midnight(now).replace(day=1) + timedelta(days=32)).replace(day=1)
     spent = spending.total(db, agent.name, month)
     return Standing("monthly_usd", "The monthly budget", spent, limit, month, renews.timestamp())
 

@@ -92,10 +92,8 @@ def test_runs_with_an_allowance_share_only_the_month_and_a_lift_lasts_a_day(
     tmp_path, allowance, of_people, of_runs
 ):
     budget = {"daily_usd": 5, "monthly_usd": 50, "unattended_daily_usd": allowance}
-    agent, now = (
-        Agent(name="a", working_directory=".", budget=budget),
-        datetime(2026, 6, 1, 9, tzinfo=UTC).timestamp(),
-    )
+    agent = Agent(name="a", working_directory=".", budget=budget)
+    now = datetime(2026, 6, 1, 9, tzinfo=UTC).timestamp()
     place = Address(agent="a", platform="slack", channel="C1")
     asker = InboxMessage(key="k", conversation="c", kind="prompt", address=place, text="", author="U1")
     with closing(open_store(tmp_path / "store.db")) as store:

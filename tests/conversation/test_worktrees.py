@@ -317,10 +317,8 @@ async def test_after_a_move_of_the_repository_nothing_runs_twice_and_the_worktre
         **TEAM, working_directory=".", mid_turn="queue", fleet={"gateway": {"shutdown_grace_seconds": 20}}
     )
     world.config.rename(world.repo / "headway.yaml")
-    gateway, person = (
-        await world.spawn("start", "--config", world.repo / "headway.yaml"),
-        OnSlack(world.slack),
-    )
+    gateway = await world.spawn("start", "--config", world.repo / "headway.yaml")
+    person = OnSlack(world.slack)
     await person.ask("!pin Before", "Pinned")
     world.model.plan(wait_for_file("go"), Step("First done."))
     for text in ("First", "Second"):

@@ -123,6 +123,8 @@ def test_the_explanation_is_about_this_change():
         + "Other work. " * 40
     ]
     assert explanation(["Let me look."], said, "limiter address").startswith("The limiter counts")
+    looking = "I see the issue. The limiter is off by one. Let me check the limiter, since it is new:"
+    assert explanation([looking], [], "limiter") == "The limiter is off by one."
 
 
 @pytest.mark.parametrize("target", ["nonesuch", "app.py:nonesuch", "main..nonesuch", "--all", ""])

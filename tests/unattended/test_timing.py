@@ -23,10 +23,8 @@ NOON = datetime(2026, 6, 1, 12, tzinfo=UTC).timestamp()
 
 class Clockwork:
     def __init__(self, store, budget=None, **schedule):
-        self.store, self.agent = (
-            store,
-            Agent(name="a", working_directory=".", schedules={"s": schedule}, budget=budget or {}),
-        )
+        self.store = store
+        self.agent = Agent(name="a", working_directory=".", schedules={"s": schedule}, budget=budget or {})
 
     def tick(self, seconds):
         """Returns how many runs there have been."""

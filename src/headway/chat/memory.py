@@ -22,10 +22,8 @@ EXCERPT_CHARACTERS = 240
 
 async def brief(call: Call) -> Reply:
     conversation = call.conversation
-    owed, percent = (
-        stored.owed_now(conversation.record, conversation.session),
-        conversation.agent.brief.max_percent,
-    )
+    owed = stored.owed_now(conversation.record, conversation.session)
+    percent = conversation.agent.brief.max_percent
     text = str(
         await conversation.with_material(lambda folder, found: stored.brief(folder, found, owed, percent))
     )
@@ -75,10 +73,10 @@ async def forget(call: Call) -> Reply:
 
 def _recap(found: Material, said: list[Said], is_waiting: bool) -> dict[str, list[str]]:
     first, *later = said
-    goal, decided = (
-        found.notes.goal,
-        [each for each in later if each.chooses or each.entry.kind in (Kind.ANSWER, Kind.DENIAL, Kind.PLAN)],
-    )
+    goal = found.notes.goal
+    decided = [
+        each for each in later if each.chooses or each.entry.kind in (Kind.ANSWER, Kind.DENIAL, Kind.PLAN)
+    ]
     latest = found.exchanges[-RECAP_LINES:]
     unfinished = [
         each

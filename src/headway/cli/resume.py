@@ -25,10 +25,8 @@ REQUEST_CHARACTERS = 300
 @project_path
 def resume(yes: bool, show: bool, folder: Folder) -> None:
     """See where the last session ended, and continue from there."""
-    recovery, previous = (
-        read_recovery(folder),
-        plain_sessions.previous(folder, os.environ.get(SESSION_VARIABLE)),
-    )
+    recovery = read_recovery(folder)
+    previous = plain_sessions.previous(folder, os.environ.get(SESSION_VARIABLE))
     of_session = _facts_of(folder, previous) if previous and UNDER_GATEWAY not in os.environ else {}
     if recovery is None and of_session.keys().isdisjoint(("Interrupted", "Next step")):
         folder.read_strictly(RECOVERY)

@@ -125,10 +125,8 @@ class Dispatcher:
     def _reply_from_store(
         self, db: Connection, message: InboxMessage, messages: list[InboxMessage]
     ) -> Reply | None:
-        command, parsed = (
-            message.kind is MessageKind.COMMAND and command_of(message.text),
-            parse(message.text),
-        )
+        command = message.kind is MessageKind.COMMAND and command_of(message.text)
+        parsed = parse(message.text)
         if command and parsed and command.name == "help":
             return help_reply(parsed[1])
         loaded = command and command.name == "status" and conversations.load(db, message.conversation)

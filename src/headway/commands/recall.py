@@ -66,10 +66,8 @@ def recall(
         if matching
         else []
     )
-    data, footer = (
-        [showing.to_json(*each) for each in found],
-        headings.sentences(absent, seen.remark, tree.remark),
-    )
+    data = [showing.to_json(*each) for each in found]
+    footer = headings.sentences(absent, seen.remark, tree.remark)
     if nothing and not matching:
         return say(nothing, footer=footer, data=data)
     title = "Recall" if headings.is_chat(caller) else None

@@ -99,11 +99,9 @@ def _project_tools(live: LiveConversation) -> list[Tool]:
         return f"{path.name} is on its way."
 
     async def propose_pin(given: Proposal) -> str:
-        place, key, text = (
-            live.origin.address,
-            f"proposal/{secrets.token_hex(4)}",
-            live.work.scrub(given.text),
-        )
+        place = live.origin.address
+        key = f"proposal/{secrets.token_hex(4)}"
+        text = live.work.scrub(given.text)
         # At the top of a channel that is not its own, a button speaks to the channel.
         scope = CHANNEL if given.scope == CONVERSATION and place.is_guest_of(live.record.id) else given.scope
         command = f"!pin --accept {key}" if scope == CONVERSATION else f"!pin {scope}: --accept {key}"

@@ -267,10 +267,8 @@ class OwnWorktree:
 
     async def _fetch_copy(self, own: Worktree, place: Address) -> PackedWork | None:
         pack = await self._live.work.query(files.get, own.copied.key) if own.copied else None
-        copy, problem = (
-            PackedWork(own.copied.head, own.copied.tree, pack) if own.copied and pack else None,
-            own.why_not_copied,
-        )
+        copy = PackedWork(own.copied.head, own.copied.tree, pack) if own.copied and pack else None
+        problem = own.why_not_copied
         if copy:
             try:
                 await self._in_checkout(worktree_copies.receive, self._live.agent.folder, copy)

@@ -62,11 +62,9 @@ def as_message(connector: AnyConnector, incoming: Incoming, route: Route) -> Inb
         case ("run", text), _:
             message.kind = MessageKind.PROMPT if text else MessageKind.COMMAND
             if text:
-                message.text, message.timing, message.is_repository_command = (
-                    f"/{text.lstrip('/')}",
-                    "later",
-                    True,
-                )
+                message.text = f"/{text.lstrip('/')}"
+                message.timing = "later"
+                message.is_repository_command = True
         case (name, text), command if command and command.order is Order.TURN:
             message.kind, message.text = MessageKind(name), text
         case _:

@@ -29,10 +29,8 @@ async def prepare(store: Store, connector: AnyConnector, agent: Agent, message: 
         with logging_faults("Looking up a name"):
             message.author_name = await connector.fetch_name(message.author)
     if message.look_back:
-        fetched, own = (
-            await quoting.fetch(store, connector, agent, message.address, message.look_back),
-            message.quoted.quotes,
-        )
+        fetched = await quoting.fetch(store, connector, agent, message.address, message.look_back)
+        own = message.quoted.quotes
         known = {each.platform_id for each in own if each.platform_id}
         message.quoted = fetched.changed(
             quotes=[*(each for each in fetched.quotes if each.platform_id not in known), *own]

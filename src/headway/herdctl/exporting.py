@@ -28,10 +28,8 @@ def export_sessions(store: Store, folder: Path, warn: Callable[[str], None]) -> 
             continue
         # To herdctl a Discord thread is a channel, and a Slack channel has one session.
         is_thread = address.platform == "discord" and conversation.id.endswith(f":{address.thread}")
-        channels, key = (
-            by_file[address.platform, address.agent],
-            str(address.thread if is_thread else address.channel),
-        )
+        channels = by_file[address.platform, address.agent]
+        key = str(address.thread if is_thread else address.channel)
         if key in channels:
             warn(
                 f"{conversation.id} was left out: herdctl keeps one session a channel, and a newer one has it"

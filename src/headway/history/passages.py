@@ -61,10 +61,8 @@ def count(db: Db, scope: Scope, before: str | None = None) -> int | None:
     if before:
         if not (found := select(db, scope, "id = ? AND start = 0", storable(before))):
             return None
-        allowed, values = (
-            f"{allowed} AND (at, position) < (?, ?)",
-            [*values, found[0].entry.at, found[0].position],
-        )
+        allowed = f"{allowed} AND (at, position) < (?, ?)"
+        values = [*values, found[0].entry.at, found[0].position]
     return int(value(db, f"SELECT count(*) FROM passages WHERE {allowed} AND start = 0 AND {SAID}", *values))
 
 

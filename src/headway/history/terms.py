@@ -27,9 +27,8 @@ HASH = re.compile(r"(?=.*\d)(?=.*[a-f])[0-9a-f]{7,}")
 SHORT_HASH = 7
 LONGEST_TERM = 48
 KNOWN_TOKENS = 60_000
-ACCENT = re.compile(
-    "[\u0300-\u036f\u0591-\u05bd\u064b-\u0652\u200c\u200d\ufe0f]"
-)  # With marks that writers may leave out.
+# With marks that writers may leave out.
+ACCENT = re.compile("[\u0300-\u036f\u0591-\u05bd\u064b-\u0652\u200c\u200d\ufe0f]")
 STROKED = str.maketrans("øØłŁđĐı", "oOlLdDi")  # Unicode does not take these apart.
 COLOUR = re.compile(r"\x1b\[[\d;]*m")
 

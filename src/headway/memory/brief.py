@@ -123,10 +123,8 @@ def build_brief(folder: Folder, material: Material, budget: int = BUDGET_BYTES) 
     heading = [material.heading] if said else []
     markup = PART_MARKUP_BYTES * most_parts(budget) if budget > PART_BYTES else 0
     room = max(budget - markup - total([OPENING, *pins, *heading, CLOSING]), LEAST_ROOM)
-    lists, texts = (
-        {title: lines for title, lines in _lists(folder, material).items() if lines},
-        _texts(material),
-    )
+    lists = {title: lines for title, lines in _lists(folder, material).items() if lines}
+    texts = _texts(material)
     needs = [*(total([text]) for text, _ in texts), *(total([_list(*each, room)]) for each in lists.items())]
     words = fitted(said, room) if said else []
     for_words = min(total(words), room // 2)

@@ -131,10 +131,8 @@ def exchanges(entries: Iterable[HistoryEntry], undos: Iterable[tuple[float, bool
                 _apply(exchange, entry.text)
             continue
         if current is None or entry.is_request:
-            current, is_over = (
-                found.setdefault(key := entry.exchange or entry.id, Exchange(key, entry.at)),
-                False,
-            )
+            current = found.setdefault(key := entry.exchange or entry.id, Exchange(key, entry.at))
+            is_over = False
         if entry.kind is Kind.COMMAND:  # It asks nothing of the agent, so it leaves the outcome as it is.
             current.words.append(Words(entry, None))
         elif entry.kind in PEOPLES_WORDS:

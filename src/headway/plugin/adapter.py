@@ -40,10 +40,8 @@ def run(caller: Caller, name: str, text: str, command: Callable[[str], Reply | P
         record.save()
     if is_confirmed and is_its_own:
         if not text or text in shown["options"]:
-            text, fingerprint = (
-                f"{shown['text']} {shown['options'].get(text, '')}".strip(),
-                shown["fingerprint"],
-            )
+            text = f"{shown['text']} {shown['options'].get(text, '')}".strip()
+            fingerprint = shown["fingerprint"]
         elif text == shown["text"]:
             fingerprint = shown["fingerprint"]
     found = confirm(partial(command, text), fingerprint) if is_confirmed else command(text)

@@ -95,10 +95,8 @@ def _prompted(session: Session, prompt: str) -> Json:
     from headway.project.checkpoints import restore_log
 
     first, *rest = prompt.split(maxsplit=1) or [""]
-    command, record = (
-        first.removeprefix(OWN_COMMAND) if first.startswith(OWN_COMMAND) else None,
-        session.record,
-    )
+    command = first.removeprefix(OWN_COMMAND) if first.startswith(OWN_COMMAND) else None
+    record = session.record
     if command:
         from headway.plugin import commands
 

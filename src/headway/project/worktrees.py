@@ -214,10 +214,8 @@ def last_patches(folder: Folder, last: Checkpoint) -> list[FilePatch]:
 
 def rename_branch(checkout: Path, branch: str, conversation: str) -> branch_names.Renaming:
     """`rename_to_neutral`, and the same in the checkpoints that were taken on the branch."""
-    renaming, folder = (
-        branch_names.rename_to_neutral(checkout, branch, conversation),
-        git_status.working_folder(checkout),
-    )
+    renaming = branch_names.rename_to_neutral(checkout, branch, conversation)
+    folder = git_status.working_folder(checkout)
     if renaming.branch != branch and folder.store.exists():
         with folder.store.lock("history"):
             Catalog(folder).rename_branch(branch, renaming.branch)

@@ -55,10 +55,8 @@ def _report(session: SessionRecord, is_running: bool, titles: Titles) -> StatusR
     meter = meter._replace(
         model_window=meter.model_window or context_window.known(meter._replace(session_id=session.id))
     )
-    title, is_working = (
-        words.one_line(titles.of(session, transcript, size) or session.request or session.id[:8], 60),
-        is_running and session.is_working,
-    )
+    title = words.one_line(titles.of(session, transcript, size) or session.request or session.id[:8], 60)
+    is_working = is_running and session.is_working
     activity = (
         ("working" if is_working else "idle")
         if is_running

@@ -86,15 +86,11 @@ class Workspace:
         began = time.monotonic()
         try:
             if found := git_status.inspect(self.path):
-                snapshot.branch, snapshot.commit, snapshot.changes = (
-                    found.branch,
-                    found.commit,
-                    len(found.changed),
-                )
-                snapshot.unfinished, snapshot.conflicts = (
-                    git_status.operation_in(self.path),
-                    len(found.conflicted),
-                )
+                snapshot.branch = found.branch
+                snapshot.commit = found.commit
+                snapshot.changes = len(found.changed)
+                snapshot.unfinished = git_status.operation_in(self.path)
+                snapshot.conflicts = len(found.conflicted)
             if found and self.base:
                 snapshot = _with_standing(snapshot, self.base)
         except ProjectError as error:

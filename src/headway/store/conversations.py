@@ -220,10 +220,8 @@ def in_channel(db: Connection, channel_id: str) -> list[Listed]:
         threads.c.place.startswith(f"{channel_id}:", autoescape=True)
     )
     here |= conversations.c.id.in_(guests) & _WENT_ON
-    rows, queued = (
-        db.execute(_WITH_SESSION.where(here).order_by(conversations.c.updated_at.desc())),
-        queue_depths(db),
-    )
+    rows = db.execute(_WITH_SESSION.where(here).order_by(conversations.c.updated_at.desc()))
+    queued = queue_depths(db)
     return [Listed(*_records(body, *rest), queued.get(body["id"], 0)) for body, *rest in rows]
 
 

@@ -91,10 +91,8 @@ def copies(
     reached = {each["id"] for each in records}
     involved = reached.intersection(spoken_in)
     for record in records:
-        key, texts = (
-            record["id"],
-            [("title", record["title"] or ""), *(("pin", each) for each in record["pins"])],
-        )
+        key = record["id"]
+        texts = [("title", record["title"] or ""), *(("pin", each) for each in record["pins"])]
         for kind, text in (each for each in texts if phrase.is_in(each[1])):
             yield Copy(f"A conversation's {kind}", erasure(RECORDS, key, key), text=text)
         if key in involved or pruned(record, phrase.is_in) != record:

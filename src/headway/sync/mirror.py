@@ -154,9 +154,8 @@ class Mirror:
             output = (running := self.git(*arguments)).output(given)
         except GitError as error:
             raise DamagedMirror(f"Cannot use {self._path}: {error}") from error
-        if (
-            "corrupt" in running.warnings or "is empty" in running.warnings
-        ):  # It calls such an object missing.
+        # Git only warns of a damaged object, and then calls it missing.
+        if "corrupt" in running.warnings or "is empty" in running.warnings:
             raise DamagedMirror(f"Cannot use {self._path}: {running.warnings}")
         return output
 

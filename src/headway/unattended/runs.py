@@ -38,10 +38,8 @@ def advance(db: Connection, agent: Agent | None, key: str, may_start: bool, now:
     """Send, cancel or end a job, as far as that is due. An ended one has an `outcome` and is still active."""
     if (job := jobs.lock(db, key)) is None or not job.is_active or job.outcome:
         return job
-    loaded, cancelled = (
-        conversations.load(db, job.message.conversation),
-        JobOutcome(status=JobStatus.CANCELLED, error="It was cancelled before it began."),
-    )
+    loaded = conversations.load(db, job.message.conversation)
+    cancelled = JobOutcome(status=JobStatus.CANCELLED, error="It was cancelled before it began.")
     if loaded is None or (job.is_cancelled and not job.is_sent):
         return jobs.change(db, key, outcome=cancelled)
     if not job.is_sent:

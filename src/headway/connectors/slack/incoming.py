@@ -51,10 +51,8 @@ def from_message(message: Json, channel: str, bot: str, names: Mapping[str, str]
     written = all_text(message) if is_bot else message.get("text") or ""
     text, mentions = re.subn(rf"<@{bot}(\|[^>]*)?>:? ?", "", written)
     thread = message.get("thread_ts")
-    shared, tables = (
-        filter(is_shared, message.get("attachments", [])),
-        [] if is_bot else pasted_tables(message),
-    )
+    shared = filter(is_shared, message.get("attachments", []))
+    tables = [] if is_bot else pasted_tables(message)
     return Incoming(
         id=message["ts"],
         channel=channel,

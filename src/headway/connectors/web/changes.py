@@ -36,11 +36,9 @@ async def undo(sources: Sources, request: web.Request) -> Json:
 
 async def _look(sources: Sources, request: web.Request, action: str) -> Json:
     """The diff, and the action's preview. With `only`, the diff of that one file, at length."""
-    subject, name, only = (
-        await sources.subject(request),
-        request.match_info["name"],
-        request.query.get("only"),
-    )
+    subject = await sources.subject(request)
+    name = request.match_info["name"]
+    only = request.query.get("only")
     caller, has_folder = sources.caller(subject), not _lacks_worktree(sources, subject)
 
     def look(project: Project) -> Json:

@@ -106,10 +106,8 @@ async def _brief(sources: Sources, subject: Subject, workspace: Workspace) -> st
     if isinstance(subject, SessionRecord):
         return str(await asyncio.to_thread(own_brief, workspace.folder, subject))
     record, folder = subject.conversation, workspace.folder
-    owed, percent = (
-        stored.owed_now(record, subject.session),
-        sources.config.agents[record.address.agent].brief.max_percent,
-    )
+    owed = stored.owed_now(record, subject.session)
+    percent = sources.config.agents[record.address.agent].brief.max_percent
     found = await asyncio.to_thread(stored.material, sources.store, folder, record)
     return str(await asyncio.to_thread(stored.brief, folder, found, owed, percent))
 

@@ -46,9 +46,8 @@ def explain(every: Histories, query: str, limit: int) -> Json | None:
     parts = [part for each in copies if (part := _part(named, each, limit, len(copies) > 1))]
     if not parts and problems:
         raise problems[0]
-    if any(
-        each["answers"] for each in parts
-    ):  # A copy with no answer must not seem to deny the one that has.
+    # A copy with no answer must not seem to deny the one that has.
+    if any(each["answers"] for each in parts):
         parts = [each | {"rest": [line for line in each["rest"] if line != why.UNKNOWN]} for each in parts]
         parts = sorted(
             (each for each in parts if each["answers"] or each["rest"]), key=lambda each: not each["answers"]

@@ -33,10 +33,8 @@ async def search(sources: Sources, request: web.Request) -> Json:
         storable(request.query.get(name, "").strip()[: rendering.QUERY_CHARACTERS])
         for name in ("q", "after", "before", "branch", "person", "file")
     )
-    filters, limit = (
-        Filters(after, before, branch, person, file),
-        min(number(request, "limit") or LISTED, MOST),
-    )
+    filters = Filters(after, before, branch, person, file)
+    limit = min(number(request, "limit") or LISTED, MOST)
     return await histories.read(sources, partial(_answer, query, filters, limit))
 
 

@@ -163,10 +163,8 @@ def _spending(db: Connection, agent: Agent, now: float) -> Json:
             "limit": standing.limit if standing else None if is_run else agent.budget.per_person_daily_usd,
         }
 
-    of_today, everyone = (
-        {each.key: each.usd for each in totals("person", today)},
-        budgets.daily(db, agent, EVERYONE, now),
-    )
+    of_today = {each.key: each.usd for each in totals("person", today)}
+    everyone = budgets.daily(db, agent, EVERYONE, now)
     if agent.budget.unattended_daily_usd:
         periods = [
             period("People today", everyone, today, of_runs=False),

@@ -16,9 +16,8 @@ def lines_defining(lines: list[str], name: str) -> range | None:
     *outer, inner = re.split(r"\.|::", name)
     for each in outer:
         around = _definition(lines, within, each)
-        within = (
-            around if around and _definition(lines, around, inner) else within
-        )  # In Go, methods stand apart.
+        if around and _definition(lines, around, inner):  # In Go, methods stand apart.
+            within = around
     return _definition(lines, within, inner)
 
 

@@ -23,7 +23,8 @@ NARRATION = re.compile(
 )
 # That it is about to look at something, or has seen it, explains no change even with a reason.
 LOOKING = re.compile(
-    r"\W*(?:(?:now )?let(?: me|'s) (?:also )?(?:check|look|see|read|run|verify|find)\b|i see(?: the \w+)?\W*$)",
+    r"\W*(?:(?:now )?let(?: me|'s) (?:also )?(?:check|look|see|read|run|verify|find)\b"
+    r"|i see(?: the \w+)?\W*$)",
     re.IGNORECASE,
 )
 REASON = re.compile(

@@ -229,10 +229,8 @@ def _stretches(patch: bytes) -> list[Stretch]:
 
 def _changed(path: str, hunks: Sequence[diffs.Hunk]) -> Iterator[Stretch]:
     """What it added, and what it removed and put nothing in the place of."""
-    added, removed = (
-        [each.added for each in hunks if each.added],
-        [each.removed for each in hunks if not each.added],
-    )
+    added = [each.added for each in hunks if each.added]
+    removed = [each.removed for each in hunks if not each.added]
     for texts, is_removed in ((added, False), (removed, True)):
         if lines := [line for each in texts for line in fingerprints.of_lines(each[:-1])]:
             yield Stretch(

@@ -190,10 +190,8 @@ class LocalHistory(SqliteFile):
     def _with_new_transcripts(self, known: Sources) -> Sources:
         """Each gets a bookmark at once, so that only what has changed since need be looked at next time."""
         folders = sorted([path, each.since] for path, each in self.repository.folders.items())
-        scan, last = (
-            {"of": [claude_home(), folders], "at": time.time()},
-            self.run_here(bookmarks.get, *SCAN).reader or {},
-        )
+        scan = {"of": [claude_home(), folders], "at": time.time()}
+        last = self.run_here(bookmarks.get, *SCAN).reader or {}
         found = dict(
             finding.changed_since(self.repository, last["at"] if last.get("of") == scan["of"] else 0, known)
         )

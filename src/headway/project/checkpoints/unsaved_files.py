@@ -108,9 +108,8 @@ def _sort_out(root: str, path: str) -> tuple[list[str], dict[str, str]]:
         if ".git" in (parts := each.split("/")):
             others["/".join(parts[: parts.index(".git")]) or each] = REPOSITORY
         elif why := why_not_saved(root, each, facts := os.lstat(f"{root}/{each}")):
-            if stat.S_ISREG(facts.st_mode) or stat.S_ISDIR(
-                facts.st_mode
-            ):  # A socket or a pipe holds nothing.
+            # A socket or a pipe holds nothing.
+            if stat.S_ISREG(facts.st_mode) or stat.S_ISDIR(facts.st_mode):
                 others[each] = why
         else:
             fitting.append(each)
