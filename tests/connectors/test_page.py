@@ -303,7 +303,10 @@ async def test_a_diff_has_every_file_and_an_undo_or_a_restore_takes_those_that_a
         await page.keyboard.press("Escape")
 
     await dialog.get_by_label("src/app.js").uncheck()
+    await expect(dialog).to_contain_text("Only the ticked files: package-lock.json")
     await confirm("Undo it", ["byproduct", "src/app.js"])
+    await expect(button(log, "Redo")).to_be_visible()
+    await expect(log).to_contain_text("Some changes of")
     await button(log, "Undo").click()
     await confirm("Undo it", ["byproduct"])
     await button(log, "Undo the others too").click()

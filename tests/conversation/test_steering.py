@@ -165,3 +165,19 @@ async def test_a_slash_command_that_steers_is_shown_to_the_channel(world):
     go_on()
     await person.sees("Switched.")
     assert "No, PostgreSQL" in world.sent()
+
+
+async def test_after_a_crash_a_later_task_does_not_run_without_the_correction(world):
+    world.configure(allowed_tools=["Bash"])
+    gateway, person = await world.spawn("start"), OnSlack(world.slack)
+    await at_work(world, person)
+    for text in ("!later then commit", "No, wrong file"):
+        await person.say(text)
+    assert await waiting(person) == ["No, wrong file", "then commit"]
+    await gateway.kill()
+    await world.start()
+    await person.sees("“then commit” waits for that too")
+    await person.ask("!retry", "re: No, wrong file")
+    assert [each.prompt.split("\n\n")[-2:] for each in list(world.model.calls)[1:]] == [
+        ["then commit", "No, wrong file"]
+    ]

@@ -13,7 +13,7 @@ from hypothesis.stateful import RuleBasedStateMachine, precondition, rule
 
 from headway.demo import sandbox
 from headway.project import Project, ProjectError
-from headway.project.checkpoints import restore_log
+from headway.project.checkpoints import restore_log, undone_log
 from headway.project.checkpoints.catalog import Catalog
 from headway.project.checkpoints.turns import TurnRecorder
 from headway.project.checkpoints.undoing import TurnChoice
@@ -120,7 +120,9 @@ def test_only_some_files_and_then_the_rest(repo):
     assert "No turn has a change at typo" in headway("undo", "--only", "typo", cwd=repo, status=1).stderr
     headway("undo", "--only", ".", "--only", "../a", "--yes", cwd=repo / "src")
     assert texts(repo) == {"app.py": "first", "later": "second"} and not (repo / "src").exists()
+    assert undone_log.read(Folder(repo)) == []  # Its exchange still stands in part.
     assert [Project(repo).undo().written for _ in range(2)] == [[], ["app.py"]] and texts(repo) == start
+    assert [each.is_undone for each in undone_log.read(Folder(repo))] == [True, True]
     assert Project(repo).undo(redo=True).written == ["a", "app.py", "src/b"]
 
 

@@ -10,6 +10,7 @@ import re
 import time
 from contextlib import closing
 from datetime import datetime
+from pathlib import Path
 from urllib.parse import urlencode
 
 import pytest
@@ -25,6 +26,7 @@ from headway.store import conversations, inbox, jobs, schedules, spending
 from headway.store.records import Status, own_command
 from headway.store.schema import open_store
 from headway.unattended import scheduler
+from tests.memory.support import commit
 from tests.support.people import OnSlack
 from tests.support.shell import git, headway_async
 from tests.support.steps import bash, write
@@ -345,6 +347,15 @@ async def test_a_retry_of_a_killed_webhook_run_is_the_whole_run_again(world):
         and job.created_at > datetime.fromisoformat(contexts[0]["job"]["completedAt"]).timestamp()
     )
     assert f"Body: {payload}" in shown and "Event: issues" in shown and f"Branch: {branch}" in shown
+    assert "a reply of !diff shows its changes" in result
+    tree = Path(re.search(r"not yet on \S+, in (/\S+)", listed)[1])
+    commit(tree)
+    assert f"1 commit on {branch} (not pushed)" in await shell(world, "jobs")
+    git(world.repo, "merge", branch)
+    assert "merged" in await shell(world, "jobs")
+    git(world.repo, "worktree", "remove", str(tree))
+    git(world.repo, "branch", "-d", branch)
+    assert branch not in await shell(world, "job", job.id)
 
 
 async def test_a_run_is_started_stopped_and_retried_from_the_chat(world):

@@ -152,9 +152,12 @@ def read_any(caller: Caller, key: str) -> Reply:
 def grouped(caller: Caller, found: Found, query: str) -> list[Section]:
     """One section for each exchange."""
     codes, size = {id(hit): code for hit, code in found}, EXCERPTS.get(caller.front, showing.EXCERPT)
+    is_for_an_agent = caller.front is Front.TOOL or (
+        caller.front is Front.SHELL and caller.viewer.own is not None
+    )
 
     def excerpt(text: str, size: int) -> Line:
-        if caller.front is Front.TOOL:  # The agent may copy code or a path from it.
+        if is_for_an_agent:  # It may copy code or a path from it.
             return [showing.excerpt(text, query, size, keeps_lines=True)]
         return list(showing.marked(showing.excerpt(text, query, size), query))
 

@@ -16,7 +16,16 @@ from headway.replies import words
 from headway.replies.reply import Button, Line, Reply, mono, say, say_lines
 from headway.status import notices
 from headway.store import drafts, inbox, jobs, outbox
-from headway.store.records import Address, ConversationState, Handoff, InboxMessage, Mark, Status, reply_from
+from headway.store.records import (
+    Address,
+    ConversationState,
+    Handoff,
+    InboxMessage,
+    Mark,
+    MessageKind,
+    Status,
+    reply_from,
+)
 from headway.store.run_records import JobOutcome, JobStatus
 from headway.store.signals import Measurement, StoredDraft
 
@@ -135,8 +144,9 @@ def _conclude_answer(live: LiveConversation, turn: Turn, failure: Failure | None
         buttons=files.buttons,
         mention=None if failure else _person_to_notify(live, turn),
     )
+    label = ending if active.has_begun else None  # Else the history has no request for it to follow.
     live.work.mark(
-        Mark(kind="turn", label=ending, cost_usd=active.cost, changes=[each._asdict() for each in changes])
+        Mark(kind="turn", label=label, cost_usd=active.cost, changes=[each._asdict() for each in changes])
     )
     live.writer.end_turn(has_failed=failure is not None and failure.cause is not Cause.STOPPED)
     if failure and active.has_begun:
@@ -155,7 +165,8 @@ def _about_run(live: LiveConversation, asked: InboxMessage, files: str | None) -
         run.work = f"{files.removeprefix('📝 ')}, in {live.workspace.path}"
     work = f": {run.work}" if run and run.work and live.record.worktree else ""
     again = f" · !retry {asked.job} runs it again" if live.turn.denied else ""
-    return f"⏰ {asked.author_name}, {asked.job}{work}{again}"
+    diff = " · a reply of !diff shows its changes" if files else ""
+    return f"⏰ {asked.author_name}, {asked.job}{work}{diff}{again}"
 
 
 def _conclude_compaction(live: LiveConversation, turn: Turn, failure: Failure | None) -> None:
@@ -243,10 +254,15 @@ async def recover(live: LiveConversation) -> bool:
         draft = StoredDraft.model_validate(body).progress
         reply = Reply(markdown=draft.text, footer="⚠️ This answer was interrupted.", only_closes_draft=True)
         work.post(reply, draft.address, draft.key, begun_at=draft.begun_at)
+    later = [each for each in await work.query(inbox.open_messages, record.id) if _waits_for_later(each)]
     for messages in turns:
-        for number, place in enumerate(distinct([each.address for each in messages])):
-            work.post(notices.interrupted(messages), place, f"{messages[0].key}/interrupted/{number}")
-        for message in messages:
+        # The agent may never have read what was added to the turn, and that may be a correction.
+        held, later = (later, []) if messages[1:] else ([], later)
+        for number, place in enumerate(distinct([each.address for each in (*messages, *held)])):
+            work.post(notices.interrupted(messages, held), place, f"{messages[0].key}/interrupted/{number}")
+        for message in held:
+            work.stage(inbox.join_turn_of, messages[0].key, message.key)
+        for message in (*messages, *held):
             work.settle(message, Status.INTERRUPTED)
         live.writer.end_turn(has_failed=True)
     if was_busy:
@@ -259,6 +275,12 @@ async def recover(live: LiveConversation) -> bool:
         outcome = JobOutcome(status=JobStatus.FAILED, error=notices.CUT_RUN, branch=branch)
         work.stage(jobs.change_while_active, record.job, outcome=outcome)
     return bool(cut or record.background_tasks or record.job or was_busy)
+
+
+def _waits_for_later(message: InboxMessage) -> bool:
+    """One that can be retried as a paragraph of the turn's prompt."""
+    is_words = message.kind is MessageKind.PROMPT and not (message.is_repository_command or message.trigger)
+    return is_words and message.status is Status.QUEUED and message.timing == "later"
 
 
 def report_files_of_cut_turn(live: LiveConversation, cut_at: float) -> None:

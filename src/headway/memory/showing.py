@@ -13,9 +13,9 @@ from headway.memory.pins import Pin
 from headway.memory.search import Hit, absent_words
 from headway.project.folder import timestamp
 from headway.replies.reply import Mono
+from headway.replies.text import without_controls
 
 EXCERPT, NAME = 400, 80
-CONTROL = re.compile(rf"{terms.COLOUR.pattern}|[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 EDGES = re.compile(r"(\W*)(.*?)(\W*)")
 
 
@@ -47,7 +47,7 @@ def place_in_words(hit: Hit) -> str:
 
 def excerpt(text: str, query: str, size: int = EXCERPT, keeps_lines: bool = False) -> str:
     """The part of `text` that matches best, by default on one line."""
-    text, wanted = CONTROL.sub("", text).strip() if keeps_lines else one_line(text), weights_of(query)
+    text, wanted = without_controls(text).strip() if keeps_lines else one_line(text), weights_of(query)
     start = ranking.best_start(text, wanted, size)
     start = text.find(" ", start, start + 20) + 1 or start if start else 0
     return f"{'…' if start else ''}{text[start : start + size]}{'…' if start + size < len(text) else ''}"
@@ -80,4 +80,4 @@ def pins_about(query: str, pins: Iterable[Pin]) -> list[Pin]:
 
 def one_line(text: str) -> str:
     """Tool output can hold a terminal's control codes."""
-    return " ".join(CONTROL.sub("", text).split())
+    return " ".join(without_controls(text).split())

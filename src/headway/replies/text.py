@@ -6,8 +6,8 @@ from collections.abc import Callable
 
 from headway.replies.reply import Line, Link, Mention, Moment, Mono, Reply, Span
 
-# In a person's or an agent's text, these could rewrite the screen or reach the clipboard.
-CONTROL = re.compile(r"\x1b\[[\d;]*m|[\x00-\x08\x0b-\x1f\x7f-\x9f]")
+# In a person's or an agent's text, these could rewrite the screen, reverse a line or reach the clipboard.
+CONTROL = re.compile(r"\x1b\[[\d;]*m|[\x00-\x08\x0b-\x1f\x7f-\x9f\u202d\u202e]")
 
 Style = Callable[[str], str]
 

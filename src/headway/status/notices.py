@@ -189,14 +189,14 @@ def read_by_agent(message: InboxMessage) -> Reply:
     return say(f"{READ_EMOJI} The agent has read {quoted(message)}.")
 
 
-def interrupted(messages: Sequence[InboxMessage]) -> Reply:
-    """`messages` are those of one turn."""
+def interrupted(messages: Sequence[InboxMessage], held: Sequence[InboxMessage] = ()) -> Reply:
+    """`messages` are those of one turn, and `held` were to follow it."""
     return say_lines(
         [f"⚠️ Headway was stopped while it worked on {quoted(*messages)}, so that was interrupted."],
         [
             "Some of it may have been done. It will not run again unless you send ",
             _how_to_retry(messages[0]),
-            ".",
+            f". {quoted(*held)} waits for that too." if held else ".",
         ],
         buttons=[_retry(messages[0])],
     )

@@ -1,16 +1,19 @@
 """A run as the chat, the shell and the web page show it: what holds it back, and what work it left."""
 
+import os
 import time
 from contextlib import suppress
+from pathlib import Path
 
 from sqlalchemy import Connection
 
 from headway import budgets
 from headway.config.settings import Agent
 from headway.project.folder import ProjectError
-from headway.project.git import branches
+from headway.project.git import branches, git_status
 from headway.replies import words
 from headway.status.report import iso, standing_of
+from headway.status.workspace import look_at_branch
 from headway.store import conversations, jobs, schedules
 from headway.store.git_records import GitSnapshot, Worktree
 from headway.store.run_records import Job, JobStatus, ScheduleState
@@ -100,14 +103,31 @@ def _work_of(db: Connection, job: Job, agent: Agent | None) -> tuple[str | None,
     loaded = conversations.load(db, job.message.conversation)
     if not (loaded and (own := loaded[0].worktree)):
         return None, None
-    if own.exists:
-        return own.branch, work_in(own, loaded[0].workspace)
     if not (agent and loaded[0].runs_here):
-        return None, "its worktree is removed"
+        return (
+            (own.branch, work_in(own, loaded[0].workspace))
+            if own.exists
+            else (None, "its worktree is removed")
+        )
+    if own.exists and os.path.isdir(own.path):
+        return own.branch, work_in(own, _afresh(own, loaded[0].workspace))
     tip = None
     with suppress(ProjectError):
         tip = branches.commit_of(agent.folder, own.branch)
     parts = [f"commits on {own.branch}"] if tip not in (None, own.base) else []
-    if own.saved_as:
-        parts.append(f"uncommitted changes in checkpoint {own.saved_as}, not on its branch")
-    return own.branch if tip else None, ", and ".join(parts) or None
+    if own.saved_as and not own.exists:
+        parts.append(
+            f"uncommitted changes in checkpoint {own.saved_as}, not on its branch (!diff shows them)"
+        )
+    return own.branch if tip else None, ", and ".join(parts) or (
+        "its worktree is gone" if own.exists else None
+    )
+
+
+def _afresh(own: Worktree, last: GitSnapshot | None) -> GitSnapshot | None:
+    """The files take long to look through, so that is done only where the run left some uncommitted."""
+    with suppress(ProjectError):
+        status = None if last and last.changes == 0 else git_status.inspect(own.path)
+        seen = look_at_branch(Path(own.path), branches.Base(own.base, own.base_branch))
+        return seen.changed(changes=len(status.changed) if status else 0)
+    return last

@@ -72,6 +72,10 @@ def claim(db: Connection, key: str, by: str) -> bool:
     )
 
 
+def join_turn_of(db: Connection, claimed: str, key: str) -> None:
+    claim(db, key, db.scalar(select(inbox.c.claimed_by).filter_by(key=claimed)) or "")
+
+
 def settle(db: Connection, key: str, status: Status) -> None:
     """A message that a turn puts back goes ahead of those that wait for a turn of their own.
 

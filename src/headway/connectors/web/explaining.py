@@ -15,11 +15,11 @@ from headway.commands.caller import Caller, Front
 from headway.connectors.web.headings import Headings
 from headway.connectors.web.histories import Histories, History
 from headway.errors import HeadwayError
-from headway.memory import showing
 from headway.memory.access import Viewer
 from headway.memory.code import targets
 from headway.memory.code.targets import Change, Files, Lines, Target
 from headway.project.git.head import branch_of
+from headway.replies.text import without_controls
 from headway.store import conversations
 from headway.types import Json
 
@@ -46,6 +46,10 @@ def explain(every: Histories, query: str, limit: int) -> Json | None:
     parts = [part for each in copies if (part := _part(named, each, limit, len(copies) > 1))]
     if not parts and problems:
         raise problems[0]
+    if not parts and is_asked and OF_A_CHANGE.fullmatch(given):
+        raise HeadwayError(
+            f"No repository here has {given[:80]}. A colleague's commit must be fetched first."
+        )
     # A copy with no answer must not seem to deny the one that has.
     if any(each["answers"] for each in parts):
         parts = [each | {"rest": [line for line in each["rest"] if line != why.UNKNOWN]} for each in parts]
@@ -133,9 +137,7 @@ def _part(named: Headings, copy: Copy, limit: int, has_others: bool) -> Json | N
         if is_the_usual_place
         else " · ".join(filter(None, [history.name, branch_of(str(folder))])),
         "change": target.title if isinstance(target, Change) else None,
-        "text": showing.CONTROL.sub("", target.stretch.text[: why.QUOTED])
-        if isinstance(target, Lines)
-        else None,
+        "text": without_controls(target.stretch.text[: why.QUOTED]) if isinstance(target, Lines) else None,
         "answers": [
             named.of_exchange(reason.share.edit, code)
             | {"id": why.entry_to_read(reason), "lines": why.described(target, reason)}

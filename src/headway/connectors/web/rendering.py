@@ -19,6 +19,7 @@ from headway.memory.code.states import Code
 from headway.memory.exchanges import Outcome
 from headway.memory.search import as_hits
 from headway.replies.reply import Reply
+from headway.replies.text import without_controls
 from headway.store.records import InboxMessage
 from headway.types import Json
 
@@ -95,7 +96,7 @@ def _entry(entry: HistoryEntry, wanted: Wanted) -> Json:
     is_wanted = entry.id == wanted.id
     cut = CUT_OF_HIT if is_wanted else CUT
     begin = max(wanted.start - cut // 2, 0) if is_wanted and len(entry.text) > cut else 0
-    text = showing.CONTROL.sub("", entry.text[begin : begin + cut])
+    text = without_controls(entry.text[begin : begin + cut])
     tree, marked = markdown(text) if entry.kind is Kind.AGENT else None, None
     if is_wanted and wanted.query and tree:
         tree = _with_marks(tree, wanted.query)

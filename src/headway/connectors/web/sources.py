@@ -18,6 +18,7 @@ from headway.history.intake import Scrub
 from headway.memory.access import Viewer
 from headway.memory.session_record import SessionRecord
 from headway.project.checkpoints.catalog import Catalog
+from headway.project.checkpoints.checkpoint import Turn
 from headway.project.folder import ProjectError
 from headway.project.git.process import git_text
 from headway.status import listing, plain_sessions
@@ -106,21 +107,20 @@ class Sources:
         viewer = Viewer(self.workspace(subject).path, store=self.store, scrub=self.scrub)
         return Caller(Front.PAGE, viewer, owner_of(subject), place="")
 
-    async def turns(self, subject: Subject) -> dict[str, str] | None:
-        """For each turn whose checkpoint is kept: "undo", "redo", or "both" where an undo left some files.
+    async def turns(self, subject: Subject) -> dict[str, list[str]] | None:
+        """What can be done with each turn whose checkpoint is kept. None if its files cannot be read here."""
 
-        None if its files cannot be read here.
-        """
+        def actions(turn: Turn) -> list[str]:
+            if not turn.undone:
+                return ["undo"]
+            return ["redo", *(["undo"] if turn.can_be_undone else ["rest"] if turn.undone.left else [])]
 
-        def find() -> dict[str, str]:
+        def find() -> dict[str, list[str]]:
+            saved = Catalog(self.workspace(subject).folder).newest_first()
             return {
-                each.name: "undo"
-                if turn.can_be_undone
-                else "both"
-                if turn.undone and turn.undone.left
-                else "redo"
-                for each in Catalog(self.workspace(subject).folder).newest_first()
-                if (turn := each.turn) and each.owner == owner_of(subject)
+                each.name: actions(each.turn)
+                for each in saved
+                if each.turn and each.owner == owner_of(subject)
             }
 
         with suppress(web.HTTPConflict, ProjectError):

@@ -17,6 +17,7 @@ MIXED = "A restore or an undo stopped part way, so some files are from before it
 HEADLINES = {
     "restore": ("The folder was restored to {}", "a checkpoint"),
     "undo": ("The changes of {} were undone", "a turn"),
+    "partial undo": ("Some changes of {} were undone", "a turn"),
     "redo": ("The changes of {} were made again", "a turn"),
     "mixed": (MIXED, ""),
 }

@@ -3,7 +3,7 @@
 import os
 import shlex
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Set
 from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
 from hashlib import sha256
@@ -43,6 +43,7 @@ class Plan:
     not_compared: dict[str, str] = field(default_factory=dict)
     warnings: list[str] = field(default_factory=list)
     only: list[str] = field(default_factory=list)
+    is_partial: bool = False  # For an undo: some of the turn's own changes stay.
     widest: FileChanges | None = None  # For an undo: what it would do if it took the unnamed files too.
     left: list[str] = field(default_factory=list)
     lost: dict[str, str] = field(default_factory=dict)
@@ -88,7 +89,8 @@ class Restorer:
                     saver.note_last_seen(saver.snapshots.take())
             if preview.changes_anything:
                 saved, paths = plan.checkpoint, restore_log.in_words(preview.written, preview.deleted)
-                news = LoggedRestore(time.time(), folder.worktree, plan.action, paths, by, saved.name)
+                action = "partial undo" if plan.is_partial else plan.action
+                news = LoggedRestore(time.time(), folder.worktree, action, paths, by, saved.name)
                 restore_log.add(folder, news._replace(owner=undo.owner, place=undo.place))
             saver.prune_if_due()
         return replace(preview, undo=undo)
@@ -218,6 +220,7 @@ def plan_restore(
         else [],
     )
     if files or only:
+        plan.only = only
         _plan_files(folder, saver, plan, set(only))
     elif not checkpoint.tree:
         plan.not_compared = {"the working files": "this checkpoint holds the state only"}
@@ -280,12 +283,16 @@ def _place(branch: str | None, commit: str | None) -> str:
 def _turns_affected(saver: Saver, plan: Plan) -> list[tuple[str, float, bool]]:
     """Each turn's owner and time, and whether the plan takes its changes back or else brings them back."""
     target, paths = plan.checkpoint, plan.files.differences.keys()
-    if not paths:
+    if not paths or plan.is_partial:
         return []
     if plan.undo_label != triggers.BEFORE_RESTORE:
         return [(str(target.owner), target.created_at, plan.undo_label == triggers.BEFORE_UNDO)]
+
+    def is_affected(changed: Set[str]) -> bool:
+        return bool(changed & paths) and (not plan.only or changed <= paths)
+
     return [
         (str(each.owner), each.created_at, each.created_at >= target.created_at or bool(each.turn.undone))
         for each in _all_here(saver)
-        if each.turn and each.turn.change and not paths.isdisjoint(differences_of(saver, each))
+        if each.turn and each.turn.change and is_affected(differences_of(saver, each).keys())
     ]

@@ -85,12 +85,9 @@ def plan_undo(
         plan.with_state, plan.with_pins = True, not folder.has(pin_file.FILE)
     paths = [*turn.undone_paths, *sorted(asked - spared - plan.files.kept.keys())]
     rest = remaining.keys() - paths
-    undone = Undone(
-        time.time(),
-        paths,
-        is_partial=bool(only and turn.can_be_undone and rest.difference(turn.unnamed, turn.kept)),
-        left=sorted(rest.intersection(turn.unnamed)) if only else plan.left,
-    )
+    plan.is_partial = bool(only and turn.can_be_undone and rest.difference(turn.unnamed, turn.kept))
+    left = sorted(rest.intersection(turn.unnamed)) if only else plan.left
+    undone = Undone(time.time(), paths, plan.is_partial, left)
     if plan.files.differences or not only:
         plan.when_done = lambda: saver.catalog.replace(saved._replace(turn=turn._replace(undone=undone)))
     return plan

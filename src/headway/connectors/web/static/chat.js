@@ -63,7 +63,7 @@ export function chat(id, limits, on) {
     const wasDraft = article.classList.contains("draft");
     if (shown.has(entry.key) && !wasDraft && reply?.is_draft) return;
     const turn = reply && turnOf(reply);
-    const next = turn && (turns[turn] ?? (isNew && "undo"));
+    const next = turn && (turns[turn] ?? (isNew && ["undo"]));
     const fingerprint = JSON.stringify([reply ?? entry, entry.used ?? [], next, turn && entry.at]);
     if (article.fingerprint === fingerprint) return;
     // A revised request stays where it was. A killed turn's files are posted late, and stored at its time.

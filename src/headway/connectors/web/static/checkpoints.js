@@ -15,15 +15,19 @@ const RESTORE = {
   explanation: "A restore undoes the changes below. With some files unticked, it restores only the others, and no state. The present is checkpointed first.",
   outcome: (done) => `Restored. To undo it, restore the checkpoint “${done.undo_title}”.`,
 };
+const UNDO = {
+  opener: "Undo",
+  label: "Undo it",
+  route: "undo",
+  choosesFiles: true,
+  explanation: "This takes back the ticked files' changes, and leaves later ones. The present is checkpointed first.",
+  outcome: () => "Undone. The turn's Redo button reverses that.",
+};
 const OF_A_TURN = {
-  undo: {
-    label: "Undo it",
-    route: "undo",
-    choosesFiles: true,
-    explanation: "This takes back the ticked files' changes, and leaves later ones. The present is checkpointed first.",
-    outcome: () => "Undone. The turn's Redo button reverses that.",
-  },
+  undo: UNDO,
+  rest: { ...UNDO, opener: "Undo the others too", query: "?all", takesAll: true },
   redo: {
+    opener: "Redo",
     label: "Redo it",
     route: "redo",
     query: "?redo",
@@ -52,23 +56,21 @@ export function checkpointList(id, { listed, total }, isReadOnly, showMore, onRe
   ];
 }
 
-/** `next` is "undo", "redo" or "both", or nothing once the turn's checkpoint is gone. */
+/** `next` has keys of OF_A_TURN. There is none once the turn's checkpoint is gone. */
 export function turnButtons(id, name, next, isReadOnly) {
   const path = `${pathOf(id)}/turns/${encodeURIComponent(name)}`;
   const opening = (label, key, action) =>
     button(label, () => inspect(path, "What this turn changed", action), { "data-key": `${key} ${name}` });
   if (!next) return h("span", { class: "muted" }, "Its checkpoint is no longer kept.");
   if (isReadOnly) return opening("Diff", "diff");
-  return [
-    opening("Diff", "diff"),
-    next === "undo" ? opening("Undo", "undo", OF_A_TURN.undo) : opening("Redo", "undo", OF_A_TURN.redo),
-    next === "both" && opening("Undo the others too", "rest", { ...OF_A_TURN.undo, query: "?all", takesAll: true }),
-  ];
+  // The first keeps its key, and so the focus, when Undo turns into Redo.
+  return [opening("Diff", "diff"), ...next.map((each, index) => opening(OF_A_TURN[each].opener, `act${index}`, OF_A_TURN[each]))];
 }
 
 /** With no `action`, it only shows the diff. */
 async function inspect(path, title, action, onDone) {
   const body = h("div", { class: "body", onchange: () => review() }, muted("Comparing…"));
+  const summary = h("div");
   const outcome = h("p", { role: "status" });
   const fail = (error) => show(outcome, h("span", { class: "error" }, error.message));
   const confirm = action && button(action.label, act, { class: "danger", "aria-disabled": "true" });
@@ -93,7 +95,9 @@ async function inspect(path, title, action, onDone) {
   const chosen = () => (boxes().every((each) => each.checked === each.defaultChecked) ? null : boxes().filter((each) => each.checked));
 
   function review() {
-    if (action) confirm.ariaDisabled = chosen() ? !chosen().length : Boolean(preview.verdict);
+    if (!action) return;
+    confirm.ariaDisabled = chosen() ? !chosen().length : Boolean(preview.verdict);
+    show(summary, changes(chosen() ? { ...preview, groups: { "Only the ticked files": chosen().map((each) => each.value), ...lostOnly(preview) }, verdict: null } : preview));
   }
 
   function tickAll() {
@@ -111,7 +115,7 @@ async function inspect(path, title, action, onDone) {
         (taken.has(name) || left.has(name)) && h("input", { type: "checkbox", value: name, checked: taken.has(name), "aria-label": name });
       show(
         body,
-        action ? changes(preview) : changes({ warnings: [], groups: lostOnly(preview) }),
+        action ? summary : changes({ warnings: [], groups: lostOnly(preview) }),
         action && preview.files.length > 0 && (!preview.verdict || left.size > 0) && h("p", {}, action.explanation),
         left.size > 0 && h("p", {}, button("Tick all", tickAll)),
         preview.files.map((each) => fileDiff(path, each, box(each), preview.files.length <= FILES_SHOWN_AT_ONCE)),
