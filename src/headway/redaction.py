@@ -66,7 +66,8 @@ PRIVATE_KEY = (
 )
 # These are matched in lower case. The group is the secret.
 IN_CONTEXT = {
-    "://": r"://[^\s:/@]{0,100}+:(?!\d{1,5}(?:[/?#]|$))([^\s/\"'`]{1,200})@(?=[\w\[])",
+    "://": r"://(?:[^\s:/]{0,100}+:(?!\d{1,5}(?:[/?#]|$))|(?=[\w-]{0,80}\d)(?=[\w-]{20,200}@))"
+    r"([^\s/\"'`]{1,200}|[\w+/=]{8,200}+)@(?=[\w\[])",
     "authorization": r"authorization\\?[\"']?\]?\s?[:=,] ?\\?[\"'`]?(?:(?:bearer|basic|token|bot|apikey) "
     r"|(?=[\w.~+/=-]{0,40}\d))([\w.~+/=-]{8,}+)(?!\()",
     "bearer ": r"bearer (?=[\w.~+/=-]{0,40}\d)([\w.~+/=-]{16,}+)",
@@ -79,14 +80,24 @@ IN_CONTEXT = {
 STRONG_ENDINGS = ("password", "passwd", "passphrase", "pwd", "pass", "secret")
 WEAK_ENDINGS = ("token", "key", "key_base", "auth", "credential", "credentials")
 KEYWORDS = ("pass", "pwd", "secret", "token", "key", "auth", "credential")
+# As in DB_PASSWORD_PROD. Most other endings, such as that of DB_PASSWORD_FILE, name no secret.
+VARIANT = r"(?:[_-]?v?\d{1,2}|_(?:prod(?:uction)?|live|dev|stag(?:e|ing)|test|qa|local|old|new|backup))"
+SIGN = r"[ \t]{0,20}+(?::=|=>|[:=])(?![=:])(?:\*\*)?[ \t]{0,20}+"
+# After a flag or Docker's ENV, in a call's arguments, in XML, and in Kubernetes. Prose and code do that too.
+LOOSE_SIGN = r"(?: |(?<=[\"']), ?|>|\s{1,40}+value: )(?=[\"']?[^\s\"'<]{0,40}\d)"
 ASSIGNED = (
-    r"[a-z_]{0,6}+\\?[\"']?\]?(?:: ?(?:str|string)\b)?"
-    r"(?P<sign>[ \t]{0,20}+(?::=|=>|[:=])(?![=:])[ \t]{0,20}+)"
-    r"(?:\\?(?P<quote>[\"'`])(?P<quoted>[^\n]{1,500}?)\\?(?P=quote)|(?P<bare>[^\s\"'`,;&\\]{1,500}+))"
+    rf"(?P<ending>[a-z_]{{0,6}}?){VARIANT}?\\?(?:[\"'`]|\*\*)?\]?(?:: ?(?:str|string)\b)?"
+    rf"(?:(?P<sign>{SIGN})|(?P<loose>{LOOSE_SIGN}))"
+    r"(?:b?\\?(?P<quote>[\"'`])(?P<quoted>[^\n]{1,500}?)\\?(?P=quote)|(?P<bare>[^\s\"'`,;&\\]{1,500}+))"
 )
 NAME = r"[\w.-]*$"
+REST_OF_A_WORD = r"(?:[,;&][^\s\"'`,;&\\]{1,500}+){0,20}+"
+OPAQUE = r"(?![\w-]*[_-][A-Za-z]+$|\d+$)(?=.*[A-Za-z])[^\s<]{8,}"
 KIND_OF_KEY = r"(?i)(?:api|access|secret|private|signing|encryption|master|license|auth|account|app)[_-]?key"
-PLACEHOLDER = r"(?i)\[hidden|\$[\w{(]|[<{%]|[*x.…•]{3}|your|redacted|.*(?:\$\{|\.\.\.$)"
+PLACEHOLDER = (
+    r"(?i)\[hidden|\$(?:[{(]|(?-i:[A-Z_\d]+|[a-z_][A-Za-z_]*\d?)\b)"
+    r"|[<{%]|[*x.…•]{3}|your|redacted|.*(?:\$\{|\.\.\.$)"
+)
 CODE = r"(?i).*[(\[{<]|\w+array\b|[*&!]?[a-z_]\w*(?:\??\.[a-z_]\w*)+!?$|[~.]*/"
 CAMEL_CASE = r"!*[A-Za-z]+\d*(?:[A-Z][A-Za-z]{3,})+\W*$"
 NOT_A_VALUE = r"(?i).*(?:pass|secret|token|key)|(?:string|boolean|number|required|optional|undefined|false)$"
@@ -140,14 +151,21 @@ def _assigned_secret(text: str, found: re.Match[str]) -> Span | None:
     """Tells `DB_PASSWORD=hunter2` from code such as `password = read(request)` or `password: str`."""
     start, end = found.span("quoted" if found["quote"] else "bare")
     before = _compiled(NAME).search(text, max(found.start() - 60, 0), found.start())
-    name = (before[0] if before else "") + re.split(r"\W", text[found.start() : start], maxsplit=1)[0]
-    value = text[start:end] if found["quote"] else text[start:end].rstrip(".)}]>")
+    name = (before[0] if before else "") + text[found.start() : found.end("ending")]
     is_variable = name.isupper() and found["sign"] == "="  # As in a shell, or in a .env file.
+    if is_variable and not found["quote"] and (rest := _compiled(REST_OF_A_WORD).match(text, end)):
+        end = rest.end()
+    value = text[start:end] if found["quote"] else text[start:end].partition("</")[0].rstrip(".)}]>")
     is_strong = name.lower().endswith(STRONG_ENDINGS) and not re.search(
-        r"(?i)^(?:old)?pwd$|^pass$|(?-i:[a-z]pass|[A-Z]PASS)$", name
+        r"^(?:OLD)?PWD$|^(?i:pass)$|[a-z]pass$|[A-Z]PASS$", name
     )
     if not (is_strong or name.lower().endswith(WEAK_ENDINGS)) or _compiled(PLACEHOLDER).match(value):
         return None
+    if found["loose"]:
+        is_a_setting = name.startswith("--") or (name.isupper() and "_" in name) or found["loose"] == ">"
+        is_a_secret_s = is_strong or name.lower().endswith("token") or _compiled(KIND_OF_KEY).search(name)
+        is_random = _compiled(OPAQUE).fullmatch(value) and not _compiled(CODE).match(value)
+        return (start, start + len(value)) if is_a_setting and is_a_secret_s and is_random else None
     if not found["quote"] and _compiled(CODE).match(value) and not (is_variable and "(" not in value):
         return None
     has_digit = any(map(str.isdigit, value))

@@ -1,5 +1,6 @@
 """Nothing of a DM reaches a channel, through any command or any tool. New ones join this by themselves."""
 
+import os
 import re
 from collections import deque
 
@@ -35,6 +36,9 @@ ONCE = (
 @pytest.mark.parametrize("isolation", ["worktree", "shared"])
 async def test_no_command_and_no_tool_shows_a_channel_what_a_dm_holds(world, isolation):
     world.slack.post_limit.per_second = 10**6
+    world.env["ENABLE_TOOL_SEARCH"] = os.environ["ENABLE_TOOL_SEARCH"] = (
+        "false"  # Else no call lists the tools.
+    )
     await world.start(chat=CHAT, isolation=isolation, allowed_tools=["Bash(echo *)"], approvers=["U1", "U2"])
     owner, other = OnSlack(world.slack, "D1"), OnSlack(world.slack, "C1", "U2")
     await owner.ask(f"The {SHARED} has a {WORDS['message']}")
@@ -75,7 +79,9 @@ async def test_no_command_and_no_tool_shows_a_channel_what_a_dm_holds(world, iso
         )
 
     values = [SHARED, f"{SHARED}.py", entry, session.id, "--uncommitted"]
-    for tool in (each for each in world.model.calls[-1].body["tools"] if each["name"].startswith(OWN_TOOL)):
+    tools = [each for each in world.model.calls[-1].body["tools"] if each["name"].startswith(OWN_TOOL)]
+    assert f"{OWN_TOOL}recall" in [each["name"] for each in tools]
+    for tool in tools:
         schema = tool["input_schema"]
         texts = [name for name in schema.get("required", []) or ["query"] if name in schema["properties"]]
         world.model.plan(Step(tools=[(tool["name"], dict.fromkeys(texts, each)) for each in (*values, "")]))

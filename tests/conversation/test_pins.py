@@ -7,7 +7,8 @@ from headway.demo.model import Step
 from headway.unattended import scheduler
 from tests.conversation.test_walls import tool
 from tests.support.people import OnSlack
-from tests.support.shell import headway_async
+from tests.support.shell import HEADWAY, headway_async
+from tests.support.steps import bash, write
 
 
 async def test_each_scope_reaches_whom_it_should_and_says_who_pinned_it(world):
@@ -65,3 +66,15 @@ async def test_a_run_gets_its_channel_s_pins_and_the_replies_under_its_earlier_r
     await person.ask("!confirm", "Erased")
     sent = await run()
     assert "vendored folder" in sent and "walrus" not in sent
+
+
+async def test_neither_a_restore_nor_the_agent_changes_the_project_s_pins_for_one_who_may_not(world):
+    approver = await world.start(approvers=["U1"], allowed_tools=["Bash(*headway pin *)"])
+    other = OnSlack(world.slack, user="U2")
+    await other.ask("!checkpoint early", "saved")
+    await approver.ask("!pin project: Never drop tables", "Pinned")
+    await other.ask("!restore early --yes", "Only an approver")
+    world.model.plan(bash(f"{HEADWAY[0]} pin --remove 1"), write(world.repo / ".epct/pins.json", "{}"))
+    await other.ask("Go", "asks to use")
+    assert "only people change the pins" in str(world.model.calls[-1].body["messages"])
+    assert "Never drop tables" in await other.ask("!pins", "Pins")

@@ -15,7 +15,7 @@ from headway.context.locating import transcripts
 from headway.demo import sandbox
 from headway.memory.local import history as local
 from headway.memory.local.history import LocalHistory
-from headway.memory.local.origins import address_of
+from headway.project.git.origin import address_of
 from tests.memory.support import Talk, commit, transcript_path
 from tests.memory.test_commands import indexed
 from tests.plugin.in_process import headway
@@ -71,6 +71,25 @@ def test_a_new_clone_finds_it_and_another_project_from_the_same_template_does_no
     git(copy := shutil.copytree(repo, repo.with_name("copy")), "remote", "set-url", "origin", "host:wiki")
     assert indexed(copy) == []
     assert not any("secret" in each.read_text() for each in Path.home().rglob("about.json"))
+
+
+def test_a_clone_that_gets_another_remote_takes_its_own_sessions_and_comes_back_if_all_move(repo):
+    git(repo, "remote", "add", "origin", "host:shop")
+    remember(repo, "a")
+    remember(blog := clone(repo, "blog", remote="host:shop"), "b")
+    assert indexed(repo) == ["a", "b"]
+    git(blog, "remote", "set-url", "origin", "host:blog")
+    assert (indexed(blog), indexed(repo), indexed(clone(repo, "new", remote="host:shop"))) == (
+        ["b"],
+        ["a"],
+        ["a"],
+    )
+    remember(blog, "c")
+    shutil.rmtree(repo.with_name("new"))
+    git(repo, "remote", "set-url", "origin", "host:blog")
+    assert (
+        indexed(repo) == indexed(blog) == indexed(clone(repo, "last", remote="host:blog")) == ["a", "b", "c"]
+    )
 
 
 def test_with_no_remote_a_clone_finds_it_by_the_first_commit(repo):

@@ -52,6 +52,10 @@ def later():
         ("rm ../outside /etc/passwd", "", ""),
         ("prettier --write 'src/**/*.js' docs", "", "src/**/*.js docs"),
         ("npm test; make docs; uv run pytest src; python -m pytest src; grep -r a .; cargo test src", "", ""),
+        ("uv run python -m pytest src; ruff check .; black --check .; find . -name '*.py' | wc", "", ""),
+        ("eslint --fix test; touch lint", "", "test lint"),
+        ("timeout -s INT 5 rm a; make >& b; echo >> app.py; cp -rT other src", "a b app.py src", "other"),
+        ("cp other a?p.py; rm [^b]pp.py", "a?p.py app.py [^b]pp.py", "other"),
         ("echo 'unclosed", "", ""),
     ],
 )
@@ -187,6 +191,8 @@ def everything_in(repo):
         "mv .env copy; echo new > .env",
         "sed -i s/only/last/ .env",
         "git clean -fdx",
+        "echo more >> .env",
+        "echo PASSWORD=hunter22>.env",
     ],
 )
 def test_ignored_files_that_a_command_destroys_come_back(ignoring, command):
@@ -228,6 +234,10 @@ def test_a_file_in_a_nested_repository_comes_back_but_the_repository_is_at_risk(
         ("mv large data/moved", True, []),
         ("sh -c 'rm -r large data dev.db node_modules .a.swp'", False, ["data/", "dev.db", "large"]),
         ("sh -c 'mv dev.db other.db; mv large huge; mv data rows'", False, []),
+        ("find data -name rows -delete", False, ["data/deep/rows"]),
+        ("ls data/deep/* | xargs rm", False, ["data/deep/rows"]),
+        ("sh -c 'echo > dev.db'", False, ["dev.db"]),
+        ("sh -c 'mv data/deep/rows data/moved; echo >> dev.db; touch $(echo .en)v'", False, []),
     ],
 )
 def test_what_cannot_be_saved_is_foreseen_and_named_and_no_undo_passes_over_it(

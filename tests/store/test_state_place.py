@@ -4,6 +4,7 @@ import shutil
 
 import pytest
 
+from headway.demo import sandbox
 from headway.store import state_place
 from headway.store.database import StoreError
 from headway.store.state_dir import GATEWAY, StateDir
@@ -65,3 +66,14 @@ def test_a_store_in_use_stays_and_a_second_one_is_never_deleted(repo):
     with pytest.raises(StoreError, match="two stores"):
         state_place.settle(old_state(repo), [repo])
     assert is_whole(repo / ".headway")
+
+
+def test_a_new_clone_finds_it_once_the_old_one_is_gone_and_an_unrelated_repository_does_not(repo):
+    git(repo.parent, "clone", "--quiet", "--bare", str(repo), "remote.git")
+    git(repo, "remote", "add", "origin", str(repo.with_name("remote.git")))
+    state, _ = state_place.settle(old_state(repo), [repo])
+    git(repo.parent, "clone", "--quiet", "remote.git", "second")
+    assert state_place.find(second := repo.with_name("second")) != state
+    shutil.rmtree(repo)
+    assert state_place.find(sandbox.repository(repo, "main", {"other": ""})) != state
+    assert state_place.settle(second, [second]) == (state, False)

@@ -22,6 +22,8 @@ from headway.context.locating import claude_home, folder_name
 from headway.errors import HeadwayError
 from headway.project import location
 from headway.project.checkpoints.turns import WRITING_TOOLS
+from headway.project.folder import Folder
+from headway.project.state import pin_file
 
 MAX_FRAME_BYTES = 256 << 20  # The default of 1 MiB ends a turn that reads a large image.
 HOOK_SECONDS = 300
@@ -109,9 +111,12 @@ def _memory_folder(launch: Launch) -> Path:
 
 def _guard(launch: Launch, scratch: Path) -> sdk.HookCallback:
     closed = _closed_to(launch, scratch)
-    # Otherwise anybody in a channel could have the agent make them an approver, or add a shell hook.
+    # Otherwise anybody in a channel could have the agent make them an approver, add a shell hook, or pin.
     asks = launch.agent.platforms and launch.agent.permission_mode != "bypassPermissions"
-    config = [each for each in launch.host.config.files if asks and each.is_relative_to(launch.folder)]
+    pins = Path(Folder.find(launch.folder, or_repository=True).path(pin_file.FILE))
+    config = [
+        each for each in (*launch.host.config.files, pins) if asks and each.is_relative_to(launch.folder)
+    ]
 
     async def guard(given: Any, *_: Any) -> Any:
         # A worker resumes a session in a temporary config folder, which only Claude Code can name.
@@ -123,7 +128,7 @@ def _guard(launch: Launch, scratch: Path) -> sdk.HookCallback:
         elif config and could_change(config, *call):
             verdict = {
                 "permissionDecision": "ask",
-                "permissionDecisionReason": "It changes Headway's config.",
+                "permissionDecisionReason": "It changes Headway's config, or the project's pins.",
             }
         else:
             return {}

@@ -12,8 +12,10 @@ from headway.agent import session_folders
 from headway.app.installation import Installation
 from headway.chat.threads import IDLE
 from headway.gateway.gateway import Gateway
+from headway.history import erasure
 from headway.memory import old_sessions
 from headway.memory.forgetting import erasing
+from headway.memory.local.forgotten import forgotten_ids
 from headway.project.folder import ProjectError
 from headway.project.git import branches
 from headway.store import conversations, inbox, retention
@@ -62,6 +64,7 @@ async def _delete_old(installation: Installation, store: Store) -> None:
 async def catch_up(installation: Installation, store: Store) -> None:
     with logging_faults("Finishing a forget"):
         await asyncio.to_thread(erasing.finish_unfinished, store)
+        await asyncio.to_thread(erasure.erase_again, store, forgotten_ids())
     with logging_faults("Indexing earlier sessions"):
         await asyncio.to_thread(
             old_sessions.index, store, installation.secrets.scrub, installation.claude_home

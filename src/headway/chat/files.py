@@ -2,10 +2,12 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from urllib.parse import quote
 
 from headway.chat import adapter
 from headway.chat.call import Call
+from headway.chat.senders import may_change_the_project
 from headway.commands import checkpoints as saving
 from headway.commands import diff as diffs
 from headway.commands import file_arguments
@@ -34,9 +36,11 @@ async def checkpoints(call: Call) -> Reply:
 
 async def restore(call: Call) -> Reply:
     name, only, _, state, yes = file_arguments.for_checkpoint(call.argument)
-    return await _run(
-        call, lambda caller, project: restoring.restore(caller, project, name or "", only, state=state), yes
+    is_named = may_change_the_project(call.conversation.agent, call.message)
+    command = partial(
+        restoring.restore, name=name or "", only=only, state=state, may_change_the_project=is_named
     )
+    return await _run(call, command, yes)
 
 
 async def undo(call: Call) -> Reply:

@@ -82,6 +82,7 @@ def restore(
     only: Sequence[str] = (),
     files: bool | None = None,
     state: bool = False,
+    may_change_the_project: bool = True,
 ) -> Preview:
     """Brings a checkpoint back, or `only` some of its files. By default `files` is set if it has any."""
     project = as_seen_by(caller, project)
@@ -97,6 +98,11 @@ def restore(
         )
     with_files = bool(found.files) if files is None else files
     shown = project.preview_restore(found.name, files=with_files, only=only, state=state)
+    if (shown.pinned or shown.unpinned) and not may_change_the_project:
+        files_alone = caller.command("restore", found.name, "--only", ".")
+        raise ProjectError(
+            f"Only an approver may change the project's pins. For the files alone: {files_alone}"
+        )
     act = partial(project.restore, found.name, files=with_files, only=only, state=state)
 
     def carry_out() -> Reply:

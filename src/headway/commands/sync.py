@@ -94,9 +94,8 @@ def _choose(caller: Caller, options: Options) -> tuple[Settings, list[str]]:
         raise HeadwayError("No remote is set. `headway sync --to REMOTE` takes a remote's name or a git URL.")
 
     def changed(old: Settings) -> Settings:
-        return Settings(
-            to or old.remote, old.after if after is None else after, old.excluded | excluded, old.machines
-        )
+        since = old.after if after is None else after
+        return old._replace(remote=to or old.remote, after=since, excluded=old.excluded | excluded)
 
     if options.dry_run:
         return changed(before), []

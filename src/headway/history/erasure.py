@@ -1,7 +1,7 @@
 """Taking entries out of the history, in steps so short that nobody else waits long for the database."""
 
 import time
-from collections.abc import Collection
+from collections.abc import Collection, Set
 
 from headway.context.entries import ERASED
 from headway.history import intake
@@ -22,6 +22,13 @@ def erase(database: Database, ids: Collection[str]) -> bool:
         was_stored |= database.run_here(_erase, some)
         time.sleep(PAUSE_SECONDS if was_stored else 0)
     return was_stored
+
+
+def erase_again(database: Database, ids: Set[str]) -> None:
+    """For a history that may have missed a forget, as one from a backup has."""
+    if erase(database, ids - database.run_here(erased_ids)):
+        drop_deleted_terms(database)
+        empty_the_log(database)
 
 
 def delete(database: Database, condition: str, *values: object) -> bool:

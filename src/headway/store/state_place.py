@@ -4,6 +4,7 @@ It is `.headway` beside the config, unless an agent could read it there or `git 
 it is in Headway's data folder, and a pointer that travels with the config's folder holds its name.
 """
 
+import json
 import os
 import re
 import shutil
@@ -14,11 +15,14 @@ from pathlib import Path
 from headway.locks import is_locked, locked
 from headway.project import location
 from headway.project.folder import replace_file
+from headway.project.git.origin import Origin
+from headway.project.location import GitFolders
 from headway.store.database import FILE_NAME, StoreError
 
 NAME = ".headway"
 POINTER = "moved-to"
 OWNER = "config-folder"  # In a state folder: where its config was at the last start.
+ORIGIN = "origin.json"  # In a state folder: its pointer's name, and what its repository's clones share.
 UNFINISHED = "move-unfinished"  # In a state folder: the original has yet to be deleted.
 
 
@@ -87,13 +91,29 @@ def _in_data_folder(config_folder: Path) -> Path | None:
         owner = Path(location.first_line(str(state / OWNER)))
         is_copy = owner != config_folder and owner.is_dir() and _named_by(owner) == name
         return state if state.is_dir() and not is_copy else None
-    if len(_pointers(config_folder)) > 1 or (config_folder / NAME / FILE_NAME).exists():
+    if (config_folder / NAME / FILE_NAME).exists():
         return None
+    if repository := location.repository_of(str(config_folder)):
+        return _left_by_a_clone(repository, config_folder)
     # Outside a repository the pointer is among the agent's files, where it may have been deleted.
     owners = _all_states().glob(f"*/{OWNER}")
     return next(
         (each.parent for each in owners if location.first_line(str(each)) == str(config_folder)), None
     )
+
+
+def _left_by_a_clone(repository: GitFolders, config_folder: Path) -> Path | None:
+    """The pointer went with an earlier clone's git folder. A clone that still exists keeps its store."""
+    for note in _all_states().glob(f"*/{ORIGIN}"):
+        name, *origin = json.loads(note.read_bytes())
+        is_free = _named_by(Path(location.first_line(str(note.with_name(OWNER))))) != note.parent.name
+        if (
+            is_free
+            and name == _pointers(config_folder)[0].name
+            and Origin.of(repository).is_like(Origin(*origin))
+        ):
+            return note.parent
+    return None
 
 
 def _copy_out(config_folder: Path) -> Path:
@@ -128,6 +148,8 @@ def _link_or_copy(source: str, target: str) -> None:
 def _point_to(state: Path, config_folder: Path) -> None:
     _write_line(state / OWNER, str(config_folder))
     _write_pointer(state, config_folder)
+    if repository := location.repository_of(str(config_folder)):
+        _write_line(state / ORIGIN, json.dumps([_pointers(config_folder)[0].name, *Origin.of(repository)]))
 
 
 def _write_pointer(state: Path, config_folder: Path) -> None:

@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from contextlib import suppress
 
 from headway.errors import HeadwayError, Outdated
-from headway.memory.local.origins import URL, address_of
+from headway.project.git.origin import URL, address_of
 from headway.project.git.process import Git, GitError, fields, git
 from headway.redaction import hide
 from headway.sync.mirror import REFS, Mirror, machines_in

@@ -3,7 +3,7 @@
 import os
 
 from headway.memory.local.identity import Repository
-from headway.memory.local.origins import Origin
+from headway.project.git.origin import Origin
 from headway.project.git.process import Git, git_text
 from headway.sync.format import Identity
 

@@ -18,6 +18,7 @@ KEY = "sync"
 
 
 class Settings(NamedTuple):
+    history: str  # The id of the one that they are for.
     remote: str | None  # A remote's name, or a URL.
     after: float  # No session that began earlier is sent.
     excluded: frozenset[str]
@@ -34,7 +35,10 @@ class Settings(NamedTuple):
 def load(repository: Repository) -> Settings:
     """A machine that has no id gets one, which lasts once `change` has saved it."""
     stored, copy = repository.about.get(KEY, {}), settings_copy.read(repository.git)
+    if copy.get("history", repository.id) != repository.id:  # This clone has become another project.
+        copy = {key: copy[key] for key in ("after", "excluded")}
     return Settings(
+        repository.id,
         stored.get("remote") or copy.get("remote"),
         (copy | stored).get("after", 0),
         frozenset([*stored.get("excluded", ()), *copy.get("excluded", ())]),

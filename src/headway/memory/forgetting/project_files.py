@@ -10,7 +10,7 @@ from headway.project.folder import Folder
 from headway.project.state import error_files, fields, pin_file
 from headway.store.phrases import Copy, Matches, Phrase, blanked
 
-ERROR_TEXTS = {"message", "output", "command"}
+ERROR_TEXTS = {"message", "output", "command", "file"}
 ONLY_AN_APPROVER = "which only an approver may remove."
 ACTIONS = {"lastAction", "recoveryInstructions"}
 

@@ -27,7 +27,7 @@ from headway.memory.edited_files import EditedFiles
 from headway.memory.known_secrets import known_secrets
 from headway.memory.local import finding, mending, stores, upgrading
 from headway.memory.local.forgotten import forgotten_ids
-from headway.memory.local.identity import Repository
+from headway.memory.local.identity import TO_TAKE, Repository
 from headway.memory.local.sqlite_file import Damaged, SqliteFile
 from headway.project.folder import Folder, ProjectError
 from headway.project.git.process import GitError, git_text
@@ -99,7 +99,12 @@ class LocalHistory(SqliteFile):
     ) -> int:
         """Reads what is new. With a `patience`, it returns how many sessions it left for later."""
         deadline = time.monotonic() + (patience or float("inf"))
-        self._erase_the_forgotten()
+        if self.repository.about.get(TO_TAKE):
+            from headway.memory.local.moving import take_sessions
+
+            with self.repository.home.lock("upgrade"):
+                take_sessions(self, FILE)
+        erasure.erase_again(self, forgotten_ids())
         left = self._take_over_old_files(in_haste=patience is not None)
         known = self._with_new_transcripts(self.run_here(bookmarks.sources))
         unread = _unread(known)
@@ -137,7 +142,7 @@ class LocalHistory(SqliteFile):
 
     def read(self, session: str, transcript: str) -> None:
         """What is new in one session, for whoever cannot wait for the others."""
-        self._erase_the_forgotten()
+        erasure.erase_again(self, forgotten_ids())
         for _ in self._in_steps(transcript, session) if transcript else ():
             pass
         self._note_killed_turns([session])
@@ -210,11 +215,6 @@ class LocalHistory(SqliteFile):
                 upgrading.take_over(self, quick)
         return len(old) - len(quick)
 
-    def _erase_the_forgotten(self) -> None:
-        if erasure.erase(self, forgotten_ids() - self.run_here(erasure.erased_ids)):
-            erasure.drop_deleted_terms(self)
-            erasure.empty_the_log(self)
-
     def _note_killed_turns(self, sessions: Collection[str]) -> None:
         plain_sessions.note_killed_turns(
             lambda record: record.id in sessions or record.root in self.repository.trees, self.add
@@ -227,7 +227,7 @@ class LocalHistory(SqliteFile):
         ):
             erasure.drop_deleted_terms(self)
             erasure.empty_the_log(self)
-            mending.note_all_sessions(self)
+            mending.note_all_sessions(self, self.repository.home)
 
     def _is_in_a_store(self, session: str) -> bool:
         if session not in self._is_of_a_gateway:
@@ -260,7 +260,7 @@ class LocalHistory(SqliteFile):
                 yield True
             finally:
                 other.kill()
-        mending.note_all_sessions(self)
+        mending.note_all_sessions(self, self.repository.home)
 
 
 def _is_by_the_user(entry: HistoryEntry) -> bool:

@@ -14,14 +14,15 @@ from hashlib import blake2s
 from typing import NamedTuple
 
 from headway.locks import locked
-from headway.memory.local.origins import Origin, made_at
 from headway.project import location
 from headway.project.folder import CheckpointStore, Directory, ProjectError, explaining_failure
+from headway.project.git.origin import Origin, made_at
 from headway.project.location import GitFolders
 from headway.types import Json, StrPath
 
 NOTE = "history.json"  # In the repository's git folder.
 ABOUT = "about.json"  # In the history's folder.
+TO_TAKE = "to_take"  # In `about`: for each other history, the folders whose sessions belong in this one.
 ID = re.compile(r"[0-9a-f]{16}")
 
 
@@ -37,7 +38,7 @@ class Home(Directory):
     """A history's folder. Only its owner can read anything in it."""
 
     def __init__(self, key: str) -> None:
-        self._path = os.path.join(histories(), key)
+        self.key, self._path = key, os.path.join(histories(), key)
 
     def path(self, *parts: str) -> str:
         return os.path.join(self._path, *parts)
@@ -124,7 +125,10 @@ class Repository:
             note = {}  # This is a copy of the whole folder, which may go its own way.
         others = {each: Home(each) for each in os.listdir(histories())}
         abouts = {key: each.read_or_empty(ABOUT) for key, each in others.items()}
-        key = note.get("id") or _history_of_a_clone(origin, abouts) or os.urandom(8).hex()
+        key, left = note.get("id", ""), None
+        if key in abouts and self._has_left(key, abouts[key], origin):
+            key, left = "", key
+        key = key or _history_of_a_clone(origin, abouts) or os.urandom(8).hex()
         try:
             # With no commit yet, the origin is looked at again the next time.
             is_settled = origin.first_commit or origin.remote
@@ -136,6 +140,12 @@ class Repository:
             key = key if key in abouts else _id_of_a_path(self.root)
         if key not in abouts and (before_git := _id_of_a_path(self.root)) in abouts:
             os.rename(others.pop(before_git).path(), os.path.join(histories(), key))
+        if left:
+            _hand_over(Home(left), Home(key), self.trees)
+        for other in [each for each, about in abouts.items() if _has_come_back(about, key, origin)]:
+            for clone in _clones_of(other, abouts[other]):
+                _notes(clone).write(NOTE, _note_of(clone) | {"id": key})
+            _hand_over(Home(other), Home(key), list(_folders_in(abouts[other])))
         since = max(
             (self._take_folder(git, each) for other, each in others.items() if other != key), default=0
         )
@@ -147,6 +157,14 @@ class Repository:
             here = Stay(max(since, folders.get(self.root, Stay()).since), time.time())
             about["folders"] = folders | {self.root: here}
         return str(key)
+
+    def _has_left(self, key: str, about: Json, origin: Origin) -> bool:
+        """A clone that is given another remote is another project, unless the remote has only moved."""
+        before = _origin_in(about).remote
+        if not (before and origin.remote) or origin.remote in (before, *_folders_in(about)):
+            return False
+        others = (each for each in _clones_of(key, about) if each.top not in self.trees)
+        return any(Origin.of(each).remote != origin.remote for each in others)
 
     def _take_folder(self, git: GitFolders, other: Home) -> float:
         """Returns until when the folder was that other history's, or 0."""
@@ -174,6 +192,29 @@ def _history_of_a_clone(origin: Origin, abouts: dict[str, Json]) -> str | None:
     ]
     alike = [key for key, about in abouts.items() if origin.is_like(_origin_in(about))]
     return next((each[0] for each in (cloned, same_remote, alike) if len(each) == 1), None)
+
+
+def _clones_of(key: str, about: Json) -> list[GitFolders]:
+    """Those that still exist."""
+    found = (location.repository_of(each) for each in _folders_in(about) if os.path.isdir(each))
+    return [each for each in found if each and _note_of(each).get("id") == key]
+
+
+def _has_come_back(about: Json, key: str, origin: Origin) -> bool:
+    """It left the history `key` for a remote that the rest have now moved to. One that syncs stays apart."""
+    return about.get("left") == key and _origin_in(about).remote == origin.remote and "sync" not in about
+
+
+def _hand_over(giver: Home, taker: Home, folders: list[str]) -> None:
+    """The sessions of those folders follow at the next reading. See `moving.py`."""
+    with _changing(giver) as old, _changing(taker) as new:
+        stays = {each: old.get("folders", {}).pop(each, Stay()) for each in folders}
+        new["folders"] = stays | new.get("folders", {})
+        new.setdefault(TO_TAKE, {})[giver.key] = folders
+        if old["folders"]:
+            new["left"] = giver.key
+        else:
+            old.clear()
 
 
 def _take_in_old_note(note: Json, about: Json) -> None:

@@ -14,7 +14,7 @@ from headway.context.locating import find_transcript
 from headway.history import intake
 from headway.history.passages import COLUMNS, Passage
 from headway.history.sql import Database, run
-from headway.memory.local.identity import Repository
+from headway.memory.local.identity import Home, Repository
 from headway.replies.words import plural
 
 SESSIONS = "sessions.txt"  # Which sessions the history has held, so that a loss can be told.
@@ -40,10 +40,8 @@ def note_session(repository: Repository, session: str) -> None:
             file.write(f"{session}\n")
 
 
-def note_all_sessions(history: History) -> None:
-    history.repository.home.write_bytes(
-        SESSIONS, "".join(f"{each}\n" for each in _sessions_in(history)).encode()
-    )
+def note_all_sessions(history: Database, home: Home) -> None:
+    home.write_bytes(SESSIONS, "".join(f"{each}\n" for each in _sessions_in(history)).encode())
 
 
 def put_aside(path: Path, inode: int | None) -> Path | None:
@@ -91,7 +89,7 @@ def report(history: History, damage: str, aside: Path, is_whole: bool) -> str:
     text = " ".join(each for each in sentences if isinstance(each, str))
     with history.repository.changing() as about:
         about["damage"] = {"at": time.time(), "report": text, "file": str(aside) if aside.exists() else None}
-    note_all_sessions(history)
+    note_all_sessions(history, history.repository.home)
     return text
 
 

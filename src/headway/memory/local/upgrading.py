@@ -68,7 +68,7 @@ def take_over(history: History, indexes: list[Path]) -> None:
     for folder in (session_record.digests(), Path(data_home(), "recall")):
         with suppress(OSError):
             folder.rmdir()
-    mending.note_all_sessions(history)
+    mending.note_all_sessions(history, history.repository.home)
 
 
 def _copy(index: SqliteFile, history: History) -> None:

@@ -24,6 +24,7 @@ FILE_NAME = re.compile(r"[\w@+./-]+")
 BRACES = re.compile(r"(.*?)\{([^{}]*,[^{}]*)\}(.*)", re.DOTALL)
 MOST_PATHS = 1000
 LONGEST_PATH = 1000
+LARGEST_APPENDED_TO = 1 << 20
 
 # Words that come before the program's name.
 PREFIXES = {
@@ -32,24 +33,11 @@ PREFIXES = {
 }
 # Their arguments are files that they read, or tasks such as the `test` of `npm test`.
 NOT_WRITING = {
-    *(
-        "cat",
-        "ls",
-        "head",
-        "tail",
-        "wc",
-        "grep",
-        "rg",
-        "diff",
-        "stat",
-        "file",
-        "tree",
-        "du",
-        "echo",
-        "printf",
-    ),
-    *("test", "[", "sed", "mypy", "tsc", "make", "just", "npm", "yarn", "pnpm", "git"),
+    *("cat", "ls", "head", "tail", "wc", "grep", "rg", "diff", "stat", "file", "tree", "du", "echo"),
+    *("printf", "test", "[", "sed", "make", "just", "npm", "yarn", "pnpm", "git"),
 }
+CHECKERS = {"check", "lint", "vet", "clippy", "mypy", "pyright", "tsc", "eslint", "flake8", "pylint", "find"}
+MAKE_A_CHECKER_WRITE = ("--fix", "--write", "--apply", "-delete", "-exec", "-ok")
 TEST_RUNNERS = {"test", "pytest", "unittest", "tox", "jest", "vitest", "mocha", "rspec", "phpunit"}
 GIT_WITH_PATHS = {"mv", "rm", "checkout", "restore", "clean"}
 GIT_FOR_ALL_FILES = {"reset", "revert", "cherry-pick", "apply", "am"}
@@ -67,7 +55,10 @@ def paths_in(tool: str, given: Json, cwd: str) -> Paths:
     """For a tool that is not the shell, each of its arguments may be a path."""
     found = Paths([], [], [])
     if tool == "Bash" and isinstance(command := given.get("command"), str):
-        _read_script(hide(command), cwd, found)
+        _read_script(hidden := hide(command), cwd, found)
+        if hidden != command:  # A mark can swallow a redirect, as in `echo PASSWORD=abc>.env`.
+            _read_script(command, cwd, exact := Paths([], [], []))
+            found.targets.extend(filter(os.path.lexists, exact.targets))
     else:
         texts = (hide(each) for each in given.values() if isinstance(each, str) and len(each) < LONGEST_PATH)
         found.named.extend(_absolute(cwd, each) for each in texts if each and "\n" not in each)
@@ -88,9 +79,9 @@ def _read_script(script: str, cwd: str, found: Paths) -> None:
         elif token["word"] and redirect:
             path = _absolute(cwd, _unquoted(token["word"]))
             if redirect.endswith(">>"):
-                found.named.append(path)
-            elif redirect.endswith((">", ">|")):
-                found.targets.append(os.path.realpath(path))
+                _appends_to([path], found)
+            elif redirect.endswith((">", ">|")) or (redirect == ">&" and token["word"] not in "12-"):
+                found.targets.extend(map(os.path.realpath, _existing([path])))
             redirect = None
         elif token["word"]:
             words += _with_braces_expanded(token["word"])
@@ -104,10 +95,10 @@ def _read_script(script: str, cwd: str, found: Paths) -> None:
 
 def _read_command(words: list[str], cwd: str, found: Paths) -> str:
     """Returns the folder that the next command runs in."""
-    # A prefix's own options and figures go with it, and so do the variables that are set for the command.
+    # A prefix's own options, figures and signals go with it, and so do the command's variables.
     words = list(
         dropwhile(
-            lambda word: word in PREFIXES or re.match(r"\w+=|-|[\d.]+[smhd]?$|KILL$|TERM$", word), words
+            lambda word: word in PREFIXES or re.match(r"\w+=|-|[\d.]+[smhd]?$|[A-Z]{3,7}\d?$", word), words
         )
     )
     if not words:
@@ -124,17 +115,37 @@ def _read_command(words: list[str], cwd: str, found: Paths) -> str:
         operands = ["."] if action in GIT_FOR_ALL_FILES or (action == "clean" and not operands) else operands
     edits_in_place = program == "sed" and any(re.match(r"-[a-zA-Z]*i|--in-place", each) for each in options)
     paths = [_absolute(cwd, each) for each in operands]
-    if edits_in_place or program in ("truncate", "shred") or (program == "tee" and "-a" not in options):
+    if program == "tee" and "-a" in options:
+        _appends_to(paths, found)
+    elif edits_in_place or program in ("truncate", "shred", "tee"):
         found.targets.extend(map(os.path.realpath, _existing(paths)))
     elif program in ("rm", "unlink") or (program == "git clean" and "x" in "".join(options).lower()):
         found.targets.extend(_existing(paths))
     elif program in ("mv", "cp", "git mv"):
         found.targets.extend(_replaced_by_copying(program, arguments, paths, cwd))
-    elif program in NOT_WRITING or not TEST_RUNNERS.isdisjoint([program, *operands[:2]]):
+    elif _only_reads(program, operands, options):
         return cwd
     found.named.extend(paths)
     found.mentioned.extend(_file_names(cwd, " ".join(arguments)))
     return cwd
+
+
+def _only_reads(program: str, operands: list[str], options: list[str]) -> bool:
+    """A runner such as `uv run` may stand before a test runner or a checker."""
+    if program in ("mkdir", "touch") or any(each.startswith(MAKE_A_CHECKER_WRITE) for each in options):
+        return program in NOT_WRITING
+    return (
+        program in NOT_WRITING
+        or "--check" in options
+        or bool({program, *operands} & (TEST_RUNNERS | CHECKERS))
+    )
+
+
+def _appends_to(paths: list[str], found: Paths) -> None:
+    """Nothing is destroyed by that, so a file that is too large to save needs no approval."""
+    found.named.extend(paths)
+    small = (each for each in paths if os.path.isfile(each) and os.path.getsize(each) <= LARGEST_APPENDED_TO)
+    found.targets.extend(map(os.path.realpath, small))
 
 
 def _replaced_by_copying(program: str, arguments: list[str], paths: list[str], cwd: str) -> list[str]:
@@ -142,11 +153,12 @@ def _replaced_by_copying(program: str, arguments: list[str], paths: list[str], c
     given = re.search(r"(?:^|\0)(?:-t\0|--target-directory[=\0])([^\0]+)", "\0".join(arguments))
     if not paths:
         return []
-    destination = _absolute(cwd, given[1]) if given else paths[-1]
-    sources = list(_existing([each for each in paths if each != destination]))
-    copies = [destination]
+    written = _absolute(cwd, given[1]) if given else paths[-1]
+    destination = list(_existing([written]))[-1]
+    sources = list(_existing([each for each in paths if each != written]))
+    copies = list(_existing([written]))
     # `cp -r a/. b` and `cp -T a b` write into b itself.
-    merges = "-T" in arguments or any(each.endswith("/.") for each in arguments)
+    merges = any(re.search(r"^-[a-zA-Z]*T|^--no-target|/\./?$", each) for each in arguments)
     if os.path.isdir(destination) and not merges:
         copies = [os.path.join(destination, os.path.basename(each)) for each in sources]
     return [*copies, *map(os.path.realpath, copies), *(sources if program != "cp" else [])]
@@ -158,7 +170,7 @@ def _existing(patterns: list[str]) -> Iterator[str]:
         if re.search(r"[*?[]", pattern):
             from glob import glob  # Most commands have no use for it.
 
-            yield from glob(pattern)
+            yield from sorted(glob(pattern.replace("[^", "[!")))
 
 
 def _absolute(cwd: str, word: str) -> str:

@@ -22,6 +22,7 @@ class OpenTurn(NamedTuple):
     has_run_commands: bool = False
     head: Json | None = None  # A `head_moves.Position`, from before its first command.
     unsaved: dict[str, Signature] = {}  # What `start` lacks. An ignored folder ends with a slash.
+    inside: dict[str, Signature] = {}  # Files in those folders, from before its first command.
     claimed: list[str] = []  # What another turn, or a restore, has changed since.
     # For the files that `start` lacks, and that one of its tools was about to delete or overwrite:
     saved: Snapshot | None = None

@@ -51,7 +51,9 @@ def prepare(
             files.clear_log()
         if call.is_command and not turn.has_run_commands:
             head = head_moves.position(folder.root)._asdict() if folder.repository else None
-            turn = turn._replace(has_run_commands=True, head=head)
+            turn = turn._replace(
+                has_run_commands=True, head=head, inside=unsaved_files.list_inside(folder.root, turn.unsaved)
+            )
         try:
             turn, at_risk = unsaved_files.save(folder.root, saver.objects, turn, call.targets)
         except OSError as error:
@@ -144,7 +146,8 @@ def _begin(folder: Folder, saver: Saver, turn: OpenTurn) -> OpenTurn:
     finally:
         ignored = unsaved_files.list_ignored(folder.root, listing.output())
     ignored |= {path: unsaved_files.signature(folder.root, path) for path in start.left_out}
-    return turn._replace(checkpoint=name, start=start, began_at=began_at, unsaved=ignored)
+    inside = unsaved_files.list_inside(folder.root, ignored) if turn.has_run_commands else {}
+    return turn._replace(checkpoint=name, start=start, began_at=began_at, unsaved=ignored, inside=inside)
 
 
 def _under_way(folder: Folder) -> Iterator[tuple[TurnFiles, OpenTurn]]:
@@ -245,7 +248,8 @@ def _lost(
         yield from (path for call in files.calls() for path in call.targets)
         yield from git_fields(saver.snapshots.list_ignored().output())
 
-    found = unsaved_files.lost(folder.root, turn, now, elsewhere())
+    named = {path for call in files.calls() for path in (*call.named, *call.mentioned)}
+    found = unsaved_files.lost(folder.root, turn, now, named, elsewhere())
     return {
         path: why
         for path, why in found.items()

@@ -6,8 +6,9 @@ all the same is noticed at the turn's end, so that people can be told.
 
 import os
 import stat
-from collections.abc import Iterable
+from collections.abc import Iterable, Set
 from contextlib import suppress
+from itertools import islice
 
 from headway.project.checkpoints.checkpoint import EMPTY_TREE, Snapshot
 from headway.project.checkpoints.objects import Differences, Objects
@@ -19,6 +20,7 @@ from headway.project.rebuildable import files_under, is_rebuildable
 
 MOST_FILES, MOST_BYTES = 2000, 100 << 20  # For one path that a tool names.
 TOO_MUCH = f"over {MOST_FILES:,} files or {MOST_BYTES >> 20} MiB"
+WATCHED_IN_A_FOLDER = 500
 REPOSITORY = "a git repository"
 IGNORED = "git ignores it"
 # Programs delete these by themselves.
@@ -30,6 +32,16 @@ def list_ignored(root: str, listing: bytes) -> dict[str, Signature]:
     paths = sorted(fields(listing), key=lambda each: each.count("/"))
     paths = [each for each in paths if not is_rebuildable(root, each)]
     return {path: signature(root, path) if index < MOST_FILES else [] for index, path in enumerate(paths)}
+
+
+def list_inside(root: str, unsaved: Iterable[str]) -> dict[str, Signature]:
+    """The first files of each ignored folder, so that it is noticed when a script deletes only some."""
+    folders = (each.rstrip("/") for each in unsaved if each.endswith("/"))
+    files = (path for each in folders for path in islice(files_under(root, each), WATCHED_IN_A_FOLDER))
+    found: dict[str, Signature] = {}
+    with suppress(OSError):
+        found.update((path, signature(root, path)) for path in islice(files, MOST_FILES))
+    return found
 
 
 def signature(root: str, path: str) -> Signature:
@@ -81,24 +93,38 @@ def changes(root: str, objects: Objects, turn: OpenTurn) -> tuple[Differences, d
     return differences, _modes(root, now)
 
 
-def lost(root: str, turn: OpenTurn, now: Snapshot, elsewhere: Iterable[str]) -> dict[str, str]:
-    """What is gone or overwritten and was never saved. A file that was moved to `elsewhere` is not lost."""
+def lost(
+    root: str, turn: OpenTurn, now: Snapshot, named: Set[str], elsewhere: Iterable[str]
+) -> dict[str, str]:
+    """What is gone or overwritten and was never saved. A file that was moved to `elsewhere` is not lost.
+
+    Servers and builds rewrite ignored files all the time, so a change counts only in one that was `named`.
+    """
     assert turn.start
     found = {path: (why, old) for path, (why, old) in turn.at_risk.items() if signature(root, path) != old}
-    if turn.has_run_commands:
-        found |= {
-            path: (turn.start.left_out.get(path, IGNORED), old)
-            for path, old in turn.unsaved.items()
-            if old
-            and not (signature(root, path) or path.endswith(TEMPORARY))
-            and not is_under(path.rstrip("/"), turn.targets)
-        }
+    watched = turn.unsaved | turn.inside if turn.has_run_commands else {}
+    gone = {
+        path
+        for path, old in watched.items()
+        if old and not (path.endswith(TEMPORARY) or is_under(path.rstrip("/"), turn.targets))
+        if not (new := signature(root, path)) or (path in named and _was_overwritten(old, new))
+    }
+    folders = {path.rstrip("/") for path in gone if path.endswith("/")}
+    for path in gone:
+        if not is_under(os.path.dirname(path.rstrip("/")), folders):
+            found[path] = turn.start.left_out.get(path, IGNORED), watched[path]
     if not found:
         return {}
     places = {*elsewhere, *now.left_out}
+    places.update(list_inside(root, sorted(places)))
     places.update(folder for each in list(places) for folder in _folders_above(each))
     moved = [signature(root, each) for each in places]
     return {path: why for path, (why, old) in sorted(found.items()) if not (old and old in moved)}
+
+
+def _was_overwritten(old: Signature, new: Signature) -> bool:
+    """One that has grown in place was most likely only added to."""
+    return new != old and not (new[0] == old[0] and new[1] > old[1])
 
 
 def _sort_out(root: str, path: str) -> tuple[list[str], dict[str, str]]:
