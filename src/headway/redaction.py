@@ -82,7 +82,7 @@ WEAK_ENDINGS = ("token", "key", "key_base", "auth", "credential", "credentials")
 KEYWORDS = ("pass", "pwd", "secret", "token", "key", "auth", "credential")
 # As in DB_PASSWORD_PROD. Most other endings, such as that of DB_PASSWORD_FILE, name no secret.
 VARIANT = r"(?:[_-]?v?\d{1,2}|_(?:prod(?:uction)?|live|dev|stag(?:e|ing)|test|qa|local|old|new|backup))"
-SIGN = r"[ \t]{0,20}+(?::=|=>|[:=])(?![=:])(?:\*\*)?[ \t]{0,20}+"
+SIGN = r"[ \t]{0,20}+(?:[:?]=|=>|[:=])(?![=:])(?:\*\*)?[ \t]{0,20}+"
 # After a flag or Docker's ENV, in a call's arguments, in XML, and in Kubernetes. Prose and code do that too.
 LOOSE_SIGN = r"(?: |(?<=[\"']), ?|>|\s{1,40}+value: )(?=[\"']?[^\s\"'<]{0,40}\d)"
 ASSIGNED = (

@@ -46,6 +46,7 @@ def test_a_vendor_s_key_is_hidden_wherever_it_stands(key, around):
         ("database:\n  password: {}\n", "tangerine"),
         ("mysql --password={} shop", "tangerine9"),
         ('DB_PASSWORD_PROD = "{}"', "482913"),
+        ("DB_PASSWORD ?= {}", "tangerine9"),
         ("API_KEY_2={}", RANDOM[:20]),
         ("DB_PASSWORD={} && make", "ab&tan;gerine"),
         ("DB_PASSWORD='{}'", "$Tang3rine"),
