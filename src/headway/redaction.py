@@ -74,11 +74,17 @@ IN_CONTEXT = {
     "hooks.slack.com/": r"hooks\.slack\.com/(?:services|workflows|triggers)/([\w/]{20,}+)",
     "/api/webhooks/": r"/api/webhooks/\d{10,25}/([\w-]{30,}+)",
     "curl ": r"curl [^\n]{0,300}?(?:-u|--user) [\"']?[^\s:]{1,100}+:([^\s\"']{1,200}+)",
+    "sshpass ": r"sshpass -p ?[\"']?([^\s\"']{1,200}+)",
+    # In lower case, the port's -P3306 looks the same.
+    "mysql": r"mysql\w* (?:[^\n|;&]{0,300}? )?-p(?![\d:]+\b)[\"']?([^\s\"'`]{4,200}+)",
 }
 
 # The last word of a name that is given a secret. After the weak ones, ordinary values are common too.
 STRONG_ENDINGS = ("password", "passwd", "passphrase", "pwd", "pass", "secret")
 WEAK_ENDINGS = ("token", "key", "key_base", "auth", "credential", "credentials")
+# The shell's own folder, a test's result, and words such as BYPASS, but not DBPASS.
+NO_PASSWORD = r"^(?:OLD)?PWD$|^(?i:pass)$|(?:[a-z]pass|[A-Z]PASS)$"
+JOINED_PASSWORD = r"(?i)(?:db|pg|sql|ssh|ftp|smtp|mail|ldap|root|admin|user|store|key)pass$"
 KEYWORDS = ("pass", "pwd", "secret", "token", "key", "auth", "credential")
 # As in DB_PASSWORD_PROD. Most other endings, such as that of DB_PASSWORD_FILE, name no secret.
 VARIANT = r"(?:[_-]?v?\d{1,2}|_(?:prod(?:uction)?|live|dev|stag(?:e|ing)|test|qa|local|old|new|backup))"
@@ -99,6 +105,7 @@ PLACEHOLDER = (
     r"|[<{%]|[*x.…•]{3}|your|redacted|.*(?:\$\{|\.\.\.$)"
 )
 CODE = r"(?i).*[(\[{<]|\w+array\b|[*&!]?[a-z_]\w*(?:\??\.[a-z_]\w*)+!?$|[~.]*/"
+CALL = r"(?m)[\w.:]*\((?:$|.{0,500}\)(?![^\s.\[,;)\"'`\\]))"
 CAMEL_CASE = r"!*[A-Za-z]+\d*(?:[A-Z][A-Za-z]{3,})+\W*$"
 NOT_A_VALUE = r"(?i).*(?:pass|secret|token|key)|(?:string|boolean|number|required|optional|undefined|false)$"
 
@@ -156,8 +163,8 @@ def _assigned_secret(text: str, found: re.Match[str]) -> Span | None:
     if is_variable and not found["quote"] and (rest := _compiled(REST_OF_A_WORD).match(text, end)):
         end = rest.end()
     value = text[start:end] if found["quote"] else text[start:end].partition("</")[0].rstrip(".)}]>")
-    is_strong = name.lower().endswith(STRONG_ENDINGS) and not re.search(
-        r"^(?:OLD)?PWD$|^(?i:pass)$|[a-z]pass$|[A-Z]PASS$", name
+    is_strong = name.lower().endswith(STRONG_ENDINGS) and (
+        not re.search(NO_PASSWORD, name) or re.search(JOINED_PASSWORD, name)
     )
     if not (is_strong or name.lower().endswith(WEAK_ENDINGS)) or _compiled(PLACEHOLDER).match(value):
         return None
@@ -166,7 +173,8 @@ def _assigned_secret(text: str, found: re.Match[str]) -> Span | None:
         is_a_secret_s = is_strong or name.lower().endswith("token") or _compiled(KIND_OF_KEY).search(name)
         is_random = _compiled(OPAQUE).fullmatch(value) and not _compiled(CODE).match(value)
         return (start, start + len(value)) if is_a_setting and is_a_secret_s and is_random else None
-    if not found["quote"] and _compiled(CODE).match(value) and not (is_variable and "(" not in value):
+    is_code = _compiled(CALL).match(text, start) if is_variable else _compiled(CODE).match(value)
+    if is_code and not found["quote"]:
         return None
     has_digit = any(map(str.isdigit, value))
     if is_strong:

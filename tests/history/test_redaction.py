@@ -62,6 +62,11 @@ def test_a_vendor_s_key_is_hidden_wherever_it_stands(key, around):
         ("Server=db;Pwd={};", "tangerine9"),
         ("login --client-secret {} --quiet", "tangerine9"),
         ('secret = b"{}"', "tangerine"),
+        ("DB_PASSWORD={}", "x7(kP2)qz"),
+        ("DB_PASSWORD={}\nPORT=(5432)", "x7(kP2qz"),
+        ("DBPASS={}", "tangerine9"),
+        ("sshpass -p '{}' ssh shop", "tangerine"),
+        ("mysqldump -u root -P3306 -p{} shop", "tangerine"),
     ],
 )
 def test_a_value_is_hidden_for_what_stands_before_it_but_not_by_an_upgrade(around, secret):
@@ -89,6 +94,10 @@ def test_a_value_is_hidden_for_what_stands_before_it_but_not_by_an_upgrade(aroun
         '["GH_TOKEN", "S3_SECRET"]',
         "The password has 12characters, and the token expires2026.",
         "--max-token 20000000",
+        'DB_PASSWORD=os.getenv("DB", "").strip()',
+        "DB_PASSWORD=read_from_vault(\n    name,\n)",
+        "GIT_ASKPASS=helper2",
+        "mysql -u root -p shop && mkdir -pv dumps",
     ],
 )
 def test_what_is_no_secret_stays(text):
