@@ -81,7 +81,7 @@ def _private_paths(installation: Installation) -> tuple[Path, ...]:
     dotenvs = (each for each in (config.folder / ".env", user_dotenv()) if each.exists())
     return (
         *(Path(location.data_home()), state.path, *state.secret_files),
-        *(Path(each.common_dir, "headway") for each in repositories),
+        *(Path(each.own_folder) for each in repositories),
         *(each for each in dotenvs if not any(map(each.is_relative_to, config.working_directories))),
     )
 

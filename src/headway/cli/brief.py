@@ -28,13 +28,8 @@ def brief(session: str | None, folder: Folder) -> None:
     with_plugin = [each.id for each in plain_sessions.newest_first(folder)]
     known = with_plugin or [Path(path).stem for path in transcripts(folder.root)]
     own = os.environ.get(SESSION_VARIABLE)
-    key = (
-        plain_session(adapter.caller(Path(folder.root)), session)
-        if session
-        else own
-        if own in known
-        else next(iter(known), "")
-    )
+    usual = own if own in known else next(iter(known), "")
+    key = plain_session(adapter.caller(Path(folder.root)), session) if session else usual
     if not (session or with_plugin):
         click.echo("No session here has used the plugin. For a chat's brief, send !brief there.", err=True)
     click.echo(own_brief(folder, session_record.load(key or "")))

@@ -88,7 +88,10 @@ def log(session: str | None, tools: bool, as_json: bool, **options: Any) -> None
         raise click.UsageError("The filters choose among sessions, so they do not go with SESSION.")
     with _caller(**options) as caller:
         reply = command.read(caller, session, tools) if session else command.log(caller, filters)
-    adapter.run(lambda: reply, as_json=True) if as_json else adapter.page(reply)
+    if as_json:
+        adapter.run(lambda: reply, as_json=True)
+    else:
+        adapter.page(reply)
 
 
 @click.command()

@@ -11,7 +11,7 @@ from headway.memory.access import View
 from headway.memory.code import checkout, targets
 from headway.memory.code.reasons import CHARACTERS, Reason, reason_for
 from headway.memory.code.states import SHORT_ID, Code, State
-from headway.memory.code.targets import Change, Files, Lines, Target
+from headway.memory.code.targets import Change, Lines, Target
 from headway.memory.code.why import Answer, Share, answer_for
 from headway.project.git.process import first_few
 from headway.replies.reply import Line, Reply, Section
@@ -33,9 +33,7 @@ def why(caller: Caller, given: str) -> Reply:
     target = targets.target_of(given, folder, only_inside=caller.front not in (Front.SHELL, Front.PLUGIN))
     with checkout.opened(folder) as tree, caller.view() as seen:
         answer, found = explain(seen, tree, target, SHOWN.get(caller.front, MOST_SHOWN))
-    if isinstance(target, Files) and not (
-        target.exists or found or targets.was_committed(target.path, folder)
-    ):
+    if not found and targets.names_nothing(target, folder):
         problem = f"{one_line(given, 100)} is no file, folder or commit here, and no edit of it is known."
         raise NotUnderstood(f"{problem} Give {targets.FORMS}. To search by words, use `recall`.")
     sections = [_section(caller, target, *each) for each in found]

@@ -1,7 +1,7 @@
 """Reading entries back from the history. A long one is stored as several passages."""
 
 from collections.abc import Callable, Iterator, Sequence
-from itertools import chain, groupby
+from itertools import groupby
 from typing import Any, NamedTuple
 
 from headway import redaction
@@ -93,8 +93,16 @@ def chosen(db: Db, scope: Scope, choose: Callable[[list[str]], list[int]]) -> li
 
 def with_keys(db: Db, keys: list[int]) -> list[HistoryEntry]:
     """`keys` are those of their first passages, in order."""
-    found = (select(db, EVERYTHING, f"key IN {marks(some)}", *some) for some in in_batches(keys))
-    return whole(db, list(chain(*found)))
+    return whole(db, by_key(db, keys))
+
+
+def by_key(db: Db, keys: list[int], ending: str = IN_ORDER) -> list[Passage]:
+    """No scope applies, so the keys must come from a query that had one."""
+    return [
+        each
+        for some in in_batches(keys)
+        for each in select(db, EVERYTHING, f"key IN {marks(some)}", *some, ending=ending)
+    ]
 
 
 def whole(db: Db, openings: list[Passage], cut: int = LONGEST) -> list[HistoryEntry]:

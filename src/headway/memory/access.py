@@ -19,7 +19,7 @@ from headway.history.sql import Database
 from headway.memory.local import stores
 from headway.memory.local.history import LocalHistory, Progress
 from headway.memory.local.identity import Repository
-from headway.project.checkpoints.undone_log import UndoneTurn, read
+from headway.project.checkpoints.undone_log import UndoneTurn, read, undos_of
 from headway.project.folder import Folder
 
 if TYPE_CHECKING:
@@ -61,7 +61,7 @@ class Source(NamedTuple):
         return self._replace(scope=self.scope._replace(**filters))
 
     def undos(self, conversation: str) -> list[tuple[float, bool]]:
-        return [(each.turn_at, each.is_undone) for each in self.undone if each.owner == conversation]
+        return undos_of(self.undone, [conversation])
 
 
 class View(NamedTuple):

@@ -77,18 +77,14 @@ def gather(
     """`owners` are the conversations, or the plain sessions, whose turns these entries come from."""
     from headway.project.checkpoints.turn_changes import paths_changed  # A new session has no time for it.
 
-    live = [each for each in exchanges(entries, undos_of(folder, owners, since)) if each.is_live]
+    undos = undone_log.undos_of(undone_log.read(folder), owners, since)
+    live = [each for each in exchanges(entries, undos) if each.is_live]
     top = folder.repository.top if folder.repository else folder.root
     edited = [os.path.join(top, path) for each in live for edit in each.edits for path in paths_in(edit.text)]
     files, undone = paths_changed(folder, owners, edited, since)
     last = next((each for each in reversed(live) if each.has_begun or each.edits), None)
     answer = last.answer if last and last.is_answered else None
     return Material(pins, live, notes_of(live), answer, open_tasks_of(live), files, undone, owners=owners)
-
-
-def undos_of(folder: Folder, owners: Collection[str], since: float = 0) -> list[tuple[float, bool]]:
-    own = (each for each in undone_log.read(folder) if each.owner in owners and each.turn_at >= since)
-    return [(each.turn_at, each.is_undone) for each in own]
 
 
 class Brief(NamedTuple):

@@ -109,11 +109,7 @@ def _candidates(
 
     best = nlargest(most, found.about, key=roughly)
     keys = [found.about[spot][0] for spot in best]
-    rows = [
-        each
-        for some in in_batches(keys)
-        for each in passages.select(db, EVERYTHING, f"key IN {marks(some)}", *some, ending="")
-    ]
+    rows = passages.by_key(db, keys, ending="")
     rows += _around_the_best(
         db, scope, best, nlargest(10, of_exchange, key=of_exchange.__getitem__), set(keys)
     )

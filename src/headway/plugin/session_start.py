@@ -78,19 +78,12 @@ def _outline_of(folder: Folder, record: SessionRecord) -> Outline:
 
     def ends(kinds: list[str]) -> list[int]:
         needed = [each for each in essentials(kinds) if kinds[each] != Kind.EDIT]
-        left_out.extend(
-            middle := {
-                each for each in needed[2:-LATEST_ENTRIES] if kinds[each] not in (Kind.STATUS, Kind.TASKS)
-            }
-        )
+        middle = {each for each in needed[2:-LATEST_ENTRIES] if kinds[each] not in (Kind.STATUS, Kind.TASKS)}
+        left_out.extend(middle)
         return [each for each in needed if each not in middle]
 
     found = plain_memory.of_session(folder.root, record, choose=ends)
-    undos = [
-        (each.turn_at, each.is_undone)
-        for each in undone_log.read(folder)
-        if each.owner in found.conversations
-    ]
+    undos = undone_log.undos_of(undone_log.read(folder), found.conversations)
     return Outline([each for each in exchanges(found.entries, undos) if each.is_live], bool(left_out))
 
 

@@ -18,6 +18,11 @@ class GitFolders(NamedTuple):
         parent, name = os.path.split(self.common_dir)
         return parent if name == ".git" else None
 
+    @property
+    def own_folder(self) -> str:
+        """Where Headway keeps its files for this repository. It is closed to a gateway's agents."""
+        return os.path.join(self.common_dir, "headway")
+
     def counterpart(self, folder: str, other_top: str) -> str:
         """The same folder, in another worktree."""
         return os.path.normpath(os.path.join(other_top, os.path.relpath(folder, self.top)))
@@ -53,7 +58,7 @@ def store_of(folder: str, repository: GitFolders | None) -> str:
     if repository is None:
         return os.path.join(data_home(), "checkpoints", short_name(folder))
     inside = os.path.relpath(folder, repository.top)
-    return os.path.join(repository.common_dir, "headway", "top" if inside == "." else short_name(inside))
+    return os.path.join(repository.own_folder, "top" if inside == "." else short_name(inside))
 
 
 def data_home() -> str:

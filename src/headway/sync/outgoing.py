@@ -61,7 +61,10 @@ class Outgoing:
         self._history, self._own, self._settings = history, own, settings
         self._forgotten = forgotten_ids().union(*(each.database.run_here(erasure.erased_ids) for each in own))
         self.rules = _checksum(sorted(self._forgotten), sorted(settings.excluded), settings.after)
-        self.sessions = own_sessions.listed(own)
+
+    @cached_property
+    def sessions(self) -> dict[str, OwnSession]:
+        return own_sessions.listed(self._own)
 
     def plan(self, mirror: Mirror, refs: Mapping[str, Shared], commits: Mapping[str, str]) -> Plan:
         """`refs` are this machine's own and its earlier ones, as far as the remote has them."""

@@ -85,7 +85,8 @@ class Remote:
         self._mirror.remove(here.keys() - refs.keys())
         if changed := [machine for machine, commit in refs.items() if here.get(machine) != commit]:
             with suppress(GitError):
-                return self._fetch(changed)
+                self._fetch(changed)
+                return {}
         for machine in changed:  # One damaged ref must not keep the others away.
             try:
                 self._fetch([machine])
@@ -105,13 +106,12 @@ class Remote:
             raise
         self._mirror.set_ref(machine, commit)
 
-    def _fetch(self, machines: list[str]) -> dict[str, str]:
+    def _fetch(self, machines: list[str]) -> None:
         """With a depth, the remote leaves out the files that are here already, and any commit's parents."""
         self._mirror.expect_changes()
         options = ["--quiet", "--depth=1", "--no-tags", "--no-recurse-submodules"]
         refspecs = (f"+{REFS}{each}:{REFS}{each}" for each in machines)
         self._wait(self._git("fetch", *options, NAME, *refspecs), "Could not fetch from")
-        return {}
 
     def _git(self, *arguments: str) -> Git:
         return self._mirror.git(*arguments, env=self._env, may_ask=not self._deadline)

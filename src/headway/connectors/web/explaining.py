@@ -126,9 +126,7 @@ def _part(named: Headings, copy: Copy, limit: int, has_others: bool) -> Json | N
     if not history.seen:
         return None
     answer, found = why.explain(history.seen, history.tree, target, limit)
-    if isinstance(target, Files) and not (
-        target.exists or found or targets.was_committed(target.path, folder)
-    ):
+    if not found and targets.names_nothing(target, folder):
         return None
     rest = why.about_the_rest(Caller(Front.PAGE, Viewer(folder)), target, answer)
     is_the_usual_place = folder == history.folders[0] and not has_others

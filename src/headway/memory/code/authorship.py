@@ -15,7 +15,7 @@ from headway.history import intake, passages
 from headway.history.full_text import FullTextQuery
 from headway.history.passages import Passage
 from headway.history.scope import Scope, changes_any_of
-from headway.history.sql import Db, in_batches, marks
+from headway.history.sql import Db, in_batches
 from headway.memory.access import Source
 from headway.memory.code.states import CLOCKS_DIFFER
 from headway.memory.code.targets import Change, Stretch
@@ -160,8 +160,4 @@ def _edits_with(db: Db, scope: Scope, lines: list[int]) -> list[Passage]:
         for some in in_batches(lines, TERMS_AT_ONCE)
         for (key,) in query.find("key", MOST_EDITS, any_of=list(map(intake.term_of_a_line, some)))
     }
-    return [
-        each
-        for some in in_batches(sorted(keys)[-MOST_EDITS:])
-        for each in passages.select(db, Scope(), f"key IN {marks(some)}", *some)
-    ]
+    return passages.by_key(db, sorted(keys)[-MOST_EDITS:])

@@ -56,9 +56,8 @@ class Commits:
             repository.top, "for-each-ref", "--format=%(objectname) %(objecttype) %(refname)", *REFS
         )
         self._worktrees = Git(repository.top, "worktree", "list", "--porcelain")
-        folder = os.path.join(repository.common_dir, "headway")
-        self.lock = os.path.join(folder, "commits.lock")
-        self._db = _opened(folder)
+        self.lock = os.path.join(repository.own_folder, "commits.lock")
+        self._db = _opened(repository.own_folder)
         self.is_complete = False  # Every commit of a whole clone has been read.
         self.is_being_read = False  # The rest are, in the background.
         self._order: dict[int, int] = {}  # For each commit's number. This branch's come first.
@@ -71,7 +70,7 @@ class Commits:
 
     def discard(self) -> None:
         """For a damaged file. The next search begins a new one."""
-        _discard(os.path.dirname(self.lock))
+        _discard(self._repository.own_folder)
 
     @cached_property
     def worktrees(self) -> dict[str, tuple[str, str]]:

@@ -123,7 +123,12 @@ def subject_of(commit: str, folder: Path) -> str:
     return one_line(git_text(folder, "log", "-1", "--no-show-signature", "--format=%s", commit, "--"), 200)
 
 
-def was_committed(path: str, folder: Path) -> bool:
+def names_nothing(target: Target, folder: Path) -> bool:
+    """Whether it is a path that neither the working tree nor any commit has."""
+    return isinstance(target, Files) and not (target.exists or _was_committed(target.path, folder))
+
+
+def _was_committed(path: str, folder: Path) -> bool:
     with suppress(GitError):
         return bool(git(_top(folder), "log", "-1", "--all", "--format=%H", "--", f":(literal){path}"))
     return False

@@ -249,7 +249,7 @@ def _origin_in(about: Json) -> Origin:
 
 
 def _notes(git: GitFolders) -> CheckpointStore:
-    return CheckpointStore(os.path.join(git.common_dir, "headway"))
+    return CheckpointStore(git.own_folder)
 
 
 def _note_of(git: GitFolders | None) -> Json:

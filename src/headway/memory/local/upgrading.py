@@ -63,7 +63,8 @@ def take_over(history: History, indexes: list[Path]) -> None:
         root = session_record.load(path.stem).root
         if not root or Repository(root).id == history.repository.id:
             with suppress(ValueError, KeyError):  # It was only ever a copy.
-                _take_digest(history, path.stem, json.loads(path.read_bytes())) if root else None
+                if root:
+                    _take_digest(history, path.stem, json.loads(path.read_bytes()))
             path.unlink()
     for folder in (session_record.digests(), Path(data_home(), "recall")):
         with suppress(OSError):

@@ -1,7 +1,7 @@
 """Which turns' files people took back or brought back. It outlives their checkpoints."""
 
 import time
-from collections.abc import Iterable
+from collections.abc import Container, Iterable
 from contextlib import suppress
 from typing import NamedTuple
 
@@ -31,3 +31,8 @@ def read(folder: Folder) -> list[UndoneTurn]:
     with suppress(ProjectError):  # A repository that cannot be written can still be searched.
         open_store(folder)
     return [UndoneTurn(*each) for each in folder.store.read_or_empty(FILE).get("turns", [])]
+
+
+def undos_of(log: Iterable[UndoneTurn], owners: Container[str], since: float = 0) -> list[tuple[float, bool]]:
+    """For these owners' turns: each one's time, and whether it was then undone."""
+    return [(each.turn_at, each.is_undone) for each in log if each.owner in owners and each.turn_at >= since]

@@ -353,7 +353,7 @@ def repository_of(folder: Path) -> location.GitFolders:
 
 def _notes_of(repository: location.GitFolders) -> CheckpointStore:
     """Beside the checkpoints, where no container can write."""
-    return CheckpointStore(os.path.join(repository.common_dir, "headway", "worktrees"))
+    return CheckpointStore(os.path.join(repository.own_folder, "worktrees"))
 
 
 def _named_by(git_dir: Path) -> Path | None:
